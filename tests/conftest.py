@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public corpora."""
+    folder = os.environ.get("TEXTFIELDS_TEST_DATA")
+    if not folder:
+        pytest.skip("needs the public corpora: set TEXTFIELDS_TEST_DATA to their folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TEXTFIELDS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,1 @@
+"""Raw text to tensors, with the preprocessing saved beside the model."""

@@ -1,0 +1,1 @@
+"""The lowest layer: errors, ragged arrays, outputs and saved state."""

@@ -1,0 +1,1 @@
+"""The parts that fields are made of, each useful alone."""

@@ -1,0 +1,1 @@
+"""Whole rows: several fields under their names."""

@@ -1,0 +1,1 @@
+"""What ties fields to models and training loops."""
