@@ -11,7 +11,9 @@ _DELAY_SECONDS = 1.0
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int | None, unit: str = "rows") -> Iterator[Callable[[int], object]]:
+def progress(
+    label: str, total: int | None, unit: str = "rows"
+) -> Iterator[Callable[[int], object]]:
     """Give a function to call with each amount of work done. Use the unit 'B' for bytes."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     try:

@@ -1,0 +1,33 @@
+"""Randomness that is the same in every process, and under every version of NumPy.
+
+NumPy keeps the right to change what `Generator.permutation` and its like return, but not the raw
+bits of a bit generator, so only those are used.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Chance:
+    """A stream of random numbers that depends on its keys alone."""
+
+    def __init__(self, seed: int, *keys: int) -> None:
+        self._source = np.random.PCG64(np.random.SeedSequence(seed, spawn_key=keys))
+
+    def bits(self, count: int) -> NDArray[np.uint64]:
+        """Words of 64 random bits."""
+        return self._source.random_raw(count)
+
+    def uniform(self, count: int) -> NDArray[np.float64]:
+        """Numbers from 0 up to, but not including, 1."""
+        return (self.bits(count) >> np.uint64(11)) * 2.0**-53
+
+    def permutation(self, count: int) -> NDArray[np.int64]:
+        """The numbers below `count`, shuffled."""
+        low = np.uint64(2 ** count.bit_length() - 1)
+        keys = self.bits(count)
+        keys &= ~low
+        keys |= np.arange(count, dtype=np.uint64)  # no two are equal, so any sort agrees
+        keys.sort()
+        keys &= low
+        return keys.view(np.int64)
