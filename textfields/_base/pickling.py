@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from .optional import HAS_TORCH, torch
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -18,3 +21,17 @@ def loadable(target: T) -> T:
     if HAS_TORCH:
         torch.serialization.add_safe_globals([target])
     return target
+
+
+def flatten_array(array: NDArray[Any]) -> list[Any]:
+    """An array as plain data, since `torch.load` takes neither NumPy's arrays nor `b""`."""
+    content = array.ravel().tolist() if array.dtype.hasobject else array.tobytes() or None
+    return [array.dtype.str, list(array.shape), content]
+
+
+def unflatten_array(flat: list[Any]) -> NDArray[Any]:
+    """The array that `flatten_array` was given."""
+    dtype, shape, content = flat
+    if isinstance(content, list):
+        return np.fromiter(content, object).reshape(shape)
+    return np.frombuffer(bytearray(memoryview(content or b"")), dtype).reshape(shape)
