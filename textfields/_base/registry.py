@@ -1,0 +1,142 @@
+"""Names for code. Saved state holds only the names, so loading it runs nothing from the file."""
+
+import contextlib
+import contextvars
+import importlib.metadata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from .checks import whole
+from .errors import StepError, UsageError, excerpt, listing, suggestion
+
+T = TypeVar("T", bound=Callable[..., Any])
+
+ENTRY_POINTS = "textfields.steps"
+
+
+class Entry(NamedTuple):
+    """A registered step, or kind of field."""
+
+    name: str
+    version: int
+    target: Callable[..., Any]
+    probes: tuple[str, ...]
+
+    @property
+    def module(self) -> str:
+        """Where the target was defined. A spawned worker has another name for the main script."""
+        return "__main__" if self.target.__module__ == "__mp_main__" else self.target.__module__
+
+    @property
+    def origin(self) -> str:
+        """What makes two functions the same one, run twice."""
+        return f"{self.module}.{self.target.__qualname__}"
+
+    @property
+    def built_in(self) -> bool:
+        """Whether textfields itself defines it."""
+        return self.module.partition(".")[0] == "textfields"
+
+
+_entries: dict[str, dict[int, Entry]] = {}
+_carried: contextvars.ContextVar[tuple[Entry, ...]] = contextvars.ContextVar(
+    "textfields.carried", default=()
+)
+
+
+def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Callable[[T], T]:
+    """Give a step, or a kind of field, the name under which it is saved.
+
+    Raise `version` when its behaviour changes; several versions can be registered side by side.
+    `probes` are texts that show off what the step does, so that loading notices if that changes.
+
+        @register("myapp.hashtags")
+        def hashtags(text: str) -> list[str]: ...
+    """
+    if not isinstance(name, str) or not name or not name.isprintable():
+        raise UsageError(
+            f'register takes a name, as in @register("myapp.tokenize"); got {excerpt(name)}.'
+        )
+    if not isinstance(probes, list | tuple) or not all(isinstance(text, str) for text in probes):
+        raise UsageError(f"probes must be a list of texts; got {excerpt(probes)}.")
+    whole("version", version, 1)
+
+    def decorate(target: T) -> T:
+        named = hasattr(target, "__qualname__") and getattr(target, "__module__", None)
+        if not callable(target) or not named or target.__name__ == "<lambda>":
+            raise unregistered(target)
+        entry = Entry(name, version, target, tuple(probes))
+        for other in _entries.get(name, {}).values():
+            if other.origin != entry.origin and (other.version == version or other.built_in):
+                raise StepError(
+                    f"The name {name!r} is taken by {other.origin}. Register {entry.origin} "
+                    "under another name, such as one that starts with your project's."
+                )
+        _entries.setdefault(name, {})[version] = entry
+        return target
+
+    return decorate
+
+
+def unregistered(target: object) -> StepError:
+    """The error for code that has no name, with the lines that would give it one."""
+    name = getattr(target, "__name__", "<lambda>")
+    if not name.isidentifier():
+        name, definition = "my_step", "def my_step(text):\n        return ..."
+    elif isinstance(target, type):
+        definition = f"class {name}..."
+    else:
+        definition = f"def {name}(text):\n        return ..."
+    return StepError(
+        f"{excerpt(target)} is not registered, so it could not be saved. Give it a name, in a module "
+        f'that training and serving both import:\n\n    @textfields.register("myapp.{name}")\n'
+        f'    {definition}\n\nArguments go in a Step: Step("myapp.{name}", option=1).'
+    )
+
+
+def entry_of(target: object) -> Entry:
+    """The entry under which `target` was registered."""
+    known = [entry for versions in _entries.values() for entry in versions.values()]
+    for entry in (*_carried.get(), *reversed(known)):
+        if entry.target is target:
+            return entry
+    raise unregistered(target)
+
+
+def look_up(name: str, version: int | None = None, module: str | None = None) -> Entry:
+    """The entry for a name, in its newest version by default. `module` serves only as a hint."""
+    for entry in _carried.get():
+        if (entry.name, entry.version) == (name, version):
+            return entry
+    if name not in _entries:
+        for point in importlib.metadata.entry_points(group=ENTRY_POINTS, name=name):
+            offered = point.load()
+            if name not in _entries:
+                register(name)(offered)
+    versions = _entries.get(name)
+    if not versions:
+        hint = f" It came from the module {excerpt(module)}." if module else ""
+        raise StepError(
+            f"Nothing is registered as {excerpt(name)}.{suggestion(name, _entries)}{hint} Import "
+            f"the module that registers it first. Registered now: {listing(sorted(_entries), 40)}."
+        )
+    if version is not None and version not in versions:
+        raise StepError(
+            f"Version {excerpt(version)} of {excerpt(name)} is needed, and this program has version "
+            f"{listing(versions)}. Register the code of that version too, with "
+            f"@register({excerpt(name)}, version={excerpt(version)})."
+        )
+    return versions[max(versions) if version is None else version]
+
+
+@contextlib.contextmanager
+def carrying(entries: Iterable[Entry]) -> Iterator[None]:
+    """Within this block names mean `entries`, whatever has been registered under them since."""
+    entries = tuple(entries)
+    for entry in entries:
+        _entries.setdefault(entry.name, {}).setdefault(entry.version, entry)
+    token = _carried.set(entries)
+    try:
+        yield
+    finally:
+        _carried.reset(token)
