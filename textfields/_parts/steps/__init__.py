@@ -1,0 +1,7 @@
+"""Steps: named, registered callables, and the pipeline that a field makes of them."""
+
+from . import normalizers, tokenizers, transforms  # noqa: F401  (importing registers them)
+from .pipeline import Pipeline
+from .step import Step, StepLike
+
+__all__ = ["Pipeline", "Step", "StepLike"]

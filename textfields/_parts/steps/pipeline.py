@@ -1,0 +1,164 @@
+"""Raw values to tokens: normalize, tokenize, lower, transform."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._base import checks
+from ..._base.errors import DataError, UsageError, excerpt
+from ..._base.ragged import Ragged
+from ..._base.tables import Table, Tally
+from ..values import wrong_value
+from . import probes, tokenizers
+from .step import Step, StepLike, as_step
+
+MAX_STEPS = 100
+
+_ROLES = {
+    "normalize": {"lower", "nfc", "nfd", "nfkc", "nfkd", "strip_accents", "replace"},
+    "tokenize": {
+        "whitespace",
+        "words",
+        "basic_english",
+        "chars",
+        "regex",
+        "split",
+        "spacy",
+        "moses",
+    },
+    "transform": {"lower", "stop_words", "word_ngrams", "char_ngrams"},
+}
+
+
+class Pipeline:
+    """The steps of one field, run a batch at a time."""
+
+    def __init__(
+        self,
+        tokenize: StepLike | None,
+        lower: bool = False,
+        normalize: StepLike | Sequence[StepLike] = (),
+        transform: StepLike | Sequence[StepLike] = (),
+    ) -> None:
+        self.normalize = _steps("normalize", normalize)
+        self.tokenize = None if tokenize is None else _steps("tokenize", [tokenize])[0]
+        self.lower = checks.flag("lower", lower)
+        self.transform = _steps("transform", transform)
+
+    def steps(self) -> list[Step]:
+        """Every step, in the order in which they run."""
+        return [*self.normalize, *([self.tokenize] if self.tokenize else []), *self.transform]
+
+    def probes(self) -> list[Any]:
+        """What each step gives now, to be saved."""
+        steps = self.steps()
+        first_transform = len(steps) - len(self.transform)
+        return [probes.record(s, takes_tokens=i >= first_transform) for i, s in enumerate(steps)]
+
+    def words(self, values: Sequence[Any]) -> list[Sequence[str]]:
+        """Each value's tokens, before lowercasing and transforms."""
+        if self.tokenize is None:
+            rows = [token_list(value) for value in values]
+            return [self._normalized(row) for row in rows] if self.normalize else rows
+        return _run(self.tokenize, self._normalized(check_texts(values)), list)
+
+    def tokens(self, values: Sequence[Any]) -> list[Sequence[str]]:
+        """Each value's tokens, ready for look-up."""
+        if self.tokenize is not None and self.tokenize._run is tokenizers.whitespace:
+            texts = self._normalized(
+                check_texts(values)
+            )  # no letter's case depends on another word
+            rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
+        else:
+            rows = self.words(values)
+            if self.lower:
+                rows = [list(map(str.lower, row)) for row in rows]
+        for step in self.transform:
+            rows = _run(step, [list(row) for row in rows], list)
+        return rows
+
+    def look_up(self, values: Sequence[Any], table: Table, missing: int) -> Ragged:
+        """The ids of each value's tokens, with `missing` for those that have none."""
+        return table.find(self.tokens(values), missing)
+
+    def tally(self, values: Sequence[Any]) -> Tally:
+        """The counts of the values' tokens."""
+        tally = Tally()
+        tally.add(self.tokens(values))
+        return tally
+
+    def join(self, tokens: Sequence[str]) -> str:
+        """Tokens as a text that would give them again, where the tokenizer allows."""
+        if self.tokenize is not None and isinstance(self.tokenize._run, tokenizers.Split):
+            return self.tokenize._run.sep.join(tokens)
+        return ("" if self.tokenize is not None and self.tokenize.name == "chars" else " ").join(
+            tokens
+        )
+
+    def _normalized(self, texts: Sequence[str]) -> Sequence[str]:
+        for step in self.normalize:
+            texts = _run(step, texts, str)
+        return texts
+
+
+def check_texts(values: Sequence[Any]) -> Sequence[str]:
+    """`values`, once each is known to be a string."""
+    if not _all_are(values, str):
+        value = next(value for value in values if not isinstance(value, str))
+        fix = (
+            " If values are already tokens, pass tokenize=None." if isinstance(value, list) else ""
+        )
+        raise wrong_value(value, "one text", fix)
+    return values
+
+
+def token_list(
+    value: Any, expected: str = "a list of tokens, since tokenize=None"
+) -> Sequence[str]:
+    """`value`, once it is known to be a list of strings."""
+    tokens = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(tokens, list | tuple) or not _all_are(tokens, str):
+        fix = (
+            " To split text, name a tokenizer such as 'whitespace'."
+            if isinstance(value, str)
+            else ""
+        )
+        raise wrong_value(value, expected, fix)
+    return tokens
+
+
+def _all_are(values: Any, kind: Any) -> bool:
+    return all(issubclass(found, kind) for found in set(map(type, values)))
+
+
+def _run(step: Step, values: Sequence[Any], gives: type) -> list[Any]:
+    run = step._run
+    try:
+        results = [run(value) for value in values]  # map() would stop short at a StopIteration
+    except Exception as error:
+        raise DataError(f"the step {step.name!r} raised {excerpt(error)}.") from error
+    if step._entry.built_in or _gives(results, gives):
+        return results
+    wrong = next(result for result in results if not _gives([result], gives))
+    expected = "a string" if gives is str else "a list of strings"
+    raise DataError(f"the step {step.name!r} must return {expected}, and gave {excerpt(wrong)}.")
+
+
+def _gives(results: list[Any], kind: type) -> bool:
+    if kind is str:
+        return _all_are(results, str)
+    return _all_are(results, list | tuple) and _all_are(itertools.chain.from_iterable(results), str)
+
+
+def _steps(role: str, given: StepLike | Sequence[StepLike]) -> tuple[Step, ...]:
+    many: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+    if len(many) > MAX_STEPS:
+        raise UsageError(f"{role} takes at most {MAX_STEPS} steps; got {len(many):,}.")
+    steps = tuple(map(as_step, many))
+    for step in steps:
+        roles = [other for other, names in _ROLES.items() if step.name in names]
+        if step._entry.built_in and roles and role not in roles:
+            raise UsageError(f"The step {step.name!r} belongs in {roles[0]}=, not in {role}=.")
+    return steps

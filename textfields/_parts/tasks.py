@@ -1,0 +1,86 @@
+"""Running one job over many chunks of rows, here or on an executor, with results in order."""
+
+import collections
+import io
+import itertools
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from .._base.errors import UsageError, excerpt
+from .._base.optional import need
+from .._base.progress import progress
+from .._base.saved import Saved, reduce_for_worker
+from .chunks import chunks
+from .rows import Rows
+
+T = TypeVar("T")
+
+_IN_FLIGHT = 64  # on an executor, whose size we cannot ask
+
+
+def over_chunks(
+    job: Callable[[Rows], T], sources: Iterable[Any], caller: str, executor: Executor | None = None
+) -> Iterator[T]:
+    """`job(chunk)` for each chunk of each source. Only a few are held at any time."""
+    if executor is not None and not hasattr(executor, "submit"):
+        raise UsageError(
+            f"executor must be a concurrent.futures.Executor; got {excerpt(executor)}."
+        )
+    if hasattr(executor, "get_executor"):
+        raise UsageError("Pass a Dask client as executor=client.get_executor().")
+    sources = list(sources)
+    total = sum(map(len, sources)) if all(isinstance(s, Rows | list) for s in sources) else None
+    pieces = itertools.chain.from_iterable(chunks(source, caller) for source in sources)
+    with progress(caller, total) as advance:
+        for piece, result in _results(job, pieces, executor):
+            advance(len(piece))
+            yield result
+
+
+def _results(
+    job: Callable[[Rows], T], pieces: Iterator[Rows], executor: Executor | None
+) -> Iterator[tuple[Sized, T]]:
+    if executor is None:
+        return ((piece, job(piece)) for piece in pieces)
+    if isinstance(executor, ThreadPoolExecutor):
+        return _in_order(lambda piece: executor.submit(job, piece), pieces, _IN_FLIGHT)
+    packed_job = _dumps(job)
+    return _in_order(
+        lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, _IN_FLIGHT
+    )
+
+
+def _in_order(
+    submit: Callable[[Rows], Future[T]], pieces: Iterator[Rows], limit: int
+) -> Iterator[tuple[Sized, T]]:
+    waiting: collections.deque[tuple[Rows, Future[T]]] = collections.deque()
+    try:
+        for piece in pieces:
+            waiting.append((piece, submit(piece)))
+            while waiting and (len(waiting) >= limit or waiting[0][1].done()):
+                yield waiting[0][0], waiting.popleft()[1].result()
+        while waiting:
+            yield waiting[0][0], waiting.popleft()[1].result()
+    finally:
+        for _, future in waiting:
+            future.cancel()
+
+
+def _dumps(value: object) -> bytes:
+    """Pickle for a worker, with fields carrying the code of their steps."""
+
+    class Pickler(need("cloudpickle", "executor=").Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> Any:
+            if isinstance(value, Saved):
+                return reduce_for_worker(value)
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file).dump(value)
+    return file.getvalue()
+
+
+def _run(job: bytes, piece: bytes) -> Any:
+    return pickle.loads(job)(pickle.loads(piece))
