@@ -1,0 +1,304 @@
+"""What every kind of field shares: options, learning, batching and saving."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._base import checks
+from .._base.errors import DataError, StateError, UsageError, excerpt, listing, printable
+from .._base.outputs import as_tensors
+from .._base.ragged import Array, Layout, Ragged
+from .._base.registry import Entry, entry_of, look_up
+from .._base.saved import Extent, Saved, construct
+from .._base.state import State, damaged, to_json
+from .._base.tensorfile import check_storable
+from .._parts.chunks import iterate
+from .._parts.rows import Rows
+from .._parts.steps import Pipeline, Step, probes
+from .._parts.tasks import over_chunks
+from .._parts.values import in_batch, located
+from .collator import Collator
+from .spellings import check_options
+
+
+class BaseField(Saved):
+    """A kind of column. A subclass says how values become a `Ragged`, and that an output.
+
+    Register the subclass, pass every option on to `super().__init__`, and write `to_ragged` and
+    `from_ragged`. One that learns from data also writes `tally` and `learn`, and lists the
+    attributes that `learn` sets in `learned`. Saving, caching and batching follow from those.
+    """
+
+    learned: ClassVar[tuple[str, ...]] = ()
+    """Attributes to save beside the options: JSON values, NumPy arrays or a `Vocab`."""
+
+    incidental: ClassVar[tuple[str, ...]] = ()
+    """Options and learned attributes that the fingerprint leaves out."""
+
+    is_sequence = False
+    """Whether rows have lengths for a Loader to bucket on and budget for."""
+
+    _layout = Layout()
+    _pipeline: Pipeline | None = None
+    _takes_shared_options = False  # those of Schema.build_vocab
+    _given = False  # the user supplied what it would learn, so a schema does not learn it again
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        entry_of(cls)
+        check_options(cls.__name__, options, _defaults(cls.__init__))
+        return super().__new__(cls)
+
+    def __init__(self, **options: Any) -> None:
+        kind = type(self)
+        parameters = _defaults(kind.__init__).keys() - set(self.learned)
+        if parameters != options.keys() - set(self.learned):
+            raise UsageError(
+                f"{kind.__name__} must pass exactly its own options on to super().__init__, so that "
+                f"they are saved. It takes {listing(sorted(parameters))}, and passed {listing(options)}."
+            )
+        for name, value in options.items():
+            _as_json(name, value)
+        for name, value in (dict.fromkeys(self.learned) | options).items():
+            if not hasattr(getattr(kind, name, None), "__get__"):  # a method or a property
+                vars(self)[name] = value
+        self._options = options
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """One row for each raw value. Raise on a bad value; the caller finds its row."""
+        raise NotImplementedError(f"{type(self).__name__} must define to_ragged.")
+
+    def from_ragged(self, ragged: Ragged) -> Any:
+        """A batch's output: a NumPy array, or a named tuple of them."""
+        raise NotImplementedError(f"{type(self).__name__} must define from_ragged.")
+
+    def tally(self, values: Sequence[Any]) -> Any:
+        """What `learn` needs to know of some values, such as a `Counter`. `update` must merge two."""
+        raise NotImplementedError(f"{type(self).__name__} must define tally.")
+
+    def learn(self, tally: Any) -> None:
+        """Set the `learned` attributes from the tally of all values."""
+        raise NotImplementedError(f"{type(self).__name__} must define learn.")
+
+    def build_vocab(
+        self, *sources: Iterable[Any], executor: Executor | None = None, **options: Any
+    ) -> None:
+        """Learn from iterables of raw values, each read once. `options` go to `learn`."""
+        self._check_learning(options)
+        if self._learns():
+            self.learn(self._tally_all(sources, executor), **options)
+
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Any:
+        """The output for a batch of raw values."""
+        batch = values if type(values) is list else list(iterate(values, "process"))
+        return as_tensors(self.from_ragged(self._encode(batch)), return_tensors)
+
+    def collator(self, *, return_tensors: str = "pt") -> Collator:
+        """A picklable snapshot that does `process`, for a DataLoader's `collate_fn`."""
+        return Collator(self, return_tensors=return_tensors)
+
+    def replace(self, **options: Any) -> Self:
+        """A copy with other options, which keeps what this field has learned."""
+        twin = type(self)(**self._options | options)
+        if options.keys().isdisjoint(self.learned):
+            twin._adopt(self._knowledge(Extent()))
+        return twin
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
+        """Become the field in `state_dict`, options and all."""
+        self._become(BaseField.from_state_dict(state_dict, verify=verify))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self).get("_options", ()):
+            raise ReadOnlyError(
+                f"Options are read-only. Make a copy with field.replace({name}=...)."
+            )
+        super().__setattr__(name, value)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __repr__(self) -> str:
+        shown = ", ".join(
+            f"{name}={_shown(self._options[name])}" for name in self._chosen_options()
+        )
+        return f"{type(self).__name__}({shown})"
+
+    def _become(self, other: "BaseField") -> None:
+        if type(other) is not type(self):
+            raise StateError(
+                f"The state is a {type(other).__name__}'s, not a {type(self).__name__}'s. "
+                "Make a new field from it with Field.from_state_dict."
+            )
+        self.__dict__ = vars(other)
+
+    def _encode(self, values: Sequence[Any]) -> Ragged:
+        return located(self._checked_ragged, values, in_batch(values))
+
+    def _checked_ragged(self, values: Sequence[Any]) -> Ragged:
+        self._check_built()
+        ragged = self.to_ragged(values)
+        if not isinstance(ragged, Ragged) or len(ragged) != len(values):
+            raise UsageError(
+                f"{type(self).__name__}.to_ragged must give a Ragged with a row a value."
+            )
+        return ragged
+
+    def _lengths(self, ragged: Ragged) -> Array:
+        """Each row's length in the output."""
+        return ragged.lengths
+
+    def _learns(self) -> bool:
+        return type(self).learn is not BaseField.learn
+
+    def _check_built(self) -> None:
+        if self.learned and getattr(self, self.learned[0]) is None:
+            raise UsageError(
+                f"This {type(self).__name__} has not seen data yet. Call build_vocab first, "
+                "or load one that was built."
+            )
+
+    def _check_learning(self, options: Mapping[str, Any]) -> None:
+        """Refuse wrong options for `learn` before the pass over the data, not after it."""
+        allowed = list(_defaults(type(self).learn))[1:]
+        check_options(f"{type(self).__name__}.build_vocab", options, allowed)
+
+    def _tally_all(self, sources: Sequence[Iterable[Any]], executor: Executor | None) -> Any:
+        job = functools.partial(_tally_chunk, self if executor is None else self._snapshot())
+        tallies = over_chunks(job, sources, "build_vocab", executor)
+        if (total := next(tallies, None)) is None:
+            raise nothing_to_learn_from()
+        for tally in tallies:
+            total.update(tally)
+        return total
+
+    def _knowledge(self, extent: Extent) -> dict[str, Any]:
+        """What has been learned, by name."""
+        values = {name: getattr(self, name) for name in self.learned}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
+        """Take over what `_knowledge` gave."""
+        for name, value in knowledge.items():
+            setattr(self, name, value if isinstance(value, Saved) else copy.deepcopy(value))
+
+    def _snapshot(self) -> Self:
+        """A copy that later learning does not reach, without what encoding does not need."""
+        twin = copy.copy(self)
+        twin._adopt(self._knowledge(Extent(vectors=False, counts=False)))
+        return twin
+
+    def _chosen_options(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as JSON."""
+        defaults, chosen = _defaults(type(self).__init__), {}
+        for name, value in self._options.items():
+            default = defaults[name]
+            if isinstance(value, Step) and isinstance(default, str):
+                default = Step(default)
+            if default is _NO_DEFAULT or to_json(_as_json(name, value)) != to_json(
+                _as_json(name, default)
+            ):
+                chosen[name] = _as_json(name, value)
+        return chosen
+
+    def _entries(self) -> list[Entry]:
+        steps = self._pipeline.steps() if self._pipeline else []
+        return [entry_of(type(self)), *(step._entry for step in steps)]
+
+    @classmethod
+    def _family(cls) -> type[Saved]:
+        return BaseField if cls.__name__ == "Field" and entry_of(cls).built_in else cls
+
+    def _describe(self, extent: Extent) -> State:
+        entry = entry_of(type(self))
+        state = State(
+            entry.name, self._chosen_options(), incidental=self.incidental, version=entry.version
+        )
+        if not entry.built_in:  # only our own defaults are sure never to change
+            state.options = {name: _as_json(name, value) for name, value in self._options.items()}
+            state.module = entry.module
+        for name, value in self._knowledge(extent).items():
+            if isinstance(value, Saved):
+                state.parts[name] = value._describe(extent)
+            elif isinstance(value, np.ndarray):
+                check_storable(name, value)
+                state.arrays[name] = value
+            else:
+                state.data[name] = checks.plain_json(name, value)
+        if extent.probes and self._pipeline:
+            state.probes = self._pipeline.probes()
+        return state
+
+    @classmethod
+    def _from_state(cls, state: State, verify: bool) -> Self:
+        state.expect(_defaults(cls.__init__), state.options)
+        state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])
+        for probe in state.probes:
+            look_up(probe["step"], module=probe.get("module"))
+        self = cls(**state.options)
+        steps = self._pipeline.steps() if self._pipeline and verify else []
+        if verify and len(steps) != len(state.probes):
+            raise damaged("its probes do not match its steps")
+        for step, probe in zip(steps, state.probes, strict=False):
+            probes.check(step, probe)
+        parts = {name: construct(part, verify) for name, part in state.parts.items()}
+        self._adopt(state.data | state.arrays | parts)
+        return self
+
+
+class ReadOnlyError(UsageError, AttributeError):
+    """An option was assigned to."""
+
+
+def nothing_to_learn_from() -> DataError:
+    """The error for a pass over no rows, which is nearly always a spent iterator."""
+    return DataError(
+        "build_vocab got no rows. If they come from a generator, was it used up before?"
+    )
+
+
+def checked_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:
+    """The options that all padded fields share."""
+    return Layout(
+        checks.whole("min_width", min_width, 0, _MAX_WIDTH),
+        checks.whole("pad_to_multiple_of", multiple, 1, _MAX_WIDTH),
+        checks.choice("padding_side", padding_side, SIDES),
+        checks.flag("batch_first", batch_first),
+    )
+
+
+SIDES = ("right", "left")
+_MAX_WIDTH = 2**20
+_NO_DEFAULT = inspect.Parameter.empty
+
+
+def _tally_chunk(field: BaseField, chunk: Rows) -> Any:
+    return located(field.tally, chunk[:], chunk._where)
+
+
+@functools.cache
+def _defaults(method: Callable[..., Any]) -> dict[str, Any]:
+    parameters = list(inspect.signature(method).parameters.values())[1:]
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+    }
+
+
+def _as_json(name: str, value: object) -> Any:
+    if isinstance(value, tuple) and value and isinstance(value[0], Step):
+        return [step._spec() for step in value]
+    return value._spec() if isinstance(value, Step) else checks.plain_json(name, value)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, Step):
+        return printable(repr(value) if value._args or value.version != 1 else repr(value.name))
+    if isinstance(value, tuple) and value and isinstance(value[0], Step):
+        return f"[{', '.join(map(_shown, value))}]"
+    return excerpt(value)

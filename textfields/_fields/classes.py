@@ -1,0 +1,173 @@
+"""What fields with a closed set of classes share: ordering them, looking up, and naming ids."""
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._base import checks
+from .._base.errors import DataError, UsageError, excerpt, listing, suggestion
+from .._base.outputs import as_tensors
+from .._base.ragged import Array
+from .._base.saved import Extent
+from .._parts.values import wrong_value
+from .base import BaseField
+
+IGNORE = -100  # the target that torch's losses skip
+
+Label = str | int | float
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+class ClassField(BaseField):
+    """Has `classes`, given or learned, with no specials among them."""
+
+    learned = ("classes", "counts")
+
+    on_unknown: str
+    _classes: tuple[Label, ...] | None = None
+    _counts: Array | None = None
+
+    def __init__(self, classes: Iterable[Label] | None, on_unknown: str, **options: Any) -> None:
+        if classes is not None:
+            self._use(classes)
+        on_unknown = checks.choice("on_unknown", on_unknown, ("error", "ignore"))
+        super().__init__(classes=self._classes, on_unknown=on_unknown, **options)
+
+    @property
+    def classes(self) -> tuple[Label, ...] | None:
+        """The classes, by id, once they are given or built."""
+        return self._classes
+
+    def learn(self, tally: Counter[Label]) -> None:
+        """Sort the labels, numbers by value. Classes that were given stay, and are only counted."""
+        if self._options["classes"] is None:
+            spelled: dict[str, Label] = {}
+            for label in tally:
+                if (other := spelled.setdefault(str(label), label)) != label:
+                    raise DataError(
+                        f"The labels {other!r} and {label!r} differ only in type. Use one."
+                    )
+            if not tally:
+                raise DataError("The rows hold no labels to learn classes from.")
+            self._use(sorted(tally, key=_order))
+        self._counts = np.array([tally[label] for label in self._built()], np.int64)
+
+    def class_weights(self, *, return_tensors: str = "pt") -> Any:
+        """Weights that even out the classes in a loss: total / (classes * count), or 0 if unseen."""
+        counts = self._counted()
+        weights = (
+            counts.sum() / (np.count_nonzero(counts) or 1) / np.maximum(counts, 1) * (counts > 0)
+        )
+        return as_tensors(weights.astype(np.float32), return_tensors)
+
+    def _counted(self) -> Array:
+        if self._counts is None:
+            raise UsageError(
+                "Class weights come from counts. Call build_vocab on the training labels."
+            )
+        return self._counts
+
+    def _count(self, values: Iterable[Any]) -> Counter[Label]:
+        tally = Counter(_labels(values))
+        if self._options["classes"] is not None:
+            self._look_up(list(tally))
+        elif blanks := [label for label in tally if isinstance(label, str) and not label.strip()]:
+            if self.on_unknown == "error":
+                raise DataError(
+                    f"the label is blank. Fill it in or drop the row. {self._way_to_ignore()}"
+                )
+            for blank in blanks:
+                del tally[blank]
+        return tally
+
+    def _look_up(self, values: Iterable[Any]) -> Array:
+        labels = _labels(values)
+        ids = np.fromiter(
+            map(self._ids.get, labels, itertools.repeat(IGNORE)), np.int32, len(labels)
+        )
+        if self.on_unknown == "error" and (ids == IGNORE).any():
+            label, classes = labels[int(ids.argmin())], self._built()
+            raise DataError(
+                f"{excerpt(label)} is not a known class.{suggestion(label, classes)} "
+                f"The classes are: {listing(classes)}. {self._way_to_ignore()}"
+            )
+        return ids
+
+    def _way_to_ignore(self) -> str:
+        return f'To skip such labels in the loss, use {type(self).__name__}(on_unknown="ignore").'
+
+    def _names(self, ids: Any) -> Any:
+        """Nested lists of ids as nested lists of classes, with None for an ignored one."""
+        if isinstance(ids, list):
+            return [self._names(item) for item in ids]
+        classes = self._built()
+        if type(ids) is not int:
+            raise UsageError(
+                f"decode takes class ids; got {excerpt(ids)}. For scores, take argmax first."
+            )
+        if ids != IGNORE and not 0 <= ids < len(classes):
+            raise DataError(
+                f"The id {ids} is not from 0 to {len(classes) - 1}. Is it another field's?"
+            )
+        return None if ids == IGNORE else classes[ids]
+
+    def _built(self) -> tuple[Label, ...]:
+        self._check_built()
+        assert self._classes is not None
+        return self._classes
+
+    def _use(self, classes: Iterable[Label]) -> None:
+        if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
+            raise UsageError(
+                f"classes must be a list, whose order sets the ids; got {excerpt(classes)}."
+            )
+        labels = tuple(_labels(classes))
+        ids = dict(zip(labels, itertools.count()))
+        if not labels or len(ids) < len(labels):
+            raise UsageError(
+                f"classes must name at least one class, and each once; got {listing(labels)}."
+            )
+        self._classes, self._ids = labels, ids
+
+    def _knowledge(self, extent: Extent) -> dict[str, Any]:
+        knowledge: dict[str, Any] = {}
+        if self._options["classes"] is None and self._classes is not None:
+            knowledge["classes"] = self._classes
+        if extent.counts and self._counts is not None:
+            knowledge["counts"] = self._counts
+        return knowledge
+
+    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
+        if "classes" in knowledge:
+            self._use(knowledge["classes"])
+        self._counts = counts = knowledge.get("counts")
+        if counts is not None and (counts.shape, counts.dtype) != ((len(self._built()),), np.int64):
+            raise UsageError("The counts do not fit the classes.")
+
+
+def _labels(values: Iterable[Any]) -> list[Label]:
+    labels = list(values)
+    return labels if set(map(type, labels)) <= {str, int} else list(map(_label, labels))
+
+
+def _label(value: Any) -> Label:
+    label = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(label, str):
+        return str.__str__(label)  # the value of a string enum, not its name
+    if isinstance(label, int):
+        return label if isinstance(label, bool) else int(label)
+    if isinstance(label, float) and math.isfinite(label):
+        return label
+    fix = " For several labels a row, use MultiLabelField." if isinstance(label, list) else ""
+    raise wrong_value(label, "a label", fix)
+
+
+def _order(label: Label) -> tuple[int, float, str]:
+    if not isinstance(label, str):
+        return 0, label, ""
+    return (0, float(label), label) if _NUMBER.fullmatch(label) else (1, 0, label)

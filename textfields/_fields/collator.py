@@ -1,0 +1,30 @@
+"""The `collate_fn` for any field or schema."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._base.errors import UsageError, excerpt
+from .._base.pickling import loadable
+
+
+@loadable
+class Collator:
+    """Calls `process` on a snapshot of a field or schema, which later changes do not reach.
+
+    It carries no vectors and no counts, so it is cheap to send to workers.
+
+        DataLoader(texts, batch_size=64, collate_fn=field.collator(), num_workers=4)
+    """
+
+    def __init__(self, source: Any, *, return_tensors: str = "pt", **options: Any) -> None:
+        if not hasattr(source, "_snapshot"):
+            raise UsageError(f"A Collator takes a field or a schema; got {excerpt(source)}.")
+        self._source = source._snapshot()
+        self._options = {"return_tensors": return_tensors, **options}
+        self([])  # what is wrong whatever the rows is better said here than in a worker
+
+    def __call__(self, rows: Iterable[Any]) -> Any:
+        return self._source.process(rows, **self._options)
+
+    def __repr__(self) -> str:
+        return f"Collator({self._source!r})"

@@ -1,0 +1,136 @@
+"""Text as a padded sequence of token ids."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._base import checks
+from .._base.errors import DataError, UsageError, excerpt
+from .._base.outputs import Padded, as_tensors
+from .._base.ragged import Layout, Ragged, frame
+from .._base.registry import register
+from .._parts.steps import Pipeline, Step, StepLike
+from .._parts.values import located
+from .._parts.vocab import Vocab, checked_ids
+from .base import SIDES, checked_layout
+from .padded import between_markers, id_rows, id_sequences
+from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField, step_options
+
+
+@register("Field")
+class Field(TokenField):
+    """Raw text to token ids: normalize, tokenize, lower, transform, look up, cut, mark, pad.
+
+    >>> field = Field(lower=True, eos_token="<eos>")
+    >>> field.build_vocab(["to be or not to be"])
+    >>> field.process(["To be", "or"]).ids.tolist()
+    [[4, 3, 2], [6, 2, 1]]
+    """
+
+    incidental = (
+        *("max_length", "truncation_side", "dtype", "on_unknown", "on_empty", "vectors", "given"),
+        *Layout._fields,
+    )
+    is_sequence = True
+    _takes_shared_options = True
+
+    lower: bool
+    normalize: tuple[Step, ...]
+    transform: tuple[Step, ...]
+    max_length: int | None
+    truncation_side: str
+    min_width: int
+    pad_to_multiple_of: int
+    padding_side: str
+    batch_first: bool
+
+    def __init__(
+        self,
+        tokenize: StepLike | None = "whitespace",
+        *,
+        lower: bool = False,
+        normalize: StepLike | Sequence[StepLike] = (),
+        transform: StepLike | Sequence[StepLike] = (),
+        unk_token: str | None = "<unk>",
+        pad_token: str | None = "<pad>",
+        bos_token: str | None = None,
+        eos_token: str | None = None,
+        max_length: int | None = None,
+        truncation_side: str = "right",
+        min_width: int = 1,
+        pad_to_multiple_of: int = 1,
+        padding_side: str = "right",
+        batch_first: bool = True,
+        dtype: Any = "int64",
+        on_unknown: str = "unk",
+        on_empty: str = "keep",
+        hash_buckets: int = 0,
+        vocab: Vocab | Sequence[str] | None = None,
+    ) -> None:
+        markers = (bos_token is not None) + (eos_token is not None)
+        if (
+            checks.whole_or_none("max_length", max_length, 1) is not None
+            and (max_length or 0) < markers
+        ):
+            raise UsageError(f"max_length counts bos and eos, so it must be at least {markers}.")
+        self._layout = checked_layout(min_width, pad_to_multiple_of, padding_side, batch_first)
+        pipeline = Pipeline(tokenize, lower, normalize, transform)
+        super().__init__(
+            pipeline,
+            vocab,
+            **step_options(pipeline),
+            unk_token=unk_token,
+            pad_token=pad_token,
+            bos_token=bos_token,
+            eos_token=eos_token,
+            max_length=checks.whole_or_none("max_length", max_length),
+            truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
+            **self._layout._asdict(),
+            dtype=checks.dtype_name(dtype, ID_DTYPES),
+            on_unknown=on_unknown,
+            on_empty=on_empty,
+            hash_buckets=checks.whole("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
+        )
+
+    def tokenize(self, text: Any) -> list[str]:
+        """The tokens of one raw text, as they are looked up."""
+        return list(
+            located(self._pipeline.tokens, [text], lambda _: f"tokenize({excerpt(text)})")[0]
+        )
+
+    def numericalize(self, text: Any, *, return_tensors: str = "pt") -> Any:
+        """The ids of one raw text, markers included, in one dimension. For many, use `process`."""
+        ragged = located(
+            self._checked_ragged, [text], lambda _: "numericalize (for a batch, use process)"
+        )
+        return as_tensors(ragged.values.astype(self.dtype), return_tensors)
+
+    def pad(self, sequences: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
+        """Pad sequences of ids, such as `numericalize` gives."""
+        ragged = id_sequences(sequences, len(self._built()) + self.hash_buckets)
+        padded: Padded = as_tensors(self.from_ragged(ragged), return_tensors)
+        return padded
+
+    def decode(self, ids: Any) -> Any:
+        """A text for one row of ids, or a list of texts for a batch. It stops at eos."""
+        itos = self._built().itos
+        markers = [self._ids.get(name) for name in ("pad_token", "bos_token", "eos_token")]
+        rows, is_batch = id_rows(ids, None, self.batch_first)
+        texts = []
+        for row in rows:
+            kept = between_markers(checked_ids(row, len(itos) + self.hash_buckets), *markers)
+            tokens = [itos[i] if i < len(itos) else self.unk_token or "<unk>" for i in kept]
+            texts.append(self._pipeline.join(tokens))
+        return texts if is_batch else texts[0]
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """The ids of each raw text, cut and between its markers."""
+        self._check_built()
+        bos, eos = self._ids.get("bos_token"), self._ids.get("eos_token")
+        return frame(self._look_up(values), self.max_length, self.truncation_side, bos, eos)
+
+    def from_ragged(self, ragged: Ragged) -> Padded:
+        """Rows of ids, padded."""
+        padded = Padded(*ragged.pad(self._ids.get("pad_token", 0), self.dtype, self._layout))
+        if self.pad_token is None and not padded.mask.all():
+            raise DataError("These rows need padding, and pad_token is None. Give the field one.")
+        return padded

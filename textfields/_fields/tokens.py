@@ -1,0 +1,266 @@
+"""What fields with a vocabulary of tokens share: building it, looking up, and embedding."""
+
+import os
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from .._base import checks
+from .._base.errors import DataError, UsageError, excerpt
+from .._base.optional import need_torch, torch
+from .._base.ragged import Ragged, fill_empty, select
+from .._base.saved import Extent
+from .._base.strings import to_bytes
+from .._base.tables import Table, Tally
+from .._parts.steps import Pipeline
+from .._parts.vectors import Vectors, VectorsLike, aligned
+from .._parts.vectors.table import check_unk_init
+from .._parts.vocab import Vocab, string_list
+from .base import BaseField
+
+ID_DTYPES = ("int64", "int32", "int16", "int8", "uint8")
+MAX_BUCKETS = 2**30
+
+
+class TokenField(BaseField):
+    """Turns values into tokens with its pipeline, and those into ids with its vocabulary."""
+
+    learned = ("vocab", "vectors", "given")
+
+    unk_token: str | None
+    pad_token: str | None = None
+    bos_token: str | None = None
+    eos_token: str | None = None
+    on_unknown = "unk"
+    on_empty = "keep"
+    hash_buckets = 0
+    dtype = "int64"
+
+    _pipeline: Pipeline
+    _vocab: Vocab | None = None
+    _vectors: Vectors | None = None
+
+    def __init__(
+        self, pipeline: Pipeline, vocab: Vocab | Sequence[str] | None, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self._pipeline = pipeline
+        for name in ("unk_token", "pad_token", "bos_token", "eos_token"):
+            checks.text_or_none(name, getattr(self, name))
+        checks.choice("on_unknown", self.on_unknown, ("unk", "drop", "error"))
+        checks.choice("on_empty", self.on_empty, ("keep", "unk", "error"))
+        if self.on_empty == "unk" and self.unk_token is None:
+            raise UsageError('on_empty="unk" needs an unk_token.')
+        if self.hash_buckets and self.on_unknown != "unk":
+            raise UsageError(
+                "hash_buckets already says what becomes of unknown words. Drop on_unknown."
+            )
+        self.vocab = vocab
+
+    @property
+    def vocab(self) -> Vocab | None:
+        """The vocabulary, once it is built. Assign another field's to share it."""
+        return self._vocab
+
+    @vocab.setter
+    def vocab(self, vocab: Vocab | Sequence[str] | None) -> None:
+        if vocab is None:
+            self._vocab = self._vectors = None
+        else:
+            self._use(vocab if isinstance(vocab, Vocab) else Vocab(vocab))
+        self._given = vocab is not None
+
+    @property
+    def vectors(self) -> Vectors | None:
+        """A vector for each token, in id order, if `build_vocab` was given any."""
+        return self._vectors
+
+    def tally(self, values: Sequence[Any]) -> Tally:
+        """The counts of the values' tokens."""
+        return self._pipeline.tally(values)
+
+    def learn(
+        self,
+        tally: Tally,
+        *,
+        min_freq: int = 1,
+        max_size: int | None = None,
+        specials: Sequence[str] = (),
+        vectors: VectorsLike | None = None,
+        unk_init: str = "zeros",
+    ) -> None:
+        """Make the vocabulary: unk, pad, bos, eos, `specials`, then tokens by falling count.
+
+        `max_size` does not count specials. `vectors` is a file or a `Vectors`, and words that it
+        lacks get `unk_init`: "zeros", "normal" or "mean".
+        """
+        vocab = Vocab._of_specials([*self._markers().values(), *specials], self.unk_token)
+        vocab = vocab._extended(tally, min_freq, max_size)._with(_pad_token=self.pad_token)
+        self._use(vocab, None if vectors is None else aligned(vectors, vocab, unk_init))
+        self._given = False
+
+    def extend_vocab(
+        self,
+        *sources: Iterable[Any],
+        min_freq: int = 1,
+        max_size: int | None = None,
+        specials: Sequence[str] = (),
+        vectors: VectorsLike | None = None,
+        unk_init: str = "zeros",
+        executor: Executor | None = None,
+    ) -> None:
+        """Append `specials` and at most `max_size` new tokens. No id, and no vector, changes."""
+        old = self._built()
+        if self.hash_buckets:
+            raise UsageError(
+                "New tokens would take the ids of the hash buckets. Build a new vocabulary."
+            )
+        self._check_learning(
+            {"min_freq": min_freq, "max_size": max_size, "specials": specials}
+            | {"vectors": vectors, "unk_init": unk_init}
+        )
+        tally = self._tally_all(sources, executor) if sources else Tally()
+        vocab = old._extended(tally, min_freq, max_size, specials)
+        source = self._vectors if vectors is None else vectors
+        table = None if source is None else aligned(source, vocab, unk_init)
+        if table is not None and self._vectors is not None:
+            if table.dim != self._vectors.dim:
+                raise UsageError(
+                    f"The field's vectors have {self._vectors.dim} dimensions, not {table.dim}."
+                )
+            table.matrix[: len(old)] = self._vectors.matrix
+            if vectors is None and self._vectors.coverage is not None:
+                share = (len(old) - old._specials) / max(len(vocab) - old._specials, 1)
+                table._coverage = self._vectors.coverage * share
+        self._use(vocab, table)
+
+    def embedding(
+        self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
+    ) -> "torch.nn.Embedding":
+        """An `nn.Embedding` with a row for every id, which starts from `vectors` if there are any."""
+        need_torch("embedding()")
+        layer: torch.nn.Embedding = self._layer(torch.nn.Embedding, embedding_dim, freeze, options)
+        return layer
+
+    def _layer(self, kind: Any, dim: int | None, freeze: bool, options: dict[str, Any]) -> Any:
+        size, vectors = len(self._built()), self._vectors
+        if vectors is None and dim is None:
+            raise UsageError(
+                "The field has no vectors, so give a width, as in field.embedding(64)."
+            )
+        if vectors is not None and dim not in (None, vectors.dim):
+            raise UsageError(f"The field's vectors have {vectors.dim} dimensions, not {dim}.")
+        options = {"padding_idx": self._ids.get("pad_token")} | options
+        layer = kind(size + self.hash_buckets, dim if vectors is None else vectors.dim, **options)
+        if vectors is not None:
+            with torch.no_grad():
+                layer.weight[:size] = torch.tensor(vectors.matrix)
+                layer.weight[size:] = layer.weight[self._ids["unk_token"]] if self.unk_token else 0
+        return layer.requires_grad_(not freeze)
+
+    def _markers(self) -> dict[str, str]:
+        names = ("unk_token", "pad_token", "bos_token", "eos_token")
+        return {name: token for name in names if (token := getattr(self, name)) is not None}
+
+    def _built(self) -> Vocab:
+        self._check_built()
+        assert self._vocab is not None
+        return self._vocab
+
+    def _use(self, vocab: Vocab, vectors: Vectors | None = None) -> None:
+        """Take a vocabulary, or raise and keep the old one."""
+        markers, table = self._markers(), vocab._take_table()
+        ids = dict(
+            zip(markers, table.find([list(markers.values())], -1).values.tolist(), strict=True)
+        )
+        for name, token in markers.items():
+            if ids[name] < 0:
+                raise UsageError(
+                    f"The vocabulary has no {excerpt(token)}, which is this field's {name}. "
+                    f"Add it, or set {name} to a token that is there, or to None."
+                )
+        if (size := len(vocab) + self.hash_buckets) - 1 > np.iinfo(self.dtype).max:
+            raise UsageError(
+                f'{size:,} ids do not fit {self.dtype}. Use dtype="int32", or max_size.'
+            )
+        if vectors is not None and (
+            len(vectors) != len(vocab) or not vectors._strings.starts_with(vocab._strings)
+        ):
+            raise UsageError("The vectors are not those of the vocabulary.")
+        for name, token in markers.items():
+            if name != "unk_token":
+                table.hide(token)  # text that spells a marker is an unknown word
+        if (vocab.unk_token, vocab._pad_token) != (self.unk_token, self.pad_token):
+            vocab = vocab._with(_unk_token=self.unk_token, _pad_token=self.pad_token)
+        self._vocab, self._vectors = vocab, vectors
+        self._table: Table = table
+        self._ids: dict[str, int] = ids
+        keeps_unknown = self.on_unknown == "unk" and not self.hash_buckets
+        self._missing = ids.get("unk_token", -1) if keeps_unknown else -1
+
+    def _look_up(self, values: Sequence[Any]) -> Ragged:
+        """The ids of each value's tokens, after `on_unknown` and `on_empty`."""
+        ragged = self._pipeline.look_up(values, self._table, self._missing)
+        if self._missing < 0 and (unknown := ragged.values < 0).any():
+            ragged = self._settle_unknown(values, ragged, unknown)
+        if self.on_empty != "keep" and not ragged.lengths.all():
+            if self.on_empty == "error":
+                raise DataError(
+                    'there are no tokens. Drop the row, or set on_empty to "keep" or "unk".'
+                )
+            ragged = fill_empty(ragged, self._ids["unk_token"])
+        return ragged
+
+    def _settle_unknown(self, values: Sequence[Any], ragged: Ragged, unknown: Any) -> Ragged:
+        if self.on_unknown == "drop":
+            return select(ragged, ~unknown)
+        tokens = [token for row in self._pipeline.tokens(values) for token in row]
+        words = [tokens[place] for place in np.flatnonzero(unknown).tolist()]
+        if not self.hash_buckets:
+            raise DataError(
+                f"{excerpt(words[0])} is not in the vocabulary. Extend the vocabulary, or use "
+                'on_unknown="drop", or on_unknown="unk" with an unk_token.'
+            )
+        first = len(self._built())
+        ragged.values[unknown] = [
+            first + zlib.crc32(to_bytes(w)) % self.hash_buckets for w in words
+        ]
+        return ragged
+
+    def _check_learning(self, options: Mapping[str, Any]) -> None:
+        super()._check_learning(options)
+        checks.whole("min_freq", options.get("min_freq", 1))
+        checks.whole_or_none("max_size", options.get("max_size"))
+        if not isinstance(specials := options.get("specials", ()), Sequence):
+            raise UsageError(
+                f"specials must be a list, whose order sets their ids; got {excerpt(specials)}."
+            )
+        string_list("specials", specials)
+        check_unk_init(options.get("unk_init", "zeros"))
+        if isinstance(path := options.get("vectors"), os.PathLike):
+            os.stat(path)
+
+    def _knowledge(self, extent: Extent) -> dict[str, Any]:
+        if self._vocab is None:
+            return {}
+        vocab = self._vocab if extent.counts else self._vocab._with(_counts=None)
+        vectors = {"vectors": self._vectors} if extent.vectors and self._vectors is not None else {}
+        return {"vocab": vocab} | vectors | ({"given": True} if self._given else {})
+
+    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
+        vocab, vectors = knowledge.get("vocab"), knowledge.get("vectors")
+        if vocab is not None and self._vocab is not None and vocab._strings is self._vocab._strings:
+            self._vocab, self._vectors = vocab, vectors  # a snapshot, which can share the table
+        elif vocab is not None:
+            self._use(vocab, vectors)
+        self._given = bool(knowledge.get("given"))
+
+
+def step_options(pipeline: Pipeline) -> dict[str, Any]:
+    """A pipeline as the options of a field."""
+    return {
+        name: getattr(pipeline, name) for name in ("tokenize", "lower", "normalize", "transform")
+    }

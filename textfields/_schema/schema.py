@@ -1,0 +1,225 @@
+"""Fields under the names of their outputs."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from typing import Any, Self
+
+from .._base.errors import StateError, UsageError, excerpt, listing
+from .._base.outputs import Batch
+from .._base.registry import Entry, register
+from .._base.saved import Extent, Saved, construct
+from .._base.state import State
+from .._fields.base import BaseField, nothing_to_learn_from
+from .._fields.collator import Collator
+from .._fields.follower import Follower
+from .._fields.text import Field
+from .._parts.chunks import iterate
+from .._parts.rows import Rows
+from .._parts.tasks import over_chunks
+from .._parts.values import in_batch
+from .columns import Key
+from .encoder import Encoder, names_among, no_such_output
+
+Declaration = BaseField | tuple[Key, BaseField]
+
+
+@register("Schema")
+class Schema(Saved, Mapping[str, Any]):
+    """Maps output names to fields, and is built as a dict is. `(column, field)` reads another column.
+
+    One field object under two names shares its vocabulary, also after loading.
+
+    >>> from textfields import LabelField
+    >>> schema = Schema(text=Field(), label=("stars", LabelField()))
+    >>> schema.build_vocab([{"text": "so good", "stars": 5}, {"text": "bad", "stars": 1}])
+    >>> schema.process([("good", 5)])["label"].tolist()
+    [1]
+    """
+
+    def __init__(
+        self,
+        fields: Mapping[str, Declaration] | Iterable[tuple[str, Declaration]] = (),
+        /,
+        **named: Declaration,
+    ) -> None:
+        if isinstance(fields, Schema):
+            fields = {name: (fields._keys[name], field) for name, field in fields.items()}
+        try:
+            declared = dict(fields, **named)
+        except (TypeError, ValueError):
+            declared = {}
+        if not declared:
+            raise UsageError(
+                "A Schema takes named fields, as in Schema(text=Field(), label=LabelField())."
+            )
+        pairs = {name: _column_and_field(name, value) for name, value in declared.items()}
+        self._fields = {name: field for name, (_, field) in pairs.items()}
+        self._keys: dict[str, Key] = {
+            name: name if key is None else key for name, (key, _) in pairs.items()
+        }
+        for name, (key, field) in pairs.items():
+            if isinstance(field, Follower) and field.follows is not None:
+                if field.follows not in self._fields:
+                    raise UsageError(
+                        f"{excerpt(name)} follows nothing. {no_such_output(field.follows, self)}"
+                    )
+                if field._reads_leaders_column and key is None:
+                    self._keys[name] = self._keys[field.follows]
+        self._encoder()
+
+    def build_vocab(
+        self,
+        *sources: Iterable[Any],
+        per_field: Mapping[str, Mapping[str, Any]] | None = None,
+        only: Iterable[str] | None = None,
+        executor: Executor | None = None,
+        **options: Any,
+    ) -> None:
+        """Build every field in one pass over the rows.
+
+        `options` reach word vocabularies only; `per_field={name: options}` reaches any field. A
+        field that was given its vocabulary or tokenizer keeps it.
+        """
+        Field()._check_learning(options)
+        names = [n for n in names_among(self, only) if self[n]._learns() and not self[n]._given]
+        plans = self._learning_plans(names, options, per_field or {})
+        if not names:
+            return
+        job = functools.partial(_tally_chunk, self if executor is None else self._snapshot(), names)
+        totals: dict[int, Any] = {}
+        for tallies in over_chunks(job, sources, "build_vocab", executor):
+            for name, tally in tallies.items():
+                if (total := totals.setdefault(id(self[name]), tally)) is not tally:
+                    total.update(tally)
+        if not totals:
+            raise nothing_to_learn_from()
+        for key, (field, own) in plans.items():
+            field.learn(totals[key], **own)
+
+    def process(
+        self, rows: Iterable[Any], only: Iterable[str] | None = None, *, return_tensors: str = "pt"
+    ) -> Batch:
+        """The outputs for a batch of rows: mappings, or tuples in the schema's order."""
+        encoder = self._encoder(only)
+        batch = rows if type(rows) is list else list(iterate(rows, "process"))
+        return encoder.collate(encoder.encode(batch, in_batch(batch)), return_tensors)
+
+    def collator(
+        self, only: Iterable[str] | None = None, *, return_tensors: str = "pt"
+    ) -> Collator:
+        """A picklable snapshot that does `process`, for a DataLoader's `collate_fn`."""
+        return Collator(self, only=names_among(self, only), return_tensors=return_tensors)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
+        """Take the saved options and vocabularies, in place: the fields stay the same objects."""
+        saved = Schema.from_state_dict(state_dict, verify=verify)
+        if saved._outline() != self._outline():
+            raise StateError(
+                f"The saved schema has other outputs, kinds of field or shared fields: {saved!r}, "
+                f"against {self!r}. Make a new one from it with Schema.from_state_dict."
+            )
+        for name, field in self._fields.items():
+            field._become(saved[name])
+        self._fields = {name: self._fields[name] for name in saved}
+        self._keys = saved._keys
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._fields:
+            raise no_such_output(name, self._fields)
+        return self._fields[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{excerpt(name)}: {field!r}"
+            if key == name
+            else f"{excerpt(name)}: ({excerpt(key)}, {field!r})"
+            for (name, field), key in zip(self._fields.items(), self._keys.values(), strict=True)
+        )
+        return f"Schema({{{', '.join(shown)}}})"
+
+    def _encoder(self, only: Iterable[str] | None = None) -> Encoder:
+        return Encoder(self._fields, self._keys, only)
+
+    def _distinct(self) -> dict[int, BaseField]:
+        return {id(field): field for field in self._fields.values()}
+
+    def _outline(self) -> dict[str, Any]:
+        """Each output's kind of field, and the outputs that share that field."""
+        return {n: (type(f), {m for m in self if self[m] is f}) for n, f in self._fields.items()}
+
+    def _learning_plans(
+        self,
+        names: list[str],
+        shared: Mapping[str, Any],
+        per_field: Mapping[str, Mapping[str, Any]],
+    ) -> dict[int, tuple[BaseField, dict[str, Any]]]:
+        chosen: dict[int, Mapping[str, Any]] = {}
+        for name in names_among(self, per_field):
+            if name not in names or not isinstance(per_field[name], Mapping):
+                raise UsageError(
+                    f"per_field takes a dict of options for any of {listing(names)}, "
+                    f"the fields to be built; got {excerpt(name)}."
+                )
+            if chosen.setdefault(id(self[name]), per_field[name]) != per_field[name]:
+                raise UsageError(
+                    f"{excerpt(name)} shares its field, so it cannot have options of its own."
+                )
+        plans = {}
+        for field in map(self.__getitem__, names):
+            options = {
+                **(shared if field._takes_shared_options else {}),
+                **chosen.get(id(field), {}),
+            }
+            field._check_learning(options)
+            plans[id(field)] = (field, options)
+        return plans
+
+    def _snapshot(self) -> "Schema":
+        copies = {key: field._snapshot() for key, field in self._distinct().items()}
+        return Schema({name: (self._keys[name], copies[id(f)]) for name, f in self._fields.items()})
+
+    def _entries(self) -> list[Entry]:
+        return [entry for field in self._distinct().values() for entry in field._entries()]
+
+    def _describe(self, extent: Extent) -> State:
+        states = {key: field._describe(extent) for key, field in self._distinct().items()}
+        parts = {f"field.{name}": states[id(field)] for name, field in self._fields.items()}
+        options = {"columns": [[name, key] for name, key in self._keys.items()]}
+        return State("Schema", options, parts=parts, incidental=("columns",))
+
+    @classmethod
+    def _from_state(cls, state: State, verify: bool) -> Self:
+        state.expect(("columns",), [*state.options, *state.data, *state.arrays])
+        columns = dict(state.options["columns"])
+        state.expect({f"field.{name}" for name in columns}, state.parts)
+        parts = {id(part): part for part in state.parts.values()}
+        fields = {key: construct(part, verify) for key, part in parts.items()}
+        return cls({n: (key, fields[id(state.parts[f"field.{n}"])]) for n, key in columns.items()})
+
+
+def _column_and_field(name: object, value: object) -> tuple[Key | None, BaseField]:
+    key, field = value if isinstance(value, tuple) and len(value) == 2 else (None, value)
+    if (
+        not isinstance(name, str)
+        or not isinstance(field, BaseField)
+        or not isinstance(key, Key | None)
+    ):
+        raise UsageError(
+            f"A schema maps a name to a field, or to (column, field); got {excerpt(value)} "
+            f"for {excerpt(name)}."
+        )
+    return key, field
+
+
+def _tally_chunk(schema: Schema, names: list[str], chunk: Rows) -> dict[str, Any]:
+    return schema._encoder(names).tally(chunk)
