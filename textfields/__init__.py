@@ -9,6 +9,17 @@ from ._fields.base import BaseField
 from ._fields.collator import Collator
 from ._fields.label import LabelField
 from ._fields.text import Field
+from ._parts.readers import _restore_rows as _restore_rows
+from ._parts.readers import (
+    read_conll,
+    read_conllu,
+    read_csv,
+    read_jsonl,
+    read_lines,
+    read_parallel,
+    read_parquet,
+    split,
+)
 from ._parts.steps import Step
 from ._parts.vectors import Vectors
 from ._parts.vocab import Vocab
@@ -33,5 +44,13 @@ __all__ = [
     "Vectors",
     "Vocab",
     "attach",
+    "read_conll",
+    "read_conllu",
+    "read_csv",
+    "read_jsonl",
+    "read_lines",
+    "read_parallel",
+    "read_parquet",
     "register",
+    "split",
 ]

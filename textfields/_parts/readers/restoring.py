@@ -1,0 +1,37 @@
+"""The one function through which readers and their views are unpickled."""
+
+from typing import Any
+
+from ..._base.errors import StateError, excerpt
+from ..._base.pickling import loadable
+from ..rows import Rows, as_rows
+from .files import Files, Parallel
+from .parquet import ParquetShard
+from .reader import Column
+from .shard import Shard
+from .source import Source
+from .subset import Subset
+
+
+@loadable
+def _restore_rows(kind: str, *state: Any) -> Rows:
+    """Build a reader from what its `__reduce__` gave. No file is touched until rows are read."""
+    try:
+        if kind == "files":
+            return Files([_shard(**shard) for shard in state[0]])
+        if kind == "parallel":
+            return Parallel(*state)
+        if kind == "column":
+            return Column(*state)
+        if kind == "subset":
+            return Subset(as_rows(state[0], "split"), *state[1:])
+    except (TypeError, AttributeError, LookupError, StopIteration):
+        pass
+    raise StateError(
+        f"A saved reader of the kind {excerpt(kind)} is damaged, or from a newer textfields. "
+        "Open its files again, or upgrade."
+    )
+
+
+def _shard(source: dict[str, Any], kind: str, **rest: Any) -> Shard:
+    return (ParquetShard if kind == "parquet" else Shard)(Source(**source), kind, **rest)
