@@ -99,6 +99,7 @@ def test_columns_name_a_file_without_a_header(read):
         ("the text\nwell, yes\noh, no\nah, so\n", "skip=0"),
         ('a,b\r"1\n2",3\r', "line 1: "),
         ("", "no header"),
+        (",\ufeff\n1,2\n", "no names"),
         (b"PK\x03\x04 and so on", "Excel"),
     ],
 )

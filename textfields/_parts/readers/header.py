@@ -139,6 +139,8 @@ class Top:
         if len(header.cells) > MAX_COLUMNS:
             raise DataError(f"{place}: there are over {MAX_COLUMNS:,} columns. Check delimiter=.")
         names = [cell.replace("\ufeff", "").strip() for cell in header.cells]
+        if not any(names):
+            raise DataError(f"{place}: the header has no names. Give them with columns=.")
         if any("\r" in name.replace("\r\n", "") for name in names):
             raise DataError(
                 f"{place}: lines end with CR here and with LF further on. "
