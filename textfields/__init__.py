@@ -1,13 +1,19 @@
 """Raw text to tensors, with the preprocessing saved beside the model."""
 
 from ._base.errors import DataError, StateError, StepError, TextFieldsError, UsageError
-from ._base.outputs import Batch, Padded
+from ._base.outputs import Bag, Batch, Padded, PaddedArray, PaddedChars
 from ._base.ragged import Ragged
 from ._base.registry import register
 from ._base.saved import _restore as _restore  # pickles call it by this name
+from ._fields.bag import BagField
 from ._fields.base import BaseField
+from ._fields.chars import CharField
 from ._fields.collator import Collator
 from ._fields.label import LabelField
+from ._fields.multilabel import MultiLabelField
+from ._fields.numbers import ArrayField, NumberField
+from ._fields.raw import RawField
+from ._fields.tags import TagField
 from ._fields.text import Field
 from ._parts.readers import _restore_rows as _restore_rows
 from ._parts.readers import (
@@ -27,18 +33,28 @@ from ._schema.schema import Schema
 from ._training.attach import attach
 
 __all__ = [
+    "ArrayField",
+    "Bag",
+    "BagField",
     "BaseField",
     "Batch",
+    "CharField",
     "Collator",
     "DataError",
     "Field",
     "LabelField",
+    "MultiLabelField",
+    "NumberField",
     "Padded",
+    "PaddedArray",
+    "PaddedChars",
     "Ragged",
+    "RawField",
     "Schema",
     "StateError",
     "Step",
     "StepError",
+    "TagField",
     "TextFieldsError",
     "UsageError",
     "Vectors",

@@ -117,6 +117,45 @@ class Padded(NamedTuple):
 
 
 @_output
+class PaddedChars(NamedTuple):
+    """Characters as `[batch, words, chars]`. `lengths` and `mask` are those of the words."""
+
+    ids: Any
+    lengths: Any
+    mask: Any
+    char_lengths: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedChars":
+        """A copy on `device`, but for both lengths, which stay on the CPU."""
+        return _to(self, device, non_blocking)
+
+
+@_output
+class PaddedArray(NamedTuple):
+    """Arrays padded along their first dimension."""
+
+    values: Any
+    lengths: Any
+    mask: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedArray":
+        """A copy on `device`, but for `lengths`, which stays on the CPU."""
+        return _to(self, device, non_blocking)
+
+
+@_output
+class Bag(NamedTuple):
+    """All rows' ids in a line, and where each row starts: the arguments of `nn.EmbeddingBag`."""
+
+    ids: Any
+    offsets: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Bag":
+        """A copy on `device`."""
+        return _to(self, device, non_blocking)
+
+
+@_output
 class Batch(dict[str, Any]):
     """Outputs by name. `indices` lists the rows that they came from, if a Loader made the batch."""
 

@@ -138,6 +138,9 @@ class BaseField(Saved):
             )
         self.__dict__ = vars(other)
 
+    def _processor(self, return_tensors: str) -> Callable[[Iterable[Any]], Any]:
+        return functools.partial(self.process, return_tensors=return_tensors)
+
     def _encode(self, values: Sequence[Any]) -> Ragged:
         return located(self._checked_ragged, values, in_batch(values))
 

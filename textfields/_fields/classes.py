@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,13 +13,12 @@ from .._base.errors import DataError, UsageError, excerpt, listing, suggestion
 from .._base.outputs import as_tensors
 from .._base.ragged import Array
 from .._base.saved import Extent
-from .._parts.values import wrong_value
+from .._parts.values import DECIMAL, wrong_value
 from .base import BaseField
 
 IGNORE = -100  # the target that torch's losses skip
 
 Label = str | int | float
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 class ClassField(BaseField):
@@ -150,6 +148,24 @@ class ClassField(BaseField):
             raise UsageError("The counts do not fit the classes.")
 
 
+def checked_sep(sep: str | None) -> str | None:
+    """The separator of labels within one string."""
+    if checks.text_or_none("sep", sep) == "":
+        raise UsageError("sep cannot be empty. For labels that are in lists already, leave it out.")
+    return sep
+
+
+def label_list(value: Any, sep: str | None) -> list[Label]:
+    """The labels of a value that has several: a list, or a string with `sep` between them."""
+    if isinstance(value, str) and sep is not None:
+        return [label for piece in value.split(sep) if (label := piece.strip())]
+    labels = value.tolist() if getattr(value, "ndim", None) == 1 else value
+    if not isinstance(labels, list | tuple):
+        fix = ' To split a string, pass sep=, such as sep=",".' if isinstance(value, str) else ""
+        raise wrong_value(value, "a list of labels", fix)
+    return _labels(labels)
+
+
 def _labels(values: Iterable[Any]) -> list[Label]:
     labels = list(values)
     return labels if set(map(type, labels)) <= {str, int} else list(map(_label, labels))
@@ -170,4 +186,4 @@ def _label(value: Any) -> Label:
 def _order(label: Label) -> tuple[int, float, str]:
     if not isinstance(label, str):
         return 0, label, ""
-    return (0, float(label), label) if _NUMBER.fullmatch(label) else (1, 0, label)
+    return (0, float(label), label) if DECIMAL.fullmatch(label) else (1, 0, label)

@@ -1,5 +1,6 @@
 """The `collate_fn` for any field or schema."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,7 +25,17 @@ class Collator:
         self([])  # what is wrong whatever the rows is better said here than in a worker
 
     def __call__(self, rows: Iterable[Any]) -> Any:
-        return self._source.process(rows, **self._options)
+        return self._process(rows)
+
+    @functools.cached_property
+    def _process(self) -> Any:
+        return self._source._processor(**self._options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"source": self._source, "options": self._options}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._source, self._options = state["source"], state["options"]
 
     def __repr__(self) -> str:
         return f"Collator({self._source!r})"

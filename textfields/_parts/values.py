@@ -1,5 +1,6 @@
 """Saying which value is wrong, where it is, and why."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -7,6 +8,8 @@ from .._base.errors import DataError, MissingPackageError, TextFieldsError, Usag
 
 T = TypeVar("T")
 Where = Callable[[int], str]
+
+DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 def is_missing(value: object) -> bool:

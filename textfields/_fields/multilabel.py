@@ -1,0 +1,103 @@
+"""Any number of classes a row."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base import checks
+from .._base.errors import UsageError
+from .._base.outputs import as_array, as_tensors
+from .._base.ragged import Array, Ragged, offsets_from, select
+from .._base.registry import register
+from .._base.saved import Extent
+from .classes import ClassField, Label, checked_sep, label_list
+
+
+@register("MultiLabelField")
+class MultiLabelField(ClassField):
+    """Lists of labels, or strings with `sep` between them, to multi-hot floats.
+
+    >>> field = MultiLabelField(sep=",")
+    >>> field.build_vocab(["joy,fear", "joy"])
+    >>> field.process(["joy", ""]).tolist(), field.decode([0.9, 0.2])
+    ([[0.0, 1.0], [0.0, 0.0]], ['fear'])
+    """
+
+    learned = (*ClassField.learned, "rows")
+    incidental = ("on_unknown", "counts", "rows")
+
+    sep: str | None
+    _rows = 0
+
+    def __init__(
+        self,
+        sep: str | None = None,
+        *,
+        classes: Iterable[Label] | None = None,
+        on_unknown: str = "error",
+    ) -> None:
+        super().__init__(classes, on_unknown, sep=checked_sep(sep))
+
+    @property
+    def rows(self) -> int:
+        """How many rows `build_vocab` saw."""
+        return self._rows
+
+    def decode(self, scores: Any, threshold: float = 0.5) -> Any:
+        """The classes whose score is above `threshold`, for one row or each of a batch.
+
+        For logits, pass `threshold=0`.
+        """
+        classes, chosen = self._built(), as_array(scores) > threshold
+        if chosen.ndim not in (1, 2) or chosen.shape[-1] != len(classes):
+            raise UsageError(
+                f"decode takes {len(classes)} scores a row; got the shape {chosen.shape}."
+            )
+        names = [[classes[index] for index in np.flatnonzero(row)] for row in np.atleast_2d(chosen)]
+        return names if chosen.ndim == 2 else names[0]
+
+    def class_weights(self, *, return_tensors: str = "pt") -> Any:
+        """For `pos_weight` in a binary loss: rows without a class over rows with it, or 0 if unseen."""
+        counts = self._counted()
+        weights = (self._rows - counts) / np.maximum(counts, 1) * (counts > 0)
+        return as_tensors(weights.astype(np.float32), return_tensors)
+
+    def tally(self, values: Sequence[Any]) -> Counter[Any]:
+        """The number of rows with each label, and under None the number of rows."""
+        tally: Counter[Any] = self._count(
+            label for value in values for label in self._distinct(value)
+        )
+        tally[None] = len(values)
+        return tally
+
+    def learn(self, tally: Counter[Any]) -> None:
+        """Sort the labels, numbers by value. Classes that were given stay, and are only counted."""
+        super().learn(Counter({label: n for label, n in tally.items() if label is not None}))
+        self._rows = tally[None]
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """The ids of each row's labels."""
+        self._check_built()
+        rows = list(map(self._distinct, values))
+        ids = self._look_up(label for row in rows for label in row)
+        return select(Ragged._trusted(ids, offsets_from(list(map(len, rows)))), ids >= 0)
+
+    def from_ragged(self, ragged: Ragged) -> Array:
+        """Ones and zeros, `[batch, classes]`."""
+        hot = np.zeros((len(ragged), len(self._built())), np.float32)
+        hot[np.repeat(np.arange(len(ragged)), ragged.lengths), ragged.values] = 1
+        return hot
+
+    def _distinct(self, value: Any) -> list[Label]:
+        labels = label_list(list(value) if isinstance(value, set | frozenset) else value, self.sep)
+        return sorted(set(labels), key=repr)
+
+    def _knowledge(self, extent: Extent) -> dict[str, Any]:
+        knowledge = super()._knowledge(extent)
+        return knowledge | {"rows": self._rows} if "counts" in knowledge else knowledge
+
+    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
+        super()._adopt(knowledge)
+        self._rows = checks.whole("rows", knowledge.get("rows", 0))

@@ -1,0 +1,144 @@
+"""Columns that are numbers already: one a row, or an array a row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base import checks
+from .._base.errors import DataError, UsageError, excerpt
+from .._base.outputs import PaddedArray, as_array
+from .._base.ragged import Array, Layout, Ragged, frame, offsets_from
+from .._base.registry import register
+from .._parts.values import DECIMAL, is_missing, wrong_value
+from .base import SIDES, BaseField, checked_layout
+
+DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
+
+
+@register("NumberField")
+class NumberField(BaseField):
+    """One number a row, which may be spelled as text. A value that `dtype` cannot hold raises.
+
+    >>> NumberField().process(["0.5", 2]).tolist()
+    [0.5, 2.0]
+    """
+
+    incidental = ("dtype",)
+    dtype: str
+
+    def __init__(self, *, dtype: Any = "float32") -> None:
+        super().__init__(dtype=checks.dtype_name(dtype, DTYPES))
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """One number a row."""
+        return Ragged._singles(
+            _cast(np.array([_number(value) for value in values], object), self.dtype)
+        )
+
+    def from_ragged(self, ragged: Ragged) -> Array:
+        """The numbers, in one dimension."""
+        return ragged.values
+
+
+@register("ArrayField")
+class ArrayField(BaseField):
+    """An array a row, padded along its first dimension. The others must be the same in all rows.
+
+    >>> ArrayField().process([[0.5, 1], [2]]).values.tolist()
+    [[0.5, 1.0], [2.0, 0.0]]
+    """
+
+    incidental = ("dtype", "pad_value", "max_length", "truncation_side", *Layout._fields)
+    is_sequence = True
+
+    dtype: str
+    pad_value: float
+    max_length: int | None
+    truncation_side: str
+
+    def __init__(
+        self,
+        *,
+        dtype: Any = "float32",
+        pad_value: float = 0,
+        max_length: int | None = None,
+        truncation_side: str = "right",
+        min_width: int = 1,
+        pad_to_multiple_of: int = 1,
+        padding_side: str = "right",
+        batch_first: bool = True,
+    ) -> None:
+        self._layout = checked_layout(min_width, pad_to_multiple_of, padding_side, batch_first)
+        dtype = checks.dtype_name(dtype, DTYPES)
+        try:
+            _cast(np.array([pad_value := _number(pad_value)], object), dtype)
+        except DataError as error:
+            raise UsageError(f"pad_value: {error}") from None
+        super().__init__(
+            dtype=dtype,
+            pad_value=pad_value,
+            max_length=checks.whole_or_none("max_length", max_length, 1),
+            truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
+            **self._layout._asdict(),
+        )
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """The arrays end to end, each cut to `max_length`."""
+        arrays = [_cast(_array(value), self.dtype) for value in values]
+        shaped = [array for array in arrays if array.shape != (0,)] or [np.empty(0, self.dtype)]
+        for array in shaped:
+            if array.shape[1:] != shaped[0].shape[1:]:
+                raise DataError(
+                    f"an array has the shape {array.shape}, and an earlier one {shaped[0].shape}. "
+                    "Only the first dimension may differ; if another one varies, transpose."
+                )
+        ragged = Ragged._trusted(np.concatenate(shaped), offsets_from(list(map(len, arrays))))
+        return frame(ragged, self.max_length, self.truncation_side)
+
+    def from_ragged(self, ragged: Ragged) -> PaddedArray:
+        """The arrays, padded with `pad_value`."""
+        return PaddedArray(*ragged.pad(self.pad_value, self.dtype, self._layout))
+
+
+def _number(value: Any) -> float:
+    number = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(number, str):
+        if not DECIMAL.fullmatch(text := number.strip()):
+            raise DataError(
+                f"{excerpt(number)} is not a number. Write numbers like 1234.5 or -2e-3."
+            )
+        number = int(text) if text.lstrip("+-").isdigit() and len(text) < 40 else float(text)
+    if is_missing(number) or not isinstance(number, int | float) or abs(number) > 1.7e308:
+        raise wrong_value(value, "a finite number", " For several a row, use ArrayField.")
+    return number
+
+
+def _array(value: Any) -> Array:
+    try:
+        array = as_array(value)
+    except ValueError:
+        raise DataError("the inner lists differ in length. Only the outermost may vary.") from None
+    if array.ndim == 0 or array.dtype.kind not in "biuf":
+        raise wrong_value(value, "an array of numbers")
+    return array
+
+
+def _cast(array: Array, dtype: str) -> Array:
+    """`array` as `dtype`. Floats may round; nothing else may change."""
+    if array.dtype == dtype:
+        return array
+    try:
+        with np.errstate(all="ignore"):
+            cast = array.astype(dtype)
+        if cast.dtype.kind == "f":
+            fits = not np.isinf(cast).any() or np.array_equal(np.isinf(cast), abs(array) == np.inf)
+        else:
+            fits = np.array_equal(cast, array)
+    except OverflowError:
+        fits = False
+    if not fits:
+        raise DataError(
+            f"{excerpt(array.tolist())} does not fit {dtype}. Choose a dtype that holds it."
+        )
+    return cast

@@ -1,0 +1,30 @@
+"""A column that passes through untouched."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base.ragged import Ragged
+from .._base.registry import register
+from .base import BaseField
+
+
+@register("RawField")
+class RawField(BaseField):
+    """The values, as a list. Only JSON values can be cached.
+
+    >>> RawField().process(["id-7", None])
+    ['id-7', None]
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """One Python object a row."""
+        return Ragged._singles(np.fromiter(values, object, len(values)))
+
+    def from_ragged(self, ragged: Ragged) -> list[Any]:
+        """The values again."""
+        return list(ragged.values)
