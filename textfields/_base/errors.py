@@ -14,31 +14,21 @@ from collections.abc import Collection
 class TextFieldsError(Exception):
     """The base of every error that textfields raises."""
 
-    __module__ = "textfields"
-
 
 class DataError(TextFieldsError, ValueError):
     """A row or a data file holds something that cannot be used."""
-
-    __module__ = "textfields"
 
 
 class UsageError(TextFieldsError, ValueError, TypeError):
     """An option or a call is wrong, whatever the data."""
 
-    __module__ = "textfields"
-
 
 class StepError(TextFieldsError, ValueError):
     """A step is unregistered, missing, or has changed since it was saved."""
 
-    __module__ = "textfields"
-
 
 class StateError(TextFieldsError, ValueError):
     """Saved state is damaged, foreign, too new, or does not fit what it is loaded into."""
-
-    __module__ = "textfields"
 
 
 class MissingKeyError(TextFieldsError, KeyError):

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import DataError, StateError, StepError, TextFieldsError, UsageError
 from .optional import HAS_TORCH, torch
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -21,6 +22,10 @@ def loadable(target: T) -> T:
     if HAS_TORCH:
         torch.serialization.add_safe_globals([target])
     return target
+
+
+for _error in (TextFieldsError, DataError, StateError, StepError, UsageError):
+    loadable(_error)
 
 
 def flatten_array(array: NDArray[Any]) -> list[Any]:

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,7 +24,7 @@ Label = str | int | float
 class ClassField(BaseField):
     """Has `classes`, given or learned, with no specials among them."""
 
-    learned = ("classes", "counts")
+    learned: ClassVar[tuple[str, ...]] = ("classes", "counts")
 
     on_unknown: str
     _classes: tuple[Label, ...] | None = None

@@ -4,20 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._base.errors import DataError, excerpt, listing
-from .._parts.rows import Rows, no_such_column
+from .._parts.rows import no_such_column
 from .._parts.values import Where
 
 Key = str | int
-
-
-def fetch_columns(
-    rows: Rows, indices: Sequence[int], wanted: Sequence[Key], order: Sequence[Key]
-) -> dict[Key, list[Any]]:
-    """The `wanted` columns of some rows, without making whole rows if the source can."""
-    names = [key for key in wanted if isinstance(key, str)]
-    if len(names) == len(wanted) and (columns := rows._fetch_columns(indices, names)) is not None:
-        return dict(zip(wanted, columns, strict=True))
-    return pick_columns(rows._fetch(indices), wanted, order, lambda i: rows._where(indices[i]))
 
 
 def pick_columns(

@@ -1,16 +1,23 @@
 """The work on some of a schema's outputs: rows to `Ragged`, and that to a batch."""
 
+import dataclasses
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._base.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
 from .._base.outputs import Batch, as_tensors
-from .._base.ragged import Ragged
+from .._base.ragged import Array, Layout, Ragged
+from .._base.saved import BARE
 from .._fields.base import BaseField
 from .._fields.follower import Follower
+from .._parts.chunks import iterate
 from .._parts.rows import Rows
-from .._parts.values import Where, located
-from .columns import Key, fetch_columns, pick_columns
+from .._parts.values import Where, in_batch, located
+from .cached import CachedRow, CachedRows, gather_cached
+from .columns import Key, pick_columns
 
 
 class Output(NamedTuple):
@@ -35,6 +42,7 @@ class Encoder:
         keys: Mapping[str, Key],
         only: Iterable[str] | None = None,
     ) -> None:
+        self.fields, self.keys = dict(fields), dict(keys)
         self.order = list(keys.values())
         self.outputs: dict[str, Output] = {}
         for name in names_among(fields, only):
@@ -48,29 +56,88 @@ class Encoder:
             dict.fromkeys(k for output in self.outputs.values() for k in output.keys)
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.fields, self.keys, list(self.outputs))
+
+    @functools.cached_property
+    def sequences(self) -> list[str]:
+        """The outputs that have lengths of their own, and not those of a field that they follow."""
+        return [
+            name
+            for name, (field, _) in self.outputs.items()
+            if field.is_sequence and getattr(field, "follows", None) not in self.outputs
+        ]
+
+    @functools.cached_property
+    def signatures(self) -> dict[str, str]:
+        """For each output, a digest of all that decides its `Ragged`, which padding does not."""
+        signatures = {}
+        for name, (field, _) in self.outputs.items():
+            involved = [field, field._leader] if isinstance(field, Follower) else [field]
+            states = [each._describe(BARE) for each in involved if each is not None]
+            ignored = (*Layout._fields, "given")
+            signatures[name] = "".join(
+                dataclasses.replace(s, incidental=ignored).fingerprint for s in states
+            )
+        return signatures
+
+    def process(self, rows: Iterable[Any], return_tensors: str = "pt") -> Any:
+        """The batch for rows that are at hand."""
+        batch = rows if type(rows) is list else list(iterate(rows, "process"))
+        return self.collate(self.encode(batch, in_batch(batch)), return_tensors)
+
     def encode(self, rows: Sequence[Any], where: Where) -> dict[str, Ragged]:
         """Each output's `Ragged`, for rows that are at hand."""
+        if CachedRow in map(type, rows):
+            return gather_cached(rows, self.signatures)
         return self._each(
             "_checked_ragged", pick_columns(rows, self.wanted, self.order, where), where
         )
 
     def encode_at(self, rows: Rows, indices: Sequence[int]) -> dict[str, Ragged]:
         """Each output's `Ragged`, for rows by number."""
-        columns = fetch_columns(rows, indices, self.wanted, self.order)
-        return self._each("_checked_ragged", columns, lambda i: rows._where(indices[i]))
+        if isinstance(rows, CachedRows):
+            rows._check_made_by(self.signatures)
+            return {name: rows._gather(name, indices) for name in self.outputs}
+
+        def where(index: int) -> str:
+            return rows._where(indices[index])
+
+        if (columns := self._columns_alone(rows, indices)) is not None:
+            return self._each("_checked_ragged", columns, where)
+        return self.encode(rows._fetch(indices), where)
 
     def tally(self, rows: Rows) -> dict[str, Any]:
         """Each output's tally."""
-        columns = fetch_columns(rows, range(len(rows)), self.wanted, self.order)
+        columns = self._columns_alone(rows, range(len(rows)))
+        columns = columns or pick_columns(rows[:], self.wanted, self.order, rows._where)
         return self._each("tally", columns, rows._where)
 
-    def collate(self, encoded: Mapping[str, Ragged], return_tensors: str = "pt") -> Batch:
+    def lengths(self, encoded: Mapping[str, Ragged], count: int) -> Array:
+        """The lengths of `count` encoded rows, with a column for each of `sequences`."""
+        lengths = np.empty((count, len(self.sequences)), np.int32)
+        for column, name in enumerate(self.sequences):
+            lengths[:, column] = self.outputs[name].field._lengths(encoded[name])
+        return lengths
+
+    def collate(
+        self,
+        encoded: Mapping[str, Ragged],
+        return_tensors: str = "pt",
+        indices: list[int] | None = None,
+    ) -> Any:
         """The batch for what `encode` gave."""
-        as_tensors(None, return_tensors)
-        return Batch(
-            (name, as_tensors(output.field.from_ragged(encoded[name]), return_tensors))
-            for name, output in self.outputs.items()
-        )
+        batch = Batch()
+        for name, (field, _) in self.outputs.items():
+            batch[name] = as_tensors(field.from_ragged(encoded[name]), return_tensors)
+        batch.indices = indices
+        return batch
+
+    def _columns_alone(self, rows: Rows, indices: Sequence[int]) -> dict[Key, list[Any]] | None:
+        """The columns, if the source can give them without making whole rows."""
+        names = [key for key in self.wanted if isinstance(key, str)]
+        columns = rows._fetch_columns(indices, names) if names == self.wanted else None
+        return None if columns is None else dict(zip(self.wanted, columns, strict=True))
 
     def _each(self, method: str, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Any]:
         return {
@@ -79,6 +146,30 @@ class Encoder:
             )
             for name, output in self.outputs.items()
         }
+
+
+class ValueEncoder(Encoder):
+    """One field without a schema: a row is the value itself, and a batch the field's output."""
+
+    def __init__(self, field: BaseField) -> None:
+        self.fields, self.outputs = {"": field}, {"": Output(field, ())}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ValueEncoder, (self.fields[""],)
+
+    def encode(self, rows: Sequence[Any], where: Where) -> dict[str, Ragged]:
+        return {"": located(self.fields[""]._checked_ragged, rows, where)}
+
+    def collate(
+        self,
+        encoded: Mapping[str, Ragged],
+        return_tensors: str = "pt",
+        indices: list[int] | None = None,
+    ) -> Any:
+        return super().collate(encoded, return_tensors)[""]
+
+    def _columns_alone(self, rows: Rows, indices: Sequence[int]) -> None:
+        return None
 
 
 def names_among(fields: Mapping[str, BaseField], names: Iterable[str] | None) -> list[str]:

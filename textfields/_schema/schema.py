@@ -1,10 +1,11 @@
 """Fields under the names of their outputs."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, Self
 
+from .._base.atomic import StrPath
 from .._base.errors import StateError, UsageError, excerpt, listing
 from .._base.outputs import Batch
 from .._base.registry import Entry, register
@@ -14,10 +15,10 @@ from .._fields.base import BaseField, nothing_to_learn_from
 from .._fields.collator import Collator
 from .._fields.follower import Follower
 from .._fields.text import Field
-from .._parts.chunks import iterate
 from .._parts.rows import Rows
 from .._parts.tasks import over_chunks
-from .._parts.values import in_batch
+from .cached import CachedRows
+from .caching import cache
 from .columns import Key
 from .encoder import Encoder, names_among, no_such_output
 
@@ -101,15 +102,29 @@ class Schema(Saved, Mapping[str, Any]):
         self, rows: Iterable[Any], only: Iterable[str] | None = None, *, return_tensors: str = "pt"
     ) -> Batch:
         """The outputs for a batch of rows: mappings, or tuples in the schema's order."""
-        encoder = self._encoder(only)
-        batch = rows if type(rows) is list else list(iterate(rows, "process"))
-        return encoder.collate(encoder.encode(batch, in_batch(batch)), return_tensors)
+        batch: Batch = self._encoder(only).process(rows, return_tensors)
+        return batch
 
     def collator(
         self, only: Iterable[str] | None = None, *, return_tensors: str = "pt"
     ) -> Collator:
         """A picklable snapshot that does `process`, for a DataLoader's `collate_fn`."""
         return Collator(self, only=names_among(self, only), return_tensors=return_tensors)
+
+    def cache(
+        self,
+        rows: Iterable[Any],
+        path: StrPath | None = None,
+        *,
+        only: Iterable[str] | None = None,
+        executor: Executor | None = None,
+    ) -> CachedRows:
+        """Encode rows once, into a memory-mapped dataset at `path` or in a temporary file.
+
+        A cache at `path` is reused if the rows are a file reader's, and the files, the options and
+        what the steps give on their probes are all as they were. Otherwise it is written again.
+        """
+        return cache(self._snapshot()._encoder(only), rows, path, executor)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
         """Take the saved options and vocabularies, in place: the fields stay the same objects."""
@@ -149,6 +164,9 @@ class Schema(Saved, Mapping[str, Any]):
 
     def _encoder(self, only: Iterable[str] | None = None) -> Encoder:
         return Encoder(self._fields, self._keys, only)
+
+    def _processor(self, only: list[str], return_tensors: str) -> Callable[[Iterable[Any]], Any]:
+        return functools.partial(self._encoder(only).process, return_tensors=return_tensors)
 
     def _distinct(self) -> dict[int, BaseField]:
         return {id(field): field for field in self._fields.values()}

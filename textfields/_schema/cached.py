@@ -1,0 +1,163 @@
+"""Rows that are encoded already: `Ragged` in a memory-mapped file."""
+
+import functools
+import itertools
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._base import checkpoints, tensorfile
+from .._base.errors import StateError, UsageError, excerpt, listing
+from .._base.pickling import loadable
+from .._base.ragged import Array, Ragged, concatenate, gather, offsets_fit
+from .._base.saved import naming, pack
+from .._base.state import CHECKSUM, State, damaged, unflatten
+from .._base.strings import from_bytes
+from .._parts.rows import Rows
+
+KIND = "Cache"
+
+
+@loadable
+class CachedRows(Rows):
+    """What `Schema.cache` gives: a dataset for a Loader, or for a DataLoader with that schema's collator.
+
+    It pickles as its path, if it has one.
+    """
+
+    def __init__(self, state: State, path: str | None = None, checksum: str = "") -> None:
+        vars(self)["_state"] = _checked(state)
+        self._path, self._checksum = path, checksum
+
+    @property
+    def lengths(self) -> Array:
+        """Each row's length, markers included: `[rows]`, or `[rows, columns]` for several sequences."""
+        lengths = self._state.arrays["lengths"]
+        return lengths[:, 0] if lengths.shape[1] == 1 else lengths
+
+    def __len__(self) -> int:
+        return len(self._state.arrays["lengths"])
+
+    def __repr__(self) -> str:
+        return f"<CachedRows: {len(self):,} rows of {listing(self._state.parts)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._path is None:
+            return {"content": pack(self._state)}
+        return {"path": self._path, "checksum": self._checksum}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._path, self._checksum = state.get("path"), state.get("checksum", "")
+        if self._path is None:
+            vars(self)["_state"] = _checked(checkpoints.unpack(state["content"]))
+
+    @classmethod
+    def _open(cls, path: str, *, verify: bool) -> "CachedRows":
+        with naming(path):
+            flat = tensorfile.mapped(path)
+            state = unflatten(flat, check_arrays=verify)
+            return cls(state, os.path.abspath(path), flat[CHECKSUM].tobytes().hex())
+
+    @functools.cached_property
+    def _state(self) -> State:
+        reopened = self._open(str(self._path), verify=False)
+        if reopened._checksum != self._checksum:
+            raise StateError(
+                f"The cache {excerpt(self._path)} has been rewritten. Call schema.cache again."
+            )
+        return reopened._state
+
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        return [CachedRow(self, index) for index in indices]
+
+    def _identity(self) -> str | None:
+        source: str | None = self._state.data.get("source")
+        return source
+
+    def _lengths_of(self, names: Sequence[str]) -> Array:
+        lengths, held = self._state.arrays["lengths"], self._state.data["sequences"]
+        return lengths if list(names) == held else lengths[:, [held.index(name) for name in names]]
+
+    def _check_made_by(self, signatures: Mapping[str, str]) -> None:
+        for name, signature in signatures.items():
+            if name not in self._state.parts:
+                raise UsageError(f"The cache has no {excerpt(name)}. Leave it out with only=[...].")
+            if self._state.parts[name].data["signature"] != signature:
+                raise StateError(
+                    f"{excerpt(name)} was cached with another vocabulary or other options than this "
+                    "schema has. Call cache again with this schema."
+                )
+
+    def _gather(self, name: str, indices: Sequence[int]) -> Ragged:
+        part = self._state.parts[name]
+        whole = Ragged._trusted(part.arrays["values"], part.arrays["offsets"])
+        ragged = gather(whole, np.asarray(indices, np.int64))
+        if not part.data.get("json"):
+            return ragged
+        try:
+            values = [json.loads(from_bytes(ragged[row].tobytes())) for row in range(len(ragged))]
+        except (ValueError, RecursionError) as error:
+            raise damaged(f"{excerpt(name)} holds something other than JSON") from error
+        return Ragged._singles(np.fromiter(values, object, len(values)))
+
+
+class CachedRow(Mapping[str, Array]):
+    """One row of a cache: each output's ids, unpadded."""
+
+    __slots__ = ("cache", "index")
+
+    def __init__(self, cache: CachedRows, index: int) -> None:
+        self.cache = cache
+        self.index = index
+
+    def __getitem__(self, name: str) -> Array:
+        return self.cache._gather(name, [self.index]).values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.cache._state.parts)
+
+    def __len__(self) -> int:
+        return len(self.cache._state.parts)
+
+    def __eq__(self, other: object) -> bool:
+        same_names = isinstance(other, Mapping) and self.keys() == other.keys()
+        return same_names and all(np.array_equal(self[name], other[name]) for name in self)  # type: ignore[index]
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
+def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> dict[str, Ragged]:
+    """The outputs that `signatures` names, for rows out of one or more caches."""
+    if not all(isinstance(row, CachedRow) for row in rows):
+        raise UsageError("A batch mixes cached rows with raw ones. Cache all the data, or none.")
+    runs = []
+    for _, same in itertools.groupby(rows, lambda row: id(row.cache)):
+        run = list(same)
+        run[0].cache._check_made_by(signatures)
+        runs.append((run[0].cache, [row.index for row in run]))
+    return {name: concatenate(cache._gather(name, at) for cache, at in runs) for name in signatures}
+
+
+def _checked(state: State) -> State:
+    if state.kind != KIND:
+        raise StateError(f"This is a saved {excerpt(state.kind)}, not a cache.")
+    lengths, sequences = state.arrays.get("lengths"), state.data.get("sequences")
+    if lengths is None or not isinstance(sequences, list) or lengths.shape[1:] != (len(sequences),):
+        raise damaged("its lengths do not fit its columns")
+    if lengths.dtype != np.int32 or lengths.min(initial=0) < 0:
+        raise damaged("its lengths are not lengths")
+    for name, part in state.parts.items():
+        if part.arrays.keys() != {"values", "offsets"} or "signature" not in part.data:
+            raise damaged(f"{excerpt(name)} is not a cached column")
+        values, offsets = part.arrays["values"], part.arrays["offsets"]
+        if (
+            not values.ndim
+            or not offsets_fit(offsets, len(values))
+            or len(offsets) != len(lengths) + 1
+        ):
+            raise damaged(f"the offsets of {excerpt(name)} do not fit its values")
+    return state
