@@ -26,11 +26,15 @@ from ._parts.readers import (
     read_parquet,
     split,
 )
+from ._parts.rows import row_rng
 from ._parts.steps import Step
 from ._parts.vectors import Vectors
 from ._parts.vocab import Vocab
+from ._schema.cached import CachedRows
 from ._schema.schema import Schema
 from ._training.attach import attach
+from ._training.loader import Loader
+from ._training.sampler import BucketSampler
 
 __all__ = [
     "ArrayField",
@@ -38,11 +42,14 @@ __all__ = [
     "BagField",
     "BaseField",
     "Batch",
+    "BucketSampler",
+    "CachedRows",
     "CharField",
     "Collator",
     "DataError",
     "Field",
     "LabelField",
+    "Loader",
     "MultiLabelField",
     "NumberField",
     "Padded",
@@ -68,5 +75,6 @@ __all__ = [
     "read_parallel",
     "read_parquet",
     "register",
+    "row_rng",
     "split",
 ]

@@ -1,0 +1,64 @@
+"""The place reached in training, which is all the state that a sampler or a loader has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._base import checks
+from .._base.errors import StateError, UsageError, excerpt
+
+_FORMAT = 1
+
+
+class Cursor:
+    """An epoch, and how many of its batches have been handed over."""
+
+    def __init__(self) -> None:
+        self.epoch = 0
+        self.position = 0
+        self.start = 0  # where a pass begins: past 0 only in an epoch that was resumed
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of `epoch`, unless it is the one that has just been resumed."""
+        if checks.whole("epoch", epoch) != self.epoch:
+            self.epoch, self.start = int(epoch), 0
+        self.position = self.start
+
+    def state_dict(self, setting: Mapping[str, Any]) -> dict[str, Any]:
+        """The place, with the `setting` in which it has its meaning."""
+        return {"format": _FORMAT, "epoch": self.epoch, "position": self.position, **setting}
+
+    def load_state_dict(self, state: Mapping[str, Any], setting: Mapping[str, Any]) -> None:
+        """Go to a saved place, if it was saved in the same `setting`."""
+        if not isinstance(state, Mapping) or not {"format", "epoch", "position"} <= state.keys():
+            raise StateError(
+                f"This is not the state of a Loader or BucketSampler: {excerpt(state)}."
+            )
+        if state["format"] != _FORMAT:
+            raise StateError(
+                f"This state has format {excerpt(state['format'])}. Upgrade textfields."
+            )
+        saved = {key: state[key] for key in state.keys() - {"format", "epoch", "position"}}
+        if found := mismatches(saved, setting, "saved", "now"):
+            raise StateError(
+                f"The saved place is in another sequence of batches: {found}. Use the saved data and "
+                "options, or start an epoch afresh with set_epoch."
+            )
+        epoch, position = (checks.whole(key, state[key]) for key in ("epoch", "position"))
+        self.epoch, self.position, self.start = epoch, position, position
+
+
+def mismatches(a: Mapping[str, Any], b: Mapping[str, Any], a_name: str, b_name: str) -> str:
+    """The entries in which two settings differ, with both values; empty if there are none."""
+    return "; ".join(
+        f"{excerpt(key)} is {excerpt(a.get(key))} ({a_name}) and {excerpt(b.get(key))} ({b_name})"
+        for key in sorted(a.keys() | b.keys(), key=str)
+        if a.get(key) != b.get(key)
+    )
+
+
+def checked_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """A rank, and the number of ranks."""
+    if world_size is None or (rank is None and world_size != 1):
+        raise UsageError("Give rank and world_size together, or world_size=1 for all the batches.")
+    world_size = checks.whole("world_size", world_size, 1)
+    return checks.whole("rank", rank or 0, 0, world_size - 1), world_size
