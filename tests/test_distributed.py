@@ -1,0 +1,101 @@
+"""Real gloo ranks and a real Dask cluster, on loopback."""
+
+import json
+import subprocess
+import textwrap
+
+from helpers import command, environment, script
+
+RANK = """
+    import json, sys, torch, torch.distributed as dist
+    import textfields as tf
+
+    rank = int(sys.argv[1])
+    rows = [{"text": f"w{n % 5} " * (1 + n % 9), "label": n % 2} for n in range(61)]
+    schema = tf.Schema(text=tf.Field(), label=tf.LabelField())
+    schema.build_vocab(rows)
+    loader = tf.Loader(rows, schema, max_tokens=30, shuffle=True)
+    dist.init_process_group("gloo", init_method="file://" + sys.argv[2], rank=rank, world_size=2)
+    model = torch.nn.parallel.DistributedDataParallel(tf.attach(torch.nn.EmbeddingBag(7, 2), schema))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    batches = []
+    for batch in loader:
+        torch.nn.functional.cross_entropy(model(batch["text"].ids), batch["label"]).backward()
+        optimizer.step()
+        batches.append(batch.indices)
+    schema["text"].extend_vocab(["new"] if rank else ["other"])
+    try:
+        complaint = len(list(tf.Loader(rows, schema, batch_size=4)))
+    except tf.StateError as error:
+        complaint = str(error)
+    print(json.dumps([batches, model.module.weight.tolist(), loader.state_dict(), complaint]))
+    dist.destroy_process_group()
+"""
+
+
+def test_ddp_finishes_an_epoch_and_ranks_that_differ_are_told(tmp_path):
+    (tmp_path / "rank.py").write_text(textwrap.dedent(RANK))
+    ranks = [
+        subprocess.Popen(
+            command(tmp_path / "rank.py", rank, tmp_path / "meeting"),
+            env=environment(),
+            stdout=subprocess.PIPE,
+        )
+        for rank in (0, 1)
+    ]
+    try:
+        first, second = (
+            json.loads(rank.communicate(timeout=120)[0].splitlines()[-1]) for rank in ranks
+        )
+    finally:
+        for rank in ranks:
+            rank.kill()
+    assert len(first[0]) == len(second[0]) and first[0] != second[0]
+    assert {row for batch in first[0] + second[0] for row in batch} == set(range(61))
+    assert first[1:] == second[1:]
+    assert "The ranks differ: 'fingerprint'" in first[3]
+
+
+DASK = """
+    import os, pathlib
+    from distributed import Client, LocalCluster
+    import textfields as tf
+
+    if __name__ == "__main__":
+        here, main = pathlib.Path.cwd(), os.getpid()
+
+        @tf.register("script.mortal")
+        def mortal(text):
+            if text == "fatal" and os.getpid() != main and (here / "armed").exists():
+                (here / "armed").unlink()
+                os._exit(1)
+            return text.split()
+
+        lines = [f"{n % 977} {'word ' * 40}{n % 31},{n % 3}" for n in range(20_000)]
+        lines[11_000] = "fatal,1"
+        (here / "rows.csv").write_text("\\n".join(["text,label", *lines]))
+        rows = tf.read_csv("rows.csv")
+
+        def run(name, executor=None):
+            schema = tf.Schema(text=tf.Field(mortal), label=tf.LabelField())
+            for work in (schema.build_vocab, lambda rows, **o: schema.cache(rows, name + ".cache", **o)):
+                (here / "armed").touch()
+                work(rows, executor=executor)
+                print(name, "lost a worker:", not (here / "armed").exists())
+            schema.save(name + ".safetensors")
+
+        run("serial")
+        with LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False}, local_directory=str(here),
+        ) as cluster, Client(cluster) as client:
+            run("dask", client.get_executor())
+"""
+
+
+def test_dask_gives_the_serial_bytes_though_a_worker_is_lost(tmp_path):
+    assert script(tmp_path, DASK).count("dask lost a worker: True") == 2
+    for suffix in (".cache", ".safetensors"):
+        assert (tmp_path / f"dask{suffix}").read_bytes() == (
+            tmp_path / f"serial{suffix}"
+        ).read_bytes()

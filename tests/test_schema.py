@@ -1,0 +1,119 @@
+import collections
+
+import pandas as pd
+import pytest
+import torch
+from helpers import built, plain
+
+from textfields import (
+    Batch,
+    DataError,
+    Field,
+    LabelField,
+    Schema,
+    StateError,
+    TextFieldsError,
+    read_csv,
+)
+
+ROWS = [{"text": "a a b", "label": "yes"}, {"text": "a c", "label": "no"}]
+
+
+def sample():
+    return built(Schema(text=Field(), label=LabelField()), *ROWS)
+
+
+def test_rows_of_any_sort():
+    expected = plain(sample().process(ROWS))
+    swapped = collections.namedtuple("Row", "label text")
+    for rows in (
+        [tuple(r.values()) for r in ROWS],
+        pd.DataFrame(ROWS),
+        [swapped(**r) for r in ROWS],
+    ):
+        assert plain(sample().process(rows)) == expected
+
+
+def test_only_needs_no_other_column():
+    for row in ({"text": "b"}, ("b",), ("b", None)):
+        assert plain(sample().process([row], only=["text"])) == plain(
+            Batch(text=sample()["text"].process(["b"]))
+        )
+
+
+def test_a_shared_field_counts_both_columns():
+    shared = Field()
+    schema = built(
+        Schema({"src": shared}, trg=("en", shared)), {"src": "a b", "en": "b c"}, min_freq=2
+    )
+    assert schema["trg"].vocab.itos == ("<unk>", "<pad>", "b")
+
+
+def test_shared_options_reach_word_vocabularies_only():
+    schema = Schema(text=Field(), other=("text", Field()), label=LabelField())
+    schema.build_vocab(iter(ROWS), min_freq=2, per_field={"other": {"min_freq": 1, "max_size": 2}})
+    assert [list(schema[name].vocab)[2:] for name in ("text", "other")] == [["a"], ["a", "b"]]
+    assert schema["label"].classes == ("no", "yes")
+
+
+def test_a_given_vocabulary_is_kept():
+    schema = Schema(text=Field(vocab=["<unk>", "<pad>", "z"]), label=LabelField())
+    for twin in (schema, Schema.from_state_dict(schema.state_dict())):
+        assert built(twin, *ROWS)["text"].vocab.itos == ("<unk>", "<pad>", "z")
+
+
+def test_load_state_dict_keeps_the_field_objects():
+    text = Field()
+    schema = Schema(text=text, label=LabelField())
+    schema.load_state_dict(sample().state_dict())
+    assert schema["text"] is text and text.vocab == sample()["text"].vocab
+    with pytest.raises(StateError, match="other outputs"):
+        Schema(text=text).load_state_dict(sample().state_dict())
+
+
+def test_a_batch_moves_but_for_lengths():
+    batch = sample().process(ROWS)
+    batch.indices = [4, 2]
+    moved = batch.to("meta")
+    devices = [tensor.device.type for tensor in (*moved["text"], moved["label"])]
+    assert (devices, moved.indices) == (["meta", "cpu", "meta", "meta"], [4, 2])
+    assert batch["text"].to(torch.device("meta")).lengths.tolist() == [3, 2]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_pinning_and_cuda():
+    batch = sample().process(ROWS).pin_memory()
+    assert batch["text"].ids.is_pinned()
+    assert batch.to("cuda", non_blocking=True)["label"].is_cuda
+
+
+def test_an_error_names_file_line_column_and_fix(tmp_path):
+    (tmp_path / "r.csv").write_text('text,label\n"two\nlines",yes\nb,yess\n')
+    with pytest.raises(
+        DataError, match=r"r\.csv, line 4, column 'label': 'yess'.*Did you mean 'yes'"
+    ):
+        sample().cache(read_csv(tmp_path / "r.csv"))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda s: s.process(ROWS[0]), "one mapping"),
+        (lambda s: s.process(["a"]), "mapping or a tuple"),
+        (lambda s: s.process([{"text": "a"}]), r"no column 'label'.*only="),
+        (lambda s: s.process([("a", "no", 3)]), "3 values.*2 columns"),
+        (lambda s: s.process([*ROWS, {"text": None, "label": "no"}]), "item 2.*column 'text'"),
+        (lambda s: s.process(ROWS, only="text"), "list of names"),
+        (lambda s: s["txet"], "Did you mean 'text'"),
+        (lambda s: s.build_vocab(ROWS, min_frq=2), "Did you mean 'min_freq'"),
+        (
+            lambda s: s.build_vocab(ROWS, per_field={"label": {"min_freq": 2}}),
+            "LabelField.*no option",
+        ),
+        (lambda _: Schema(text=Field()).collator(), "column 'text'.*build_vocab"),
+        (lambda _: Schema(text=Field), "maps a name to a field"),
+    ],
+)
+def test_mistakes(call, message):
+    with pytest.raises(TextFieldsError, match=message):
+        call(sample())
