@@ -1,6 +1,5 @@
 """What fields with a vocabulary of tokens share: building it, looking up, and embedding."""
 
-import os
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -16,7 +15,7 @@ from .._base.saved import Extent
 from .._base.strings import to_bytes
 from .._base.tables import Table, Tally
 from .._parts.steps import Pipeline
-from .._parts.vectors import Vectors, VectorsLike, aligned
+from .._parts.vectors import Vectors, VectorsLike, aligned, check_source
 from .._parts.vectors.table import check_unk_init
 from .._parts.vocab import Vocab, string_list
 from .base import BaseField
@@ -240,8 +239,8 @@ class TokenField(BaseField):
             )
         string_list("specials", specials)
         check_unk_init(options.get("unk_init", "zeros"))
-        if isinstance(path := options.get("vectors"), os.PathLike):
-            os.stat(path)
+        if options.get("vectors") is not None:
+            check_source(options["vectors"])
 
     def _knowledge(self, extent: Extent) -> dict[str, Any]:
         if self._vocab is None:

@@ -1,5 +1,6 @@
 """Word vectors, and the files that they come in."""
 
-from .table import Vectors, VectorsLike, aligned
+from .sources import VectorsLike, aligned, check_source
+from .table import Vectors
 
-__all__ = ["Vectors", "VectorsLike", "aligned"]
+__all__ = ["Vectors", "VectorsLike", "aligned", "check_source"]
