@@ -16,7 +16,7 @@ from textfields._parts.vectors import pretrained
 
 pytest.importorskip("pooch")
 
-VEC = b"2 300\n" + b"cat" + b" 0.25" * 300 + b" \ndog" + b" 0.75" * 300 + b" \n"
+VEC = b"2 300\n" + b"cat" + b" 0.25" * 300 + b" \ndog" + b" 0.5" + b" 0.75" * 299 + b" \n"
 with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
     for dim in (50, 100):
         archive.writestr(f"glove.6B.{dim}d.txt", "cat" + f" {dim}" * dim + "\n")
@@ -37,10 +37,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.end_headers()
         else:
             self.send_response(200)
-            if fault not in ("cut, no length", "page"):
+            if fault not in ("cut, no length", "last digit, no length", "page"):
                 self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             body = b"<!doctype html><p>Sign in" if fault == "page" else body
+            body = body[:-3] if fault.startswith("last digit") else body
             self.wfile.write(body[:-200] if fault.startswith("cut") else body)
 
     def log_message(self, *args):
@@ -97,11 +98,13 @@ def test_a_field_takes_names_and_a_file_of_that_name_wins(server, tmp_path, monk
     (tmp_path / "glove.6B.50d").write_text("dog 1 2\n")
     field = Field()
     field.build_vocab(["dog"], vectors=["fasttext.en.300d", "glove.6B.50d"])
-    assert field.vectors["dog"].tolist() == [0.75] * 300 + [1, 2]
+    assert field.vectors["dog"].tolist() == [0.5, *[0.75] * 299, 1, 2]
 
 
 @pytest.mark.parametrize("name", ["glove.6B.50d", "fasttext.en.300d"])
-@pytest.mark.parametrize("fault", ["cut", "cut, no length", "page", "http"])
+@pytest.mark.parametrize(
+    "fault", ["cut", "cut, no length", "last digit, no length", "page", "http"]
+)
 def test_a_bad_download_is_never_kept(server, tmp_path, fault, name):
     server.fault = fault
     with pytest.raises(DataError, match="not HTTPS" if fault == "http" else "Nothing was kept"):

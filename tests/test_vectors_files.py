@@ -140,7 +140,7 @@ def test_odd_words_and_widths(read, content, table):
         ("3 2\na 1 2\nb 3 4\n", "line 3: the header promises 3 rows, but 2 .* cut short"),
         ("1 2\na 1 2\nb 3 4\n", "promises 1 rows, but 2"),
         ("2 2\na 1 2 3\nb 3 4 5\n", "header says 2"),
-        ("2 3\na 1\nb 3\n", "line 2"),
+        ("2 3\na 1\nb 3\n", "line 2: .*header=False"),
         ("5 1\na 1\nb 3\n", "header=False"),
         ("5 300\n", "cut short"),
         ("1 99999999999\n", "dimensions"),
@@ -162,6 +162,15 @@ def test_odd_words_and_widths(read, content, table):
 def test_faults_are_named(read, content, message, vocab):
     with pytest.raises(DataError, match=message):
         read(content, vocab=vocab)
+
+
+@pytest.mark.parametrize("end", [b"", b"\n"])
+def test_small_binary_files_are_not_taken_for_text(read, end):
+    chance = np.random.default_rng(0)
+    for _ in range(300):
+        rows = chance.standard_normal((chance.integers(3, 9), chance.integers(1, 4)), np.float32)
+        table = {f"w{i}": row for i, row in enumerate(rows.tolist())}
+        assert read(binary(table, end)) == table
 
 
 def test_limits(read):

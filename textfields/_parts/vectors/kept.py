@@ -42,10 +42,14 @@ class Kept:
             places, words = list(recoded), [recoded.get(i, b"") for i in places]
         if self._wanted is not None:
             places = [place for place in places if words[place] in self._wanted]
-        fresh = dict.fromkeys(words if len(places) == len(words) else [words[i] for i in places])
-        if len(fresh) == len(places) and self.words.keys().isdisjoint(fresh):
-            self.words |= fresh
+        before = len(self.words)
+        self.words |= dict.fromkeys(
+            words if len(places) == len(words) else [words[i] for i in places]
+        )
+        if len(self.words) == before + len(places):
             return places
+        while len(self.words) > before:  # repeats are rare: undo, and go one by one
+            self.words.popitem()
         firsts = []
         for place in places:
             if words[place] in self.words:

@@ -39,7 +39,13 @@ def read_layout(stream: Stream, job: Job) -> Layout:
         whole = _widths(body[: body.rfind(b"\n") + 1]) or widths
         # Without a header, a first word that is a number, with one dimension, looks like one.
         is_row = dim != 1 and set(whole) == {1} and not _is_binary(body, widths, 1)
-        if job.header or not is_row or (job.dim or 1) > 1 or len(widths) == count:
+        if is_row and len(widths) == count and job.header is None and job.dim is None:
+            raise job.error(
+                f"expected {dim} numbers, as line 1 says, but found one. If line 1 is no header "
+                "but a word and its number, pass header=False.",
+                "line 2",
+            )
+        if job.header or not is_row or (job.dim or 1) > 1:
             job.check_dim(dim)
             if widths and min(widths) > dim and len(widths) > 1:
                 raise job.error(

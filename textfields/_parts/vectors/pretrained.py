@@ -1,6 +1,7 @@
 """Published vectors by name, downloaded once."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -78,6 +79,8 @@ def fetch(table: Published) -> Path:
                     has_header = table.member is None
                     job = Job("the file", (), member=table.member, dim=table.dim, header=has_header)
                     read_file(file.name, job)
+                    if has_header and not _ends_a_line(file.name):
+                        raise DataError("the file's last line is cut short")
             except (OSError, DataError) as error:
                 cause = printable(error).partition(" Was the download")[0][:400].rstrip(".")
                 raise DataError(
@@ -85,6 +88,12 @@ def fetch(table: Published) -> Path:
                     f"fetch it another way and put it at {printable(path)}."
                 ) from error
     return path
+
+
+def _ends_a_line(path: str) -> bool:
+    with open(path, "rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"
 
 
 def _download(url: str, file: BinaryIO) -> None:
