@@ -1,6 +1,7 @@
 """Raw text to tensors, with the preprocessing saved beside the model."""
 
 from ._base.errors import DataError, StateError, StepError, TextFieldsError, UsageError
+from ._base.kernel import backend
 from ._base.outputs import Bag, Batch, Padded, PaddedArray, PaddedChars
 from ._base.ragged import Ragged
 from ._base.registry import register
@@ -67,6 +68,7 @@ __all__ = [
     "Vectors",
     "Vocab",
     "attach",
+    "backend",
     "read_conll",
     "read_conllu",
     "read_csv",

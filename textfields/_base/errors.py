@@ -51,6 +51,12 @@ def excerpt(value: object) -> str:
     return printable(_short.repr(value))
 
 
+def describe(error: BaseException) -> str:
+    """Someone else's exception in one harmless line, long enough to keep its advice."""
+    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return printable(text[:400]).rstrip(".")
+
+
 def printable(text: object) -> str:
     """Text with escapes in place of anything that a terminal would act on."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from . import kernel
 from .errors import UsageError
 from .pickling import flatten_array, loadable, unflatten_array
 
 Array = NDArray[Any]
+INT32, INT64, BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(bool)
 
 
 class Layout(NamedTuple):
@@ -104,15 +106,28 @@ class Ragged:
         self, fill: float, dtype: DTypeLike | None = None, layout: Layout = _PLAIN
     ) -> tuple[Array, Array, Array]:
         """`(values, lengths, mask)`, with `fill` wherever the mask is False."""
-        lengths = self.lengths
-        width = int(layout.widths(lengths.max(initial=0)))
-        places = np.arange(width) if layout.padding_side == "right" else np.arange(width)[::-1]
-        mask = places < lengths[:, None]
-        values = np.full(mask.shape + self.values.shape[1:], fill, dtype or self.values.dtype)
-        values[mask] = self.values
-        if not layout.batch_first:
+        least, multiple, side, batch_first = layout
+        if dtype == "int64" and type(fill) is int and _holds_plain_ids(self):
+            ids, sizes, real, width = kernel.native.pad(
+                self.values, self.offsets, fill, least, multiple, side == "left"
+            )
+            shape = (len(sizes) // 8, width)
+            values, mask = np.ndarray(shape, INT64, ids), np.ndarray(shape, BOOL, real)
+            lengths = np.frombuffer(sizes, INT64)
+        else:
+            lengths = self.lengths
+            places = np.arange(int(layout.widths(lengths.max(initial=0))))
+            mask = (places if side == "right" else places[::-1]) < lengths[:, None]
+            values = np.full(mask.shape + self.values.shape[1:], fill, dtype or self.values.dtype)
+            values[mask] = self.values
+        if not batch_first:
             values, mask = values.swapaxes(0, 1).copy(), mask.T.copy()
         return values, lengths, mask
+
+
+def _holds_plain_ids(ragged: Ragged) -> bool:
+    """Whether the kernel is there, and can take these values."""
+    return kernel.ENABLED and ragged.values.dtype == INT32 and ragged.values.strides == (4,)
 
 
 def _spans(values: Array, starts: Array, lengths: Array) -> Ragged:
@@ -123,6 +138,14 @@ def _spans(values: Array, starts: Array, lengths: Array) -> Ragged:
 
 def gather(ragged: Ragged, rows: Array) -> Ragged:
     """The given rows, in that order."""
+    values = ragged.values
+    if kernel.ENABLED and values.size and values.flags.c_contiguous and not values.dtype.hasobject:
+        picks = np.ascontiguousarray(rows, INT64)
+        content, offsets = kernel.native.gather(
+            values, ragged.offsets, values.nbytes // len(values), picks
+        )
+        picked = np.frombuffer(content, values.dtype).reshape(-1, *values.shape[1:])
+        return Ragged._trusted(picked, np.frombuffer(offsets, INT64))
     starts = ragged.offsets[rows]
     return _spans(ragged.values, starts, ragged.offsets[rows + 1] - starts)
 
@@ -156,6 +179,16 @@ def frame(
 ) -> Ragged:
     """Cut each row at `side`, then put markers around it. `max_length` counts the markers."""
     markers = (first is not None) + (last is not None)
+    if max_length is None and not markers:
+        return ragged
+    if _holds_plain_ids(ragged):
+        most = -1 if max_length is None else max_length - markers
+        before = b"" if first is None else first.to_bytes(4, "little", signed=True)
+        after = b"" if last is None else last.to_bytes(4, "little", signed=True)
+        ids, ends = kernel.native.frame(
+            ragged.values, ragged.offsets, most, side == "left", before, after
+        )
+        return Ragged._trusted(np.frombuffer(ids, INT32), np.frombuffer(ends, INT64))
     if max_length is not None and ragged.lengths.max(initial=0) > max_length - markers:
         lengths = np.minimum(ragged.lengths, max_length - markers)
         starts = ragged.offsets[:-1] if side == "right" else ragged.offsets[1:] - lengths

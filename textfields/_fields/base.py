@@ -21,7 +21,7 @@ from .._parts.chunks import iterate
 from .._parts.rows import Rows
 from .._parts.steps import Pipeline, Step, probes
 from .._parts.tasks import over_chunks
-from .._parts.values import in_batch, located
+from .._parts.values import located
 from .collator import Collator
 from .spellings import check_options
 
@@ -95,7 +95,8 @@ class BaseField(Saved):
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Any:
         """The output for a batch of raw values."""
         batch = values if type(values) is list else list(iterate(values, "process"))
-        return as_tensors(self.from_ragged(self._encode(batch)), return_tensors)
+        ragged = located(self._checked_ragged, batch)
+        return as_tensors(self.from_ragged(ragged), return_tensors)
 
     def collator(self, *, return_tensors: str = "pt") -> Collator:
         """A picklable snapshot that does `process`, for a DataLoader's `collate_fn`."""
@@ -141,13 +142,10 @@ class BaseField(Saved):
     def _processor(self, return_tensors: str) -> Callable[[Iterable[Any]], Any]:
         return functools.partial(self.process, return_tensors=return_tensors)
 
-    def _encode(self, values: Sequence[Any]) -> Ragged:
-        return located(self._checked_ragged, values, in_batch(values))
-
     def _checked_ragged(self, values: Sequence[Any]) -> Ragged:
         self._check_built()
         ragged = self.to_ragged(values)
-        if not isinstance(ragged, Ragged) or len(ragged) != len(values):
+        if not isinstance(ragged, Ragged) or len(ragged.offsets) != len(values) + 1:
             raise UsageError(
                 f"{type(self).__name__}.to_ragged must give a Ragged with a row a value."
             )
@@ -174,7 +172,7 @@ class BaseField(Saved):
 
     def _tally_all(self, sources: Sequence[Iterable[Any]], executor: Executor | None) -> Any:
         job = functools.partial(_tally_chunk, self if executor is None else self._snapshot())
-        tallies = over_chunks(job, sources, "build_vocab", executor)
+        tallies = over_chunks(job, sources, "build_vocab", executor, gains_from_threads([self]))
         if (total := next(tallies, None)) is None:
             raise nothing_to_learn_from()
         for tally in tallies:
@@ -264,6 +262,14 @@ def nothing_to_learn_from() -> DataError:
     return DataError(
         "build_vocab got no rows. If they come from a generator, was it used up before?"
     )
+
+
+def gains_from_threads(fields: Iterable[BaseField]) -> bool:
+    """Whether these fields' work is mostly the kernel's, and none of it a user's code."""
+    fields = list(fields)
+    pipelines = [field._pipeline for field in fields if field._pipeline]
+    is_ours = all(entry.built_in for field in fields for entry in field._entries())
+    return is_ours and bool(pipelines) and all(pipeline.releases_gil for pipeline in pipelines)
 
 
 def checked_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from .._base import checks
 from .._base.errors import DataError, excerpt
 from .._base.outputs import Padded, as_array
@@ -75,7 +73,7 @@ class TagField(ClassField, Follower):
 
     def from_ragged(self, ragged: Ragged) -> Padded:
         """Rows of tag ids, padded as the followed field is."""
-        return Padded(*ragged.pad(IGNORE, np.int64, self._layout))
+        return Padded(*ragged.pad(IGNORE, "int64", self._layout))
 
     def _tags(self, values: Sequence[Any]) -> list[list[Label]]:
         own, followed = self._split(values)

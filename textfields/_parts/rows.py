@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import DataError, TextFieldsError, UsageError, excerpt, listing, suggestion
+from .._base.errors import (
+    DataError,
+    TextFieldsError,
+    UsageError,
+    describe,
+    excerpt,
+    listing,
+    suggestion,
+)
 
 _CHUNK = 1024
 
@@ -100,7 +108,7 @@ class _Foreign(Rows):
         except TextFieldsError:
             raise
         except Exception as error:
-            raise DataError(f"row {index}: the dataset raised {excerpt(error)}.") from error
+            raise DataError(f"row {index}: the dataset raised {describe(error)}.") from error
 
 
 def is_indexable(data: object) -> bool:

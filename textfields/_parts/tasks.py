@@ -1,8 +1,10 @@
 """Running one job over many chunks of rows, here or on an executor, with results in order."""
 
 import collections
+import contextlib
 import io
 import itertools
+import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -17,39 +19,49 @@ from .rows import Rows
 
 T = TypeVar("T")
 
+_MAX_THREADS = 8  # past this, the part that needs the GIL is what takes the time
 _IN_FLIGHT = 64  # on an executor, whose size we cannot ask
 
 
 def over_chunks(
-    job: Callable[[Rows], T], sources: Iterable[Any], caller: str, executor: Executor | None = None
+    job: Callable[[Rows], T],
+    sources: Iterable[Any],
+    caller: str,
+    executor: Executor | None = None,
+    use_threads: bool = False,
 ) -> Iterator[T]:
     """`job(chunk)` for each chunk of each source. Only a few are held at any time."""
+    if hasattr(executor, "get_executor"):
+        raise UsageError("Pass a Dask client as executor=client.get_executor().")
     if executor is not None and not hasattr(executor, "submit"):
         raise UsageError(
             f"executor must be a concurrent.futures.Executor; got {excerpt(executor)}."
         )
-    if hasattr(executor, "get_executor"):
-        raise UsageError("Pass a Dask client as executor=client.get_executor().")
     sources = list(sources)
     total = sum(map(len, sources)) if all(isinstance(s, Rows | list) for s in sources) else None
     pieces = itertools.chain.from_iterable(chunks(source, caller) for source in sources)
-    with progress(caller, total) as advance:
-        for piece, result in _results(job, pieces, executor):
+    with contextlib.ExitStack() as stack:
+        advance, limit = stack.enter_context(progress(caller, total)), _IN_FLIGHT
+        if executor is None and use_threads and (threads := min(_cores(), _MAX_THREADS)) > 1:
+            executor, limit = stack.enter_context(ThreadPoolExecutor(threads)), 2 * threads
+        for piece, result in _results(job, pieces, executor, limit):
             advance(len(piece))
             yield result
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _results(
-    job: Callable[[Rows], T], pieces: Iterator[Rows], executor: Executor | None
+    job: Callable[[Rows], T], pieces: Iterator[Rows], executor: Executor | None, limit: int
 ) -> Iterator[tuple[Sized, T]]:
     if executor is None:
         return ((piece, job(piece)) for piece in pieces)
     if isinstance(executor, ThreadPoolExecutor):
-        return _in_order(lambda piece: executor.submit(job, piece), pieces, _IN_FLIGHT)
+        return _in_order(lambda piece: executor.submit(job, piece), pieces, limit)
     packed_job = _dumps(job)
-    return _in_order(
-        lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, _IN_FLIGHT
-    )
+    return _in_order(lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, limit)
 
 
 def _in_order(

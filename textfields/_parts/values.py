@@ -4,7 +4,14 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from .._base.errors import DataError, MissingPackageError, TextFieldsError, UsageError, excerpt
+from .._base.errors import (
+    DataError,
+    MissingPackageError,
+    TextFieldsError,
+    UsageError,
+    describe,
+    excerpt,
+)
 
 T = TypeVar("T")
 Where = Callable[[int], str]
@@ -39,13 +46,18 @@ def in_batch(values: Sequence[Any]) -> Where:
 
 
 def located(
-    work: Callable[[Sequence[Any]], T], values: Sequence[Any], where: Where, column: object = None
+    work: Callable[[Sequence[Any]], T],
+    values: Sequence[Any],
+    where: Where | None = None,
+    column: object = None,
 ) -> T:
     """`work(values)`, but an error names the row at fault."""
     try:
         return work(values)
     except Exception as error:
-        raise blame(error, work, values, where, column) from error.__cause__ or _foreign(error)
+        raise blame(error, work, values, where or in_batch(values), column) from (
+            error.__cause__ or _foreign(error)
+        )
 
 
 def blame(
@@ -69,7 +81,7 @@ def blame(
         except Exception as own:
             place, error = where(index), own
             break
-    cause = error if isinstance(error, TextFieldsError) else f"the field raised {excerpt(error)}."
+    cause = error if isinstance(error, TextFieldsError) else f"the field raised {describe(error)}."
     return DataError(f"{', '.join([place, *named])}: {cause}")
 
 

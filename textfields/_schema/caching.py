@@ -18,6 +18,7 @@ from .._base.checks import plain_json
 from .._base.errors import DataError, StateError, UsageError, excerpt, printable
 from .._base.ragged import Array, Ragged
 from .._base.state import State, digest, flatten, to_json
+from .._fields.base import gains_from_threads
 from .._parts.rows import Rows
 from .._parts.tasks import over_chunks
 from .._parts.values import located
@@ -137,8 +138,9 @@ def _encode_all(
         offsets = {name: spool(ragged.offsets) for name, ragged in nothing.items()}
         for name, ragged in nothing.items():
             offsets[name].append(ragged.offsets)
+        threads = gains_from_threads(output.field for output in encoder.outputs.values())
         job = functools.partial(_encode_chunk, encoder)
-        for encoded, their_lengths in over_chunks(job, [rows], "cache", executor):
+        for encoded, their_lengths in over_chunks(job, [rows], "cache", executor, threads):
             for name, ragged in encoded.items():
                 offsets[name].append(ragged.offsets[1:] + values[name].count)
                 try:

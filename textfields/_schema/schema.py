@@ -11,7 +11,7 @@ from .._base.outputs import Batch
 from .._base.registry import Entry, register
 from .._base.saved import Extent, Saved, construct
 from .._base.state import State
-from .._fields.base import BaseField, nothing_to_learn_from
+from .._fields.base import BaseField, gains_from_threads, nothing_to_learn_from
 from .._fields.collator import Collator
 from .._fields.follower import Follower
 from .._fields.text import Field
@@ -88,8 +88,9 @@ class Schema(Saved, Mapping[str, Any]):
         if not names:
             return
         job = functools.partial(_tally_chunk, self if executor is None else self._snapshot(), names)
+        threads = gains_from_threads(self[name] for name in names)
         totals: dict[int, Any] = {}
-        for tallies in over_chunks(job, sources, "build_vocab", executor):
+        for tallies in over_chunks(job, sources, "build_vocab", executor, threads):
             for name, tally in tallies.items():
                 if (total := totals.setdefault(id(self[name]), tally)) is not tally:
                     total.update(tally)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.chance import Chance
-from .._base.errors import DataError, TextFieldsError, UsageError, excerpt
+from .._base.errors import DataError, TextFieldsError, UsageError, describe
 from .._base.optional import torch
 from .._base.ragged import Array, Ragged, gather
 from .._parts.plans import Batching, Plan, make_plan
@@ -153,7 +153,7 @@ class _Doer:
                 raise
             except Exception as error:
                 raise DataError(
-                    f"{self.where(index, number)}: the stream raised {excerpt(error)}."
+                    f"{self.where(index, number)}: the stream raised {describe(error)}."
                 ) from error
             if row is end:
                 return

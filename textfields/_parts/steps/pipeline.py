@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._base import checks
-from ..._base.errors import DataError, UsageError, excerpt
+from ..._base import checks, kernel
+from ..._base.errors import DataError, UsageError, describe, excerpt
 from ..._base.ragged import Ragged
-from ..._base.tables import Table, Tally
+from ..._base.tables import Fused, Table, Tally
 from ..values import wrong_value
 from . import probes, tokenizers
 from .step import Step, StepLike, as_step
@@ -46,6 +46,19 @@ class Pipeline:
         self.tokenize = None if tokenize is None else _steps("tokenize", [tokenize])[0]
         self.lower = checks.flag("lower", lower)
         self.transform = _steps("transform", transform)
+        number = (
+            kernel.TOKENIZERS.get(self.tokenize.name)
+            if self.tokenize and not self.transform
+            else None
+        )
+        self._fused: Fused | None = (
+            (number, self.lower) if kernel.ENABLED and number is not None else None
+        )
+
+    @property
+    def releases_gil(self) -> bool:
+        """Whether all the work is the kernel's, so that threads are both safe and of use."""
+        return self._fused is not None and not self.normalize
 
     def steps(self) -> list[Step]:
         """Every step, in the order in which they run."""
@@ -81,12 +94,17 @@ class Pipeline:
 
     def look_up(self, values: Sequence[Any], table: Table, missing: int) -> Ragged:
         """The ids of each value's tokens, with `missing` for those that have none."""
+        if self._fused is not None:
+            found = table.split_and_find(self._for_kernel(values), self._fused, missing)
+            if found is not None:
+                return found
         return table.find(self.tokens(values), missing)
 
     def tally(self, values: Sequence[Any]) -> Tally:
         """The counts of the values' tokens."""
         tally = Tally()
-        tally.add(self.tokens(values))
+        if self._fused is None or not tally.split_and_add(self._for_kernel(values), self._fused):
+            tally.add(self.tokens(values))
         return tally
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -96,6 +114,10 @@ class Pipeline:
         return ("" if self.tokenize is not None and self.tokenize.name == "chars" else " ").join(
             tokens
         )
+
+    def _for_kernel(self, values: Sequence[Any]) -> list[Any]:
+        texts = self._normalized(check_texts(values)) if self.normalize else values
+        return texts if type(texts) is list else list(texts)
 
     def _normalized(self, texts: Sequence[str]) -> Sequence[str]:
         for step in self.normalize:
@@ -138,7 +160,7 @@ def _run(step: Step, values: Sequence[Any], gives: type) -> list[Any]:
     try:
         results = [run(value) for value in values]  # map() would stop short at a StopIteration
     except Exception as error:
-        raise DataError(f"the step {step.name!r} raised {excerpt(error)}.") from error
+        raise DataError(f"the step {step.name!r} raised {describe(error)}.") from error
     if step._entry.built_in or _gives(results, gives):
         return results
     wrong = next(result for result in results if not _gives([result], gives))

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._base import kernel
+
 _NUMERALS = b"0123456789+-.eE "
 
 
@@ -17,6 +19,8 @@ def parse_lines(block: bytes, dim: int) -> tuple[list[bytes], NDArray[np.float32
     >>> words, matrix.tolist()
     ([b'cat', b'dog'], [[1.0, 2.0], [3.0, 4.5]])
     """
+    if kernel.ENABLED and (parsed := kernel.native.parse_vectors(block, dim)):
+        return parsed[0], np.frombuffer(parsed[1], np.float32).reshape(-1, dim)
     *lines, rest = block.split(b"\n")
     if rest:
         return None

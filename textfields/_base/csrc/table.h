@@ -1,0 +1,172 @@
+/* An open-addressed table of tokens, which gives ids and keeps counts.
+
+   A slot holds a token's first twelve bytes, so that nearly every look-up touches one cache line.
+   The hash is keyed afresh in each process, so tokens cannot be crafted to collide. */
+#pragma once
+
+#include "common.h"
+
+#define HEAD 12
+
+typedef struct {
+    uint64_t first;
+    uint32_t second; /* these two are the head, filled up with 0xFF, which UTF-8 never holds */
+    uint32_t number; /* the id plus one, or 0 in an empty slot */
+} Slot;
+
+typedef struct {
+    Slot *slots;
+    size_t mask, size;
+    Buffer blob, offsets, counts; /* the tokens by id; offsets and counts are int64 */
+} Table;
+
+static uint64_t hash_key[2];
+
+ALWAYS_INLINE uint64_t mix(uint64_t a, uint64_t b) {
+    a ^= hash_key[0], b ^= hash_key[1];
+#if defined(__SIZEOF_INT128__) && !defined(PORTABLE)
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+#else
+    uint64_t high =
+        (a >> 32) * (b >> 32) + ((a >> 32) * (uint32_t)b >> 32) + ((b >> 32) * (uint32_t)a >> 32);
+    return a * b ^ high;
+#endif
+}
+
+ALWAYS_INLINE int64_t *counts_of(const Table *table) { return (int64_t *)table->counts.data; }
+
+ALWAYS_INLINE const char *token_of(const Table *table, size_t id, size_t *size) {
+    const int64_t *offsets = (const int64_t *)table->offsets.data;
+    *size = (size_t)(offsets[id + 1] - offsets[id]);
+    return table->blob.data + offsets[id];
+}
+
+/* From here on a `token` lies in a Buffer, so twelve bytes can be read however short it is. */
+ALWAYS_INLINE Slot head_of(const char *token, size_t size) {
+    static const char fill[] = "\0\0\0\0\0\0\0\0\0\0\0\0\377\377\377\377\377\377\377\377\377\377\377\377";
+    const char *mask = fill + HEAD - (size < HEAD ? size : HEAD);
+    return (Slot){load64(token) | load64(mask), load32(token + 8) | load32(mask + 8), 0};
+}
+
+static Slot *long_slot_for(const Table *table, const char *token, size_t size) {
+    Slot head = head_of(token, size);
+    uint64_t hash = mix(size, 0);
+    for (size_t at = 0; at + 8 < size; at += 8) hash = mix(load64(token + at), hash);
+    for (hash = mix(load64(token + size - 8), hash);; hash++) {
+        Slot *slot = &table->slots[hash & table->mask];
+        if (!slot->number) return slot;
+        if (slot->first != head.first || slot->second != head.second) continue;
+        size_t other_size;
+        const char *other = token_of(table, slot->number - 1, &other_size);
+        if (other_size == size && !memcmp(other, token, size)) return slot;
+    }
+}
+
+/* The slot that holds a token, or the empty one where it would go. */
+ALWAYS_INLINE Slot *slot_for(const Table *table, const char *token, size_t size) {
+    if (RARELY(size >= HEAD)) return long_slot_for(table, token, size);
+    Slot head = head_of(token, size);
+    for (uint64_t hash = mix(head.first, head.second);; hash++) {
+        Slot *slot = &table->slots[hash & table->mask];
+        uint64_t difference = (slot->first ^ head.first) | (slot->second ^ head.second);
+        if (!difference || !slot->number) return slot;
+    }
+}
+
+/* Make slots for `room` tokens, and enter those that are in the blob. Returns how many were new,
+   or -1 if memory ran out. Common tokens have low ids, so they get the slots that they hash to. */
+static int64_t make_slots(Table *table, size_t room) {
+    size_t capacity = 1024;
+    while (capacity < (room < 65536 ? 4 : 2) * room) capacity *= 2;
+    Slot *slots = room < INT32_MAX ? calloc(capacity, sizeof(Slot)) : NULL;
+    if (!slots) return -1;
+    free(table->slots);
+    table->slots = slots;
+    table->mask = capacity - 1;
+    int64_t entered = 0;
+    for (size_t id = 0, size; id < table->size; id++) {
+        if (id + 16 < table->size) {
+            const char *later = token_of(table, id + 16, &size);
+            Slot head = head_of(later, size);
+            __builtin_prefetch(&slots[mix(head.first, head.second) & table->mask], 1);
+        }
+        const char *token = token_of(table, id, &size);
+        Slot *slot = slot_for(table, token, size);
+        entered += !slot->number;
+        *slot = head_of(token, size);
+        slot->number = (uint32_t)id + 1;
+    }
+    return entered;
+}
+
+static bool enter(Table *table, Slot *slot, const char *token, size_t size, int64_t count) {
+    if (!reserve(&table->offsets, 8) || !reserve(&table->counts, 8) || !append(&table->blob, token, size))
+        return false;
+    int64_t end = (int64_t)table->blob.size;
+    append(&table->offsets, &end, 8);
+    append(&table->counts, &count, 8);
+    *slot = head_of(token, size);
+    slot->number = (uint32_t)++table->size;
+    return 2 * table->size <= table->mask || make_slots(table, 2 * table->size) >= 0;
+}
+
+/* Add to a token's count. False if memory ran out. */
+ALWAYS_INLINE bool count_token(Table *table, const char *token, size_t size, int64_t count) {
+    Slot *slot = slot_for(table, token, size);
+    if (RARELY(!slot->number)) return table->size < table->mask && enter(table, slot, token, size, count);
+    int64_t *total = &counts_of(table)[slot->number - 1];
+    if (RARELY(__builtin_add_overflow(*total, count, total))) *total = INT64_MAX;
+    return true;
+}
+
+ALWAYS_INLINE int32_t id_of(const Table *table, const char *token, size_t size, int32_t missing) {
+    uint32_t number = slot_for(table, token, size)->number;
+    return number ? (int32_t)(number - 1) : missing;
+}
+
+typedef struct {
+    int64_t count;
+    uint64_t order; /* the first eight bytes, as a number that sorts as they do */
+    const char *token;
+    size_t size;
+} Ranked;
+
+/* By falling count, then by bytes, which in UTF-8 is by code point. */
+static int compare_ranked(const void *left, const void *right) {
+    const Ranked *a = left, *b = right;
+    if (a->count != b->count) return a->count > b->count ? -1 : 1;
+    if (a->order != b->order) return a->order < b->order ? -1 : 1;
+    int order = memcmp(a->token, b->token, a->size < b->size ? a->size : b->size);
+    return order ? order : (a->size > b->size) - (a->size < b->size);
+}
+
+/* Append the first `most` tokens of at least `min_count`, in rank order, to the buffers of `into`. */
+static bool rank_tokens(const Table *table, int64_t min_count, size_t most, Table *into) {
+    Ranked *ranked = malloc((table->size + 1) * sizeof(Ranked));
+    if (!ranked) return false;
+    size_t kept = 0;
+    for (size_t id = 0, size; id < table->size; id++) {
+        if (counts_of(table)[id] < min_count) continue;
+        const char *token = token_of(table, id, &size);
+        uint64_t start = size < 8 ? load64(token) & ((UINT64_C(1) << 8 * size) - 1) : load64(token);
+        ranked[kept++] = (Ranked){counts_of(table)[id], __builtin_bswap64(start), token, size};
+    }
+    qsort(ranked, kept, sizeof(Ranked), compare_ranked);
+    int64_t end = 0;
+    bool ok = reserve(&into->blob, 0) && append(&into->offsets, &end, 8);
+    for (size_t i = 0; ok && i < kept && i < most; i++) {
+        end += (int64_t)ranked[i].size;
+        ok = append(&into->blob, ranked[i].token, ranked[i].size) && append(&into->offsets, &end, 8) &&
+             append(&into->counts, &ranked[i].count, 8);
+    }
+    free(ranked);
+    return ok;
+}
+
+static void free_table(Table *table) {
+    free(table->slots);
+    free(table->blob.data);
+    free(table->offsets.data);
+    free(table->counts.data);
+}
