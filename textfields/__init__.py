@@ -2,7 +2,7 @@
 
 from ._base.errors import DataError, StateError, StepError, TextFieldsError, UsageError
 from ._base.kernel import backend
-from ._base.outputs import Bag, Batch, Padded, PaddedArray, PaddedChars
+from ._base.outputs import Bag, Batch, Padded, PaddedArray, PaddedChars, PaddedPair
 from ._base.ragged import Ragged
 from ._base.registry import register
 from ._base.saved import _restore as _restore  # pickles call it by this name
@@ -14,6 +14,7 @@ from ._fields.label import LabelField
 from ._fields.multilabel import MultiLabelField
 from ._fields.numbers import ArrayField, NumberField
 from ._fields.raw import RawField
+from ._fields.subword import SubwordField
 from ._fields.tags import TagField
 from ._fields.text import Field
 from ._parts.readers import _restore_rows as _restore_rows
@@ -56,12 +57,14 @@ __all__ = [
     "Padded",
     "PaddedArray",
     "PaddedChars",
+    "PaddedPair",
     "Ragged",
     "RawField",
     "Schema",
     "StateError",
     "Step",
     "StepError",
+    "SubwordField",
     "TagField",
     "TextFieldsError",
     "UsageError",

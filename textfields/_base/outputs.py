@@ -120,6 +120,20 @@ class Padded(NamedTuple):
 
 
 @_output
+class PaddedPair(NamedTuple):
+    """Pairs of texts in a rectangle, as in `Padded`. `type_ids` tells the two apart; padding has 0."""
+
+    ids: Any
+    lengths: Any
+    mask: Any
+    type_ids: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedPair":
+        """A copy on `device`, but for `lengths`, which stays on the CPU."""
+        return _to(self, device, non_blocking)
+
+
+@_output
 class PaddedChars(NamedTuple):
     """Characters as `[batch, words, chars]`. `lengths` and `mask` are those of the words."""
 
