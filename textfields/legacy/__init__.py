@@ -1,0 +1,11 @@
+"""torchtext's interfaces on today's torch, for old programs and the files that they saved.
+
+from textfields.legacy import data, datasets, vocab
+"""
+
+from .._base.optional import HAS_TORCH
+
+if HAS_TORCH:  # importing them also lets plain torch.load rebuild their objects
+    from . import data, datasets, v018, vocab
+
+__all__ = ["data", "datasets", "v018", "vocab"]

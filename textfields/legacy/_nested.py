@@ -1,0 +1,111 @@
+"""Rows of rows, such as the characters of each word."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from .._base.errors import UsageError, excerpt
+from .._fields.base import BaseField
+from . import _native
+from ._fields import Field
+from ._portable import exported
+from ._text import Hook
+
+
+@exported("data")
+class NestedField(Field):
+    """Gives each token to `nesting_field`, and shares its vocabulary.
+
+    Batches are `[batch, words, chars]`; `include_lengths` adds the lengths at both levels.
+    """
+
+    def __init__(
+        self,
+        nesting_field: Field,
+        use_vocab: bool = True,
+        init_token: Any = None,
+        eos_token: Any = None,
+        fix_length: int | None = None,
+        dtype: torch.dtype = torch.int64,
+        preprocessing: Hook | None = None,
+        postprocessing: Hook | None = None,
+        tokenize: str | Hook | None = None,
+        tokenizer_language: str = "en",
+        include_lengths: bool = False,
+        pad_token: Any = "<pad>",
+        pad_first: bool = False,
+        truncate_first: bool = False,
+    ) -> None:
+        if not isinstance(nesting_field, Field) or isinstance(nesting_field, NestedField):
+            raise UsageError(f"nesting_field must be a plain Field; got {excerpt(nesting_field)}.")
+        if nesting_field.include_lengths:
+            raise UsageError("Give include_lengths to the NestedField, not to its nesting_field.")
+        super().__init__(
+            use_vocab=use_vocab,
+            init_token=init_token,
+            eos_token=eos_token,
+            fix_length=fix_length,
+            dtype=dtype,
+            preprocessing=preprocessing,
+            postprocessing=postprocessing,
+            lower=nesting_field.lower,
+            tokenize=tokenize,
+            tokenizer_language=tokenizer_language,
+            include_lengths=include_lengths,
+            batch_first=True,
+            pad_token=nesting_field.pad_token if nesting_field.sequential else pad_token,
+            unk_token=nesting_field.unk_token,
+            pad_first=pad_first,
+            truncate_first=truncate_first,
+        )
+        self.nesting_field = nesting_field
+        nesting_field.batch_first = True
+
+    def preprocess(self, xs: Any) -> Any:
+        """Preprocess a value, and then each of its tokens with the nesting field."""
+        return [self.nesting_field.preprocess(word) for word in super().preprocess(xs)]
+
+    def pad(self, minibatch: Iterable[Any]) -> Any:
+        """Rows padded at both levels, and both lengths if `include_lengths`."""
+        inner, rows = self.nesting_field, list(minibatch)
+        if not inner.sequential:
+            return super().pad(rows)
+        before, after = ([[token] for token in side] for side in self._markers())
+        width = inner.fix_length
+        if width is None:
+            words = itertools.chain(before, after, *rows)
+            width = max(map(len, words), default=0) + sum(map(len, inner._markers()))
+        framed, lengths = self._padded(rows, self.fix_length, (before, after), None)
+        padded, word_lengths = [], []
+        for row, length in zip(framed, lengths, strict=True):
+            real = [word for word in row if word is not None]
+            chars, sizes = inner._padded(real, width, inner._markers(), inner.pad_token)
+            gap = len(row) - length
+            blanks, zeros = [[self.pad_token] * width for _ in range(gap)], [0] * gap
+            padded.append(blanks + chars if self.pad_first else chars + blanks)
+            word_lengths.append(zeros + sizes if self.pad_first else sizes + zeros)
+        return (padded, lengths, word_lengths) if self.include_lengths else padded
+
+    def build_vocab(self, *args: Any, **kwargs: Any) -> None:
+        """Set the shared `vocab`: this field's specials, then the nesting field's vocabulary."""
+        inner, vectors = self.nesting_field, kwargs.pop("vectors", None)
+        unk_init, cache = kwargs.pop("unk_init", None), kwargs.pop("vectors_cache", None)
+        inner.build_vocab(itertools.chain.from_iterable(self._values(args)), **kwargs)
+        super().build_vocab()
+        self.vocab.extend(inner.vocab)
+        self.vocab.freqs = inner.vocab.freqs
+        if vectors is not None:
+            self.vocab.load_vectors(vectors, unk_init=unk_init, cache=cache)
+        inner.vocab = self.vocab
+
+    def numericalize(self, arrs: Any, device: Any = None) -> Any:
+        """What `pad` gave, as tensors."""
+        rows, *lengths = arrs if self.include_lengths else [arrs]
+        ids = torch.stack([self.nesting_field.numericalize(row, device=device) for row in rows])
+        sizes = [torch.tensor(one, dtype=self.dtype, device=device) for one in lengths]
+        return (ids, *sizes) if self.include_lengths else ids
+
+    def _native(self) -> BaseField:
+        return _native.nested(self)

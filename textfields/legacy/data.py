@@ -1,0 +1,43 @@
+"""`torchtext.data`, as of 0.6."""
+
+from ._absent import REVTOK, explain
+from ._batch import Batch
+from ._dataset import Dataset
+from ._example import Example
+from ._fields import Field, LabelField, RawField
+from ._iterators import BPTTIterator, BucketIterator, Iterator
+from ._nested import NestedField
+from ._order import _Shuffler as _Shuffler  # pickles call it by this name
+from ._order import batch, interleave_keys, pool
+from ._tabular import TabularDataset
+from ._text import Pipeline, get_tokenizer
+
+__all__ = [
+    "BPTTIterator",
+    "Batch",
+    "BucketIterator",
+    "Dataset",
+    "Example",
+    "Field",
+    "Iterator",
+    "LabelField",
+    "NestedField",
+    "Pipeline",
+    "RawField",
+    "TabularDataset",
+    "batch",
+    "get_tokenizer",
+    "interleave_keys",
+    "pool",
+]
+
+__getattr__ = explain(
+    __name__,
+    {
+        "ReversibleField SubwordField": REVTOK,
+        "bleu_score": "Use the sacrebleu package.",
+        "generate_sp_model load_sp_model sentencepiece_numericalizer sentencepiece_tokenizer": (
+            "Use textfields.SubwordField, which trains and holds a sentencepiece model."
+        ),
+    },
+)

@@ -1,0 +1,164 @@
+"""The vocabulary of torchtext 0.10 to 0.18, as 0.18 behaves."""
+
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import torch
+
+from .._base.errors import TextFieldsError, UsageError, excerpt
+from .._parts import vocab as core
+from ._portable import exported
+from ._text import get_tokenizer
+
+__all__ = ["Vocab", "build_vocab_from_iterator", "get_tokenizer", "vocab"]
+
+
+class _VocabError(TextFieldsError, RuntimeError):
+    """A token or an id does not fit. Programs for 0.18 catch RuntimeError."""
+
+
+@exported("v018")
+class Vocab(torch.nn.Module):
+    """Tokens, given in the order of their ids. Calling it gives the ids of a list of tokens.
+
+    >>> words = Vocab(["<unk>", "hi"])
+    >>> words.set_default_index(0)
+    >>> words(["hi", "there"])
+    [1, 0]
+    """
+
+    is_jitable = False
+
+    def __init__(self, vocab: Iterable[str]) -> None:
+        super().__init__()
+        self._itos = core.string_list("tokens", vocab)
+        self._stoi = dict(zip(self._itos, itertools.count()))
+        self._default: int | None = vocab._default if isinstance(vocab, Vocab) else None
+        if len(self._stoi) < len(self._itos):
+            token = Counter(self._itos).most_common(1)[0][0]
+            raise _VocabError(f"{excerpt(token)} is among the tokens twice. Each can have one id.")
+
+    @property
+    def vocab(self) -> Self:
+        """Itself, for programs that reach for the object inside."""
+        return self
+
+    def forward(self, tokens: list[str]) -> list[int]:
+        """The id of each token."""
+        return self.lookup_indices(tokens)
+
+    def lookup_indices(self, tokens: list[str]) -> list[int]:
+        """The id of each token."""
+        return [self[token] for token in core.string_list("tokens", tokens)]
+
+    def lookup_token(self, index: int) -> str:
+        """The token of an id."""
+        return self._itos[_below(index, len(self))]
+
+    def lookup_tokens(self, indices: list[int]) -> list[str]:
+        """The token of each id."""
+        return [self.lookup_token(index) for index in indices]
+
+    def set_default_index(self, index: int | None) -> None:
+        """Choose the id of unknown tokens. With None they raise."""
+        self._default = None if index is None else operator.index(index)
+
+    def get_default_index(self) -> int | None:
+        """The id of unknown tokens, if they have one."""
+        return self._default
+
+    def insert_token(self, token: str, index: int) -> None:
+        """Give a new token the id `index`. Later ids move up, and the default index does not."""
+        index = _below(index, len(self) + 1)
+        if _text(token) in self:
+            raise _VocabError(f"{excerpt(token)} has the id {self[token]} already.")
+        self._itos.insert(index, token)
+        self._stoi.update(zip(self._itos[index:], itertools.count(index)))
+
+    def append_token(self, token: str) -> None:
+        """Give a new token the next id."""
+        self.insert_token(token, len(self))
+
+    def get_itos(self) -> list[str]:
+        """A copy of the tokens, by id."""
+        return list(self._itos)
+
+    def get_stoi(self) -> dict[str, int]:
+        """A copy of the ids, by token."""
+        return dict(self._stoi)
+
+    def __getitem__(self, token: str) -> int:
+        if (index := self._stoi.get(_text(token), self._default)) is None:
+            raise _VocabError(
+                f"{excerpt(token)} is not in the vocabulary. To give unknown tokens an id, call "
+                'vocab.set_default_index(vocab["<unk>"]).'
+            )
+        return index
+
+    def __contains__(self, token: str) -> bool:
+        return token in self._stoi
+
+    def __iter__(self) -> Any:
+        return iter(self._itos)
+
+    def __len__(self) -> int:
+        return len(self._itos)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"itos": self._itos, "default_index": self._default}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Vocab.__init__(self, state["itos"])
+        self.set_default_index(state["default_index"])
+
+
+def vocab(
+    ordered_dict: Mapping[str, int],
+    min_freq: int = 1,
+    specials: list[str] | None = None,
+    special_first: bool = True,
+) -> Vocab:
+    """The tokens counted at least `min_freq` times, in the mapping's own order, and `specials`."""
+    specials = core.string_list("specials", specials or [])
+    reserved = set(specials)
+    words = [t for t, count in ordered_dict.items() if count >= min_freq and t not in reserved]
+    return Vocab(specials + words if special_first else words + specials)
+
+
+def build_vocab_from_iterator(
+    iterator: Iterable[Iterable[str]],
+    min_freq: int = 1,
+    specials: list[str] | None = None,
+    special_first: bool = True,
+    max_tokens: int | None = None,
+) -> Vocab:
+    """From lists of tokens, by falling count. `max_tokens` counts the specials.
+
+    >>> build_vocab_from_iterator([["b", "a", "b"]], specials=["<unk>"], max_tokens=2).get_itos()
+    ['<unk>', 'b']
+    """
+    room = None if max_tokens is None else max_tokens - len(specials or [])
+    if room is not None and room < 1:
+        raise UsageError(
+            f"max_tokens={max_tokens} counts the specials, and leaves no room. Raise it."
+        )
+    counts: Counter[str] = Counter()
+    for tokens in iterator:
+        counts.update(tokens)
+    ranked = core.Vocab.build(counts, max_size=room)
+    return vocab(ranked.counts, min_freq, specials, special_first)
+
+
+def _text(token: object) -> str:
+    if not isinstance(token, str):
+        raise UsageError(f"A token is a string; got {excerpt(token)}. For ids, use lookup_token.")
+    return token
+
+
+def _below(index: int, size: int) -> int:
+    if not 0 <= (index := operator.index(index)) < size:
+        raise _VocabError(f"The id {index} is not from 0 to {size - 1}.")
+    return index
