@@ -162,7 +162,7 @@ def test_named_vectors_come_from_the_old_cache_or_else_from_the_core(write, monk
         asked.append(name)
         return textfields.Vectors(["a"], [[5]])
 
-    monkeypatch.setattr(textfields.Vectors, "pretrained", pretrained, raising=False)
+    monkeypatch.setattr(textfields.Vectors, "pretrained", pretrained)
     write("glove.6B.2d.txt", "a 1 2\n")
     names = ["glove.6B.2d", "glove.twitter.27B.25d", "fasttext.simple.300d"]
     words = vocab.Vocab(Counter("a"), specials=["?"], vectors=names, unk_init=torch.ones_like)
