@@ -4,8 +4,9 @@ from textfields.legacy import data, datasets, vocab
 """
 
 from .._base.optional import HAS_TORCH
+from ._convert import convert
 
 if HAS_TORCH:  # importing them also lets plain torch.load rebuild their objects
     from . import data, datasets, v018, vocab
 
-__all__ = ["data", "datasets", "v018", "vocab"]
+__all__ = ["convert", "data", "datasets", "v018", "vocab"]

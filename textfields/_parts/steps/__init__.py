@@ -1,6 +1,6 @@
 """Steps: named, registered callables, and the pipeline that a field makes of them."""
 
-from . import linguistic, normalizers, tokenizers, transforms  # noqa: F401  (importing registers them)
+from . import linguistic, missing, normalizers, tokenizers, transforms  # noqa: F401  (to register them)
 from .pipeline import Pipeline
 from .step import Step, StepLike
 

@@ -1,0 +1,157 @@
+"""The three wrappings of a pickle: none, torch's zip, and torch's format before 1.6."""
+
+import contextlib
+import functools
+import io
+import struct
+import zipfile
+from collections.abc import Iterator, Sequence
+from typing import Any, BinaryIO
+
+from ..._base.errors import StateError, excerpt
+from . import limits
+from .limits import Budget, damaged, too_much
+from .nodes import Node, listed, name_of
+from .unpickle import Unpickler
+
+ZIP = b"PK\x03\x04"
+
+_TORCH_MAGIC = 0x1950A86A20F9469CFC6C
+_ITEM_SIZES = {
+    f"{kind}Storage": size
+    for size, kinds in {
+        1: "Byte Char Bool Untyped QInt8 QUInt8",
+        2: "Half BFloat16 Short",
+        4: "Float Int QInt32",
+        8: "Double Long ComplexFloat",
+        16: "ComplexDouble",
+    }.items()
+    for kind in kinds.split()
+}
+_ZIP_FAULTS = (zipfile.BadZipFile, ValueError, OSError, EOFError, RuntimeError, OverflowError)
+
+
+class Archive:
+    """A file's `root` value, and the bytes of its tensors when they are asked for."""
+
+    def __init__(self, file: BinaryIO, size: int, budget: Budget | None = None) -> None:
+        self.budget = budget or Budget(size)
+        self.byte_order = "<"
+        self._file: BinaryIO = io.BufferedReader(file)  # type: ignore[type-var]
+        self._size = size
+        self._zip: zipfile.ZipFile | None = None
+        self._keys: Sequence[Any] = ()
+        self._file.seek(0)
+        is_zip = self._file.read(4) == ZIP
+        self._file.seek(0)
+        self.root = self._read_zip() if is_zip else self._read_pickles()
+
+    def storage(self, reference: Node) -> tuple[str, bytes]:
+        """The name of the type, and the bytes, that a "stored" node stands for."""
+        kind, key, count, view = _parts(reference)
+        size = _item_size(kind)
+        if self._zip is not None:
+            content = self._entry(f"data/{key}")
+        elif key in self._spans:
+            start, stop = self._spans[key]
+            self.budget.spend(stop - start)
+            self._file.seek(start)
+            content = self._file.read(stop - start)
+        else:
+            raise damaged("the numbers of a tensor are missing")
+        if len(content) != count * size:
+            raise damaged("a tensor has more or fewer numbers than it declares")
+        match listed(view):
+            case [_, int(start), int(length)] if 0 <= start <= start + length <= count:
+                return kind, content[start * size : (start + length) * size]
+            case None:
+                return kind, content
+        raise damaged("a tensor lies outside its numbers")
+
+    def _read_pickles(self) -> Any:
+        self._unpickler = unpickler = Unpickler(self._file, self._size)
+        values = [unpickler.load()]
+        if type(values[0]) is int and values[0] == _TORCH_MAGIC:
+            _version, _system, root, keys = (unpickler.load() for _ in range(4))
+            self._keys, self._end_of_pickles = listed(keys) or (), self._file.tell()
+            return root
+        while self._file.tell() < self._size:  # `dump` was called more than once
+            values.append(unpickler.load())
+        several = Node("list")
+        several.items = values
+        return values[0] if len(values) == 1 else several
+
+    @functools.cached_property
+    def _spans(self) -> dict[str, tuple[int, int]]:
+        """Where the storages lie in the old format: in the keys' order, each after its count."""
+        parts = [_parts(node) for node in self._unpickler.stored if _first(node.args) == "storage"]
+        kinds = {key: kind for kind, key, _, _ in parts}
+        spans, place = {}, self._end_of_pickles
+        for key in self._keys:
+            if type(key) is not str or key not in kinds:
+                raise damaged("it lists a tensor that nothing refers to")
+            self._file.seek(place)
+            count = int.from_bytes(self._file.read(8), "little")
+            start, place = place + 8, place + 8 + count * _item_size(kinds[key])
+            if place > self._size:
+                raise damaged("it is cut short, within a tensor")
+            spans[key] = start, place
+        return spans
+
+    def _read_zip(self) -> Any:
+        with _zip_faults():
+            self._zip = zipfile.ZipFile(self._file)
+        names = self._zip.namelist()
+        found = [name for name in names if name.partition("/")[2] == "data.pkl"]
+        if not found:
+            raise StateError("it is a zip archive that torch.save did not write. Unpack it first.")
+        self._folder = found[0].removesuffix("data.pkl")
+        if self._folder + "byteorder" in names and self._entry("byteorder") == b"big":
+            self.byte_order = ">"
+        content = self._entry("data.pkl")
+        return Unpickler(io.BytesIO(content), len(content)).load()
+
+    def _entry(self, name: str) -> bytes:
+        assert self._zip is not None
+        try:
+            entry = self._zip.getinfo(self._folder + name)
+        except KeyError:
+            raise damaged(f"its entry {excerpt(name)} is missing") from None
+        if entry.compress_type != zipfile.ZIP_STORED:
+            raise StateError(
+                "its entries are compressed, which torch.save never does, so they could unfold to "
+                "any size. If you trust the file, unpack it and pack it again with zip -0 -r."
+            )
+        if not entry.file_size == entry.compress_size <= self._size:
+            raise damaged(f"its entry {excerpt(name)} declares a size that it cannot have")
+        if entry.file_size > limits.MAX_VALUE_BYTES:
+            raise too_much(f"one entry has more than {limits.MAX_VALUE_BYTES >> 30} GiB")
+        self.budget.spend(entry.file_size)
+        with _zip_faults():
+            return self._zip.read(entry)
+
+
+@contextlib.contextmanager
+def _zip_faults() -> Iterator[None]:
+    try:
+        yield
+    except (*_ZIP_FAULTS, struct.error) as error:
+        raise damaged(f"the zip archive is broken or cut short ({excerpt(str(error))})") from None
+
+
+def _first(value: Any) -> Any:
+    return next(iter(listed(value) or ()), None)
+
+
+def _parts(reference: Node) -> tuple[str, str, int, Any]:
+    """A storage's type, key and count, and the part of it that is meant, if not all."""
+    match (listed(reference.args) or [])[:6]:
+        case ["storage", kind, str(key), _, int(count), *view]:
+            return name_of(kind).rpartition(".")[2], key, count, view[0] if view else None
+    raise damaged("a tensor does not say where its numbers are")
+
+
+def _item_size(kind: str) -> int:
+    if kind not in _ITEM_SIZES:
+        raise damaged(f"{excerpt(kind)} is no kind of tensor storage")
+    return _ITEM_SIZES[kind]

@@ -1,0 +1,82 @@
+"""Telling torchtext's own tokenizers and hooks, which we have too, from the user's."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .nodes import arguments, attributes, callee, class_of, listed, name_of, shown
+
+_BY_NAME = {
+    "torchtext.data.utils._split_tokenizer": "whitespace",
+    "torchtext.data.utils._basic_english_normalize": "basic_english",
+    "builtins.str.split": "whitespace",
+    "builtins.list": "chars",
+}
+# Chinese pipelines bring a segmenter of their own, which the bare language does not have.
+_SPACY_MODEL = re.compile(r"(?!zh)([a-z]{2,3})(_[a-z]+_[a-z]+_(sm|md|lg|trf))?")
+_FIELD_MODULE = re.compile(r"(^|[/\\])torchtext[/\\]data[/\\]field\.py\Z")
+_SPLIT_BYTECODES = (  # `lambda s: s.split()`
+    b"|\0\0j\0\0\x83\0\0S",  # up to Python 3.5
+    b"|\0j\0\x83\0S\0",  # 3.6
+    b"|\0\xa0\0\xa1\0S\0",  # 3.7 to 3.10
+    b"\x97\0|\0\xa0" + bytes(21) + b"\xa6\0\0\0\xab" + bytes(9) + b"S\0",  # 3.11
+    (lambda s: s.split()).__code__.co_code,
+)
+
+
+def known_tokenizer(saved: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """The name and arguments of our step for a field's tokenizer, or None if that is not known."""
+    tokenizer = saved.get("tokenize")
+    if name_of(tokenizer) in _BY_NAME:
+        return _BY_NAME[name_of(tokenizer)], {}
+    if _is_default_lambda(tokenizer):
+        return "whitespace", {}
+    match listed(saved.get("tokenizer_args")):
+        case ["spacy", str(language)] if tokenizer is None:  # it is made anew on loading
+            model = _SPACY_MODEL.fullmatch(language[:100])
+            return ("spacy", {"language": model[1]}) if model else None
+        case ["moses", _] if any(
+            class_of(part) == "sacremoses.tokenize.MosesTokenizer"
+            and attributes(part).get("lang") == "en"
+            for part in arguments(tokenizer)[:2]
+        ):
+            return "moses", {"escape": True}  # always English: torchtext passes no language on
+    return None
+
+
+def described_tokenizer(saved: Mapping[str, Any]) -> str:
+    """A few words on a field's tokenizer: as it was asked for, where that is known."""
+    match listed(saved.get("tokenizer_args")):
+        case [str(name), language] if saved.get("tokenize") is None:
+            return f"{shown(name)} for {shown(language)}"
+    return shown(saved.get("tokenize"))
+
+
+def does_nothing(hook: Any) -> bool:
+    """Whether a hook is absent, or is an empty `Pipeline()`."""
+    if not re.fullmatch(r"torchtext\.(legacy\.)?data\.pipeline\.Pipeline", class_of(hook)):
+        return hook is None
+    saved = attributes(hook)
+    is_identity = name_of(saved.get("convert_token")) == class_of(hook) + ".identity"
+    return is_identity and listed(saved.get("pipes")) == [hook]
+
+
+def _is_default_lambda(function: Any) -> bool:
+    """Whether dill saved the default tokenizer of 0.2 and 0.3, by its file and its bytecode."""
+    if callee(function) != "dill._dill._create_function" or not arguments(function):
+        return False
+    parts = arguments(arguments(function)[0])[:24]  # their number depends on Python and on dill
+    for start, part in enumerate(parts):
+        if callee(part) == "_codecs.encode" and arguments(part):
+            part, encoding = arguments(part)[0], "latin-1"
+        else:
+            encoding = "utf-8"
+        if any(
+            part == (code if type(part) is bytes else code.decode(encoding, "surrogateescape"))
+            for code in _SPLIT_BYTECODES
+        ):
+            match parts[start + 2 : start + 6]:
+                case [names, variables, str(file), "<lambda>"]:
+                    is_same = (listed(names), listed(variables)) == (["split"], ["s"])
+                    return is_same and _FIELD_MODULE.search(file[-100:]) is not None
+    return False

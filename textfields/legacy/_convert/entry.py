@@ -1,0 +1,86 @@
+"""`convert`: which kind of file this is, and who reads it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ..._base import checks
+from ..._base.atomic import StrPath
+from ..._base.errors import DataError, StateError, UsageError, excerpt, printable, warn
+from ..._parts.readers.source import Source
+from ..._parts.steps import Pipeline, StepLike
+from . import texts
+from .archive import ZIP, Archive
+from .fields import Converter
+
+FORMATS = ("torchtext", "allennlp", "fairseq", "opennmt", "lines")
+
+_PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".dill", ".ckpt", ".bin", ".p")
+# Protocols 0 and 1 have no mark of their own, but a container or an object starts like this.
+_PICKLE = re.compile(
+    rb"\x80[\x02-\x05]|\(*(\([dl]p[01]\n|[}\]]q[\0\1]|ccopy_reg\n)|\(+[VSX][^\n]*(\np[01]\n|q[\0\1])"
+)
+_PACKED = re.compile(rb"\x1f\x8b|BZh[1-9]1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|(?s:.{257})ustar[\0 ]")
+
+
+def convert(
+    path: StrPath,
+    *,
+    tokenize: StepLike | None = None,
+    format: str | None = None,
+    encoding: str = "utf-8",
+) -> dict[str, Any]:
+    """The fields and vocabularies in another tool's file, by their place in it, with the same ids.
+
+    It reads what torchtext saved through torch.save, pickle or dill, and runs nothing from the
+    file. A field whose tokenizer or hook was your own code gets `tokenize`, or else refuses raw
+    text. A file that is one object has the place "". `format` ("torchtext", "allennlp", "fairseq",
+    "opennmt" or "lines") is needed where the content does not tell, and `encoding` is for text.
+
+        fields = convert("fields.pt")  # {"src": Field(...), "trg": Field(...)}
+        vocab = convert("dict.de.txt", format="fairseq")[""]
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"convert takes the path of a file or a folder; got {excerpt(path)}.")
+    if format is not None:
+        checks.choice("format", format, FORMATS)
+    step = Pipeline(tokenize).tokenize
+    file = Path(os.path.expanduser(os.fsdecode(path)))
+    label = printable(file.name or file)
+    notes: list[str] = []
+    converted: dict[str, Any]
+    step_is_used = False
+    if os.path.isdir(file):
+        if format not in (None, "allennlp"):
+            raise UsageError(f"{label} is a folder, and format={format!r} takes a file.")
+        converted = texts.read_folder(file, encoding, notes)
+    else:
+        source = Source(str(file), label)
+        size = source.look()[0]
+        with source.opened() as raw:
+            if not _is_pickle(raw.read(512), file, format, label):
+                converted = {"": texts.read_file(file, format, encoding, notes)}
+            else:
+                try:
+                    converter = Converter(Archive(raw, size), step, notes)
+                    converted, step_is_used = converter.everything(), converter.step_is_used
+                except StateError as error:
+                    raise StateError(f"{label}: {error}") from None
+    if step is not None and not step_is_used:
+        notes.append(
+            "tokenize= was not used, since no field here lacks a tokenizer. To change one, use "
+            "field.replace(tokenize=...); for a vocabulary, use Field(tokenize, vocab=vocab)."
+        )
+    for note in notes:
+        warn(f"{label}: {note}")
+    return converted
+
+
+def _is_pickle(head: bytes, file: Path, format: str | None, label: str) -> bool:
+    if _PACKED.match(head):
+        raise DataError(f"{label} is compressed, or a tar archive. Unpack it first.")
+    if format is not None:
+        return format == "torchtext"
+    by_content = head.startswith(ZIP) or _PICKLE.match(head) is not None
+    return by_content or file.suffix.lower() in _PICKLE_SUFFIXES

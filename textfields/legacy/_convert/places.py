@@ -1,0 +1,89 @@
+"""Finding objects anywhere in a file, and naming the place of each."""
+
+from collections import deque
+from collections.abc import Callable, Container, Iterator
+from typing import Any, NamedTuple
+
+from . import limits
+from .limits import too_deep, too_much
+from .nodes import Node, is_a
+
+_MAX_KEY = 100
+_MAX_PLACE = 500
+
+
+class _Visit(NamedTuple):
+    node: Node
+    parent: "_Visit | None"
+    key: str
+    depth: int
+
+
+def find(root: Any, is_wanted: Callable[[Node], bool]) -> list[tuple[str, Node]]:
+    """Each wanted node with its place: the keys, indices and attributes on the way, with dots.
+
+    A node is listed once for each container that holds it. Each container is searched once, under
+    its shortest path, and wanted nodes are not searched.
+    """
+    found: list[tuple[str, Node]] = []
+    seen: set[Node] = set()
+    queue = deque([_Visit(root, None, "", 0)] if type(root) is Node else [])
+    wanted: set[Node] = {visit.node for visit in queue if is_wanted(visit.node)}
+    while queue:
+        visit = queue.popleft()
+        if visit.node in wanted:
+            found.append((_place(visit), visit.node))
+            if len(found) > limits.MAX_FOUND:
+                raise too_much(f"it holds more than {limits.MAX_FOUND:,} fields and vocabularies")
+            continue
+        if visit.depth > limits.MAX_DEPTH:
+            raise too_deep()
+        for key, child in _children(visit.node):
+            if child not in seen and is_wanted(child):
+                wanted.add(child)
+            if child not in seen or child in wanted:
+                seen.add(child)
+                queue.append(_Visit(child, visit, key, visit.depth + 1))
+    return found
+
+
+def joined(place: str, key: str) -> str:
+    """The place of `key` within `place`."""
+    return f"{place}.{key}" if place else key
+
+
+def unused(place: str, taken: Container[str]) -> str:
+    """`place`, numbered if another object has it, as those under the keys 1 and "1" would."""
+    free, number = place, 1
+    while free in taken:
+        free = f"{place}#{(number := number + 1)}"
+    return free
+
+
+def _children(node: Node) -> Iterator[tuple[str, Node]]:
+    for index, item in enumerate(node.items):
+        if type(item) is Node:
+            yield ("" if _pair_name(item) else _pair_name(node) or str(index)), item
+    for index in range(0, len(node.pairs), 2):
+        key, item = node.pairs[index : index + 2]
+        if type(item) is Node:
+            name = str(index // 2) if type(key) in (Node, bytes) else str(key)[:_MAX_KEY]
+            yield ("" if name == "_modules" else name), item  # as torch names a module's parts
+        if type(key) is Node:
+            yield f"keys.{index // 2}", key
+    yield from (("", part) for part in (node.state, node.args) if type(part) is Node)
+
+
+def _pair_name(node: Node) -> str:
+    """The name in `("src", field)`, which is how torchtext and OpenNMT list their fields."""
+    if is_a(node, "list") and len(node.items) == 2 and type(node.items[0]) is str:
+        return node.items[0][:_MAX_KEY] if type(node.items[1]) is Node else ""
+    return ""
+
+
+def _place(last: _Visit) -> str:
+    keys, visit = [], last
+    while visit.parent is not None:
+        keys.append(visit.key)
+        visit = visit.parent
+    return ".".join(filter(None, reversed(keys)))[-_MAX_PLACE:]

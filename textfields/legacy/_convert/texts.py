@@ -1,0 +1,193 @@
+"""Vocabularies kept as text, each with the ids that its own tool gives."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ..._base.errors import DataError, excerpt, printable
+from ..._parts.readers import read_lines
+from ..._parts.readers.source import Source
+from ..._parts.readers.text import unpacked
+from ..._parts.vocab import Vocab
+from . import limits
+from .repeats import distinct
+
+Note = Callable[[str], None]
+
+_NAMESPACES = "non_padded_namespaces.txt"
+_ALLENNLP_PAD, _ALLENNLP_UNK = "@@PADDING@@", "@@UNKNOWN@@"
+_OVERWRITE = " #fairseq:overwrite"
+_COUNT = re.compile(r"[0-9]{1,18}")
+_ENDS_IN_NUMBER = re.compile(r"\S[\s,;]+[-+]?[0-9][0-9.e+-]*\Z")
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
+_BLANKS = " \t"
+
+
+def read_file(file: Path, format: str | None, encoding: str, notes: list[str]) -> Vocab:
+    """The vocabulary in one file."""
+    lines, label = _lines(file, encoding), printable(file.name)
+    if not lines:
+        raise DataError(f"{label} is empty. Download or copy it again.")
+    beside = file.with_name(_NAMESPACES)
+    has_unk = _ALLENNLP_UNK in (line.strip(_BLANKS) for line in lines)
+    if format is None and (has_unk or os.path.isfile(beside)):
+        format = "allennlp"
+    if format == "allennlp":
+        padded = _is_padded(file, _lines(beside, encoding)) if os.path.isfile(beside) else has_unk
+        return _allennlp(lines, padded, label, notes.append)
+    if format is None:
+        _check_is_plain(lines, label)
+    read = {"fairseq": _fairseq, "opennmt": _opennmt}.get(format or "", _plain)
+    return read(lines, label, notes.append)
+
+
+def read_folder(folder: Path, encoding: str, notes: list[str]) -> dict[str, Vocab]:
+    """The namespaces of an AllenNLP vocabulary folder, or of the model's folder around it."""
+    if os.path.isfile(folder / "vocabulary" / _NAMESPACES):
+        folder /= "vocabulary"
+    if not os.path.isfile(folder / _NAMESPACES):
+        raise DataError(
+            f"{printable(folder)} has no {_NAMESPACES}, so it is not an AllenNLP vocabulary. For "
+            "any other, give the path of the file itself."
+        )
+    patterns = _lines(folder / _NAMESPACES, encoding)
+    files = sorted(f for f in folder.glob("[!.]*.txt") if f.name != _NAMESPACES)
+    if not 0 < len(files) <= limits.MAX_FOUND:
+        raise DataError(
+            f"{printable(folder)} has {len(files):,} files such as tokens.txt, and must have from "
+            f"1 to {limits.MAX_FOUND:,}. Is it the right folder?"
+        )
+    vocabs = {}
+    for file in files:
+        label, own = printable(file.name), list[str]()
+        vocabs[file.stem] = _allennlp(
+            _lines(file, encoding), _is_padded(file, patterns), label, own.append
+        )
+        notes += [f"in {label}, {note}" for note in own]
+    return vocabs
+
+
+def _lines(file: Path, encoding: str) -> list[str]:
+    """The lines, less empty ones at the end."""
+    source = Source(str(file), printable(file.name))
+    size = source.look()[0]
+    with unpacked(source) as (_, is_packed):
+        if is_packed:
+            raise DataError(f"{source.label} is compressed. Unpack it first.")
+    rows = read_lines(file, encoding=encoding) if size <= limits.MAX_TEXT_BYTES else None
+    if rows is None or len(rows) > limits.MAX_TOKENS:
+        raise DataError(
+            f"{source.label} is past the limit of {limits.MAX_TEXT_BYTES >> 20} MiB or "
+            f"{limits.MAX_TOKENS:,} lines for a vocabulary. Is it a corpus, or word vectors?"
+        )
+    lines: list[str] = list(rows)
+    while lines and not lines[-1]:
+        lines.pop()
+    return lines
+
+
+def _check_is_plain(lines: list[str], label: str) -> None:
+    """Refuse what is probably more than a token to a line."""
+    sample = [line.strip().removesuffix(_OVERWRITE) for line in lines[:1000] if line.strip()]
+    plain = 'If each whole line is a token, pass format="lines".'
+    if (
+        2 * sum(_ENDS_IN_NUMBER.search(line[-60:]) is not None for line in sample)
+        >= len(sample)
+        > 0
+    ):
+        raise DataError(
+            f"{label} has a number after each token, as in {excerpt(sample[-1])}. fairseq and "
+            "OpenNMT both write that, and give the tokens different ids, so pass "
+            f'format="fairseq" or format="opennmt". {plain}'
+        )
+    is_json = label.lower().endswith(".json") or (sample and sample[0].startswith(('{"', '["')))
+    is_binary = sum(len(line) > 1 and _CONTROL.search(line) is not None for line in sample) > 2
+    is_prose = 2 * sum(len(line[:1000].split()) > 1 for line in sample) > len(sample)
+    if is_json or is_binary or is_prose:
+        raise DataError(
+            f"{label} is neither a pickle nor, by its look, a list of tokens: it starts with "
+            f"{excerpt(lines[0])}. {plain}"
+        )
+
+
+def _plain(lines: list[str], label: str, note: Note) -> Vocab:
+    tokens = _whole_lines(lines, note)
+    unk = next((token for token in tokens if token.lower() in ("[unk]", "<unk>")), None)
+    pad = next((token for token in tokens if token.lower() in ("[pad]", "<pad>", "<blank>")), None)
+    return Vocab(distinct(tokens, note), unk)._with(_pad_token=pad)
+
+
+def _whole_lines(lines: list[str], note: Note) -> list[str]:
+    """Lines as tokens, with a note on whatever an editor rather than a tool may have put there."""
+    if all(line.endswith(tuple(_BLANKS)) for line in lines if line):
+        lines = [line.rstrip(_BLANKS) for line in lines]
+    for number, line in enumerate(lines, 1):
+        if not line or (line.strip() and line != line.strip(_BLANKS + "\r\ufeff")):
+            note(
+                f"line {number:,} is {excerpt(line)}. It is kept as it is, as a token with an id "
+                "of its own. If empty lines or stray spaces are a slip, remove them."
+            )
+            break
+    return lines
+
+
+def _is_padded(file: Path, patterns: list[str]) -> bool:
+    return not any(
+        file.stem.endswith(pattern[1:]) if pattern.startswith("*") else file.stem == pattern
+        for pattern in map(str.strip, patterns)
+    )
+
+
+def _allennlp(lines: list[str], padded: bool, label: str, note: Note) -> Vocab:
+    tokens = [line.replace("@@NEWLINE@@", "\n") for line in _whole_lines(lines, note)]
+    if not padded:
+        return Vocab(distinct(tokens, note))
+    if _ALLENNLP_UNK not in tokens:
+        raise DataError(
+            f"{label} has no line {_ALLENNLP_UNK}, which a padded namespace needs. If it holds "
+            f"labels or tags, list it in {_NAMESPACES}."
+        )
+    vocab = Vocab(distinct([_ALLENNLP_PAD, *tokens], note), _ALLENNLP_UNK)
+    return vocab._with(_pad_token=_ALLENNLP_PAD)
+
+
+def _fairseq(lines: list[str], label: str, note: Note) -> Vocab:
+    tokens, counts = ["<s>", "<pad>", "</s>", "<unk>"], [0, 0, 0, 0]
+    seen = set(tokens)
+    for number, line in enumerate(map(str.rstrip, lines), 1):
+        if not line:
+            continue
+        token, space, count = line.removesuffix(_OVERWRITE).rpartition(" ")
+        if not space or not _COUNT.fullmatch(count) or token != (token.strip(_BLANKS) or token):
+            raise DataError(
+                f"{label}, line {number:,}: fairseq writes a token, one space and a count, and this "
+                f'is {excerpt(line)}. Mend the line; if the file has tabs, try format="opennmt".'
+            )
+        if token in seen and not line.endswith(_OVERWRITE):
+            raise DataError(
+                f"{label}, line {number:,}: {excerpt(token)} already has an id, so fairseq would "
+                f"refuse this file. Remove the line, or end it with {_OVERWRITE.strip()}."
+            )
+        seen.add(token)
+        tokens.append(token)
+        counts.append(int(count))
+    tokens = distinct(tokens, note)
+    return Vocab(tokens, tokens[3])._with(_pad_token=tokens[1], _counts=np.array(counts, np.int64))
+
+
+def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
+    counts = dict.fromkeys(["<unk>", "<blank>", "<s>", "</s>"], 0)
+    rows = [(n, line, cells) for n, line in enumerate(lines, 1) if (cells := line.split(None, 2))]
+    width = 2 if any(len(cells) > 1 for _, _, cells in rows) else 1
+    for number, line, cells in rows:
+        if len(cells) != width or (width == 2 and not _COUNT.fullmatch(cells[1])):
+            raise DataError(
+                f"{label}, line {number:,}: OpenNMT writes a token and a count on every line, or "
+                f"a token alone on every line, and this is {excerpt(line)}. Mend the line."
+            )
+        counts[cells[0]] = int(cells[1]) if width == 2 else 0
+    vocab = Vocab(counts, "<unk>")._with(_pad_token="<blank>")
+    return vocab._with(_counts=np.array([*counts.values()], np.int64)) if width == 2 else vocab

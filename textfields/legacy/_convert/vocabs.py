@@ -1,0 +1,145 @@
+"""What a pickled torchtext vocabulary holds, in each of its layouts."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._base.errors import StateError, listing
+from ..._parts.vectors import Vectors
+from ..._parts.vocab import Vocab
+from . import limits, tensors
+from .archive import Archive
+from .limits import Budget, damaged, too_much
+from .nodes import Node, attributes, class_of, is_a, listed, pairs, shown
+from .repeats import distinct
+
+Note = Callable[[str], None]
+
+
+@dataclasses.dataclass
+class OldVocab:
+    """Tokens by id, which may be numbers, as labels often are."""
+
+    tokens: list[Any]
+    unknown: int | None
+    """The id that unknown tokens got."""
+    unknown_by_default: bool = False
+    """Before 0.4 that was 0, whatever token was there."""
+    counts: NDArray[np.int64] | None = None
+    matrix: NDArray[np.float32] | None = None
+
+    @functools.cached_property
+    def native(self) -> Vocab:
+        """The vocabulary as ours, in which every token is a string."""
+        tokens = [str(token) for token in self.tokens]
+        vocab = Vocab(tokens, None if self.unknown is None else tokens[self.unknown])
+        return vocab._with(_counts=self.counts)
+
+    @property
+    def vectors(self) -> Vectors | None:
+        """A row for each id, if the vocabulary had vectors."""
+        return None if self.matrix is None else Vectors._of(self.native._strings, self.matrix)
+
+
+def is_vocab(node: Any) -> bool:
+    """Whether this is torchtext's Vocab, or a subclass, which only its attributes give away."""
+    names = attributes(node)
+    if class_of(node).startswith("torchtext."):
+        return ("itos" in names and "dim" not in names) or _compiled(node) is not None
+    return ("itos" in names and "stoi" in names and "freqs" in names) or _is_compiled(node)
+
+
+def read_vocab(node: Node, archive: Archive, note: Note) -> OldVocab:
+    """The content of a node for which `is_vocab` holds."""
+    if (compiled := _compiled(node)) is not None:
+        return _read_compiled(compiled, archive.budget, note)
+    saved = attributes(node)
+    stoi = _numbers_by_token(saved.get("stoi"), archive.budget)
+    tokens = distinct(checked_tokens(saved["itos"], archive.budget), note, stoi)
+    is_old = "unk_index" not in saved
+    unknown = (0 if tokens else None) if is_old else _id(saved["unk_index"], tokens, note)
+    # `stoi` also holds every unknown word that was ever looked up. Anything else is an edit.
+    ids = {token: index for index, token in enumerate(tokens)}
+    if edits := [token for token, index in stoi.items() if ids.get(token, unknown) != index]:
+        note(
+            f"stoi and itos disagree about {listing(edits, 5)}, so one of them was edited. The ids "
+            "are those of itos. If the model was trained on the others, map those tokens in a step."
+        )
+    freqs = _numbers_by_token(saved.get("freqs"), archive.budget)
+    counts = [max(freqs.get(token, 0), 0) for token in tokens]
+    vocab = OldVocab(tokens, unknown, is_old, np.array(counts, np.int64) if any(counts) else None)
+    if saved.get("vectors") is not None:
+        matrix = tensors.matrix(saved["vectors"], archive)
+        if matrix is not None and len(matrix) == len(tokens):
+            vocab.matrix = matrix
+        else:
+            note(
+                "its vectors are left out, since they are not a tensor of floats with a row for "
+                "each token. The model's embedding weights hold the trained ones."
+            )
+    return vocab
+
+
+def checked_tokens(value: Any, budget: Budget) -> Sequence[Any]:
+    """The items of a list of tokens, once each is known to be a string or a number."""
+    if (tokens := listed(value)) is None:
+        raise damaged(f"there is {shown(value)} where a list of tokens is due")
+    if len(tokens) > limits.MAX_TOKENS:
+        raise too_much(f"it has more than {limits.MAX_TOKENS:,} tokens")
+    budget.spend(sum(len(token) + 4 if type(token) is str else 4 for token in tokens))
+    for index, token in enumerate(tokens):
+        if not is_token(token):
+            raise StateError(
+                f"token {index:,} is {shown(token)}, and only strings and plain numbers can be "
+                "converted. Write the tokens to a text file with the program that made them."
+            )
+    return tokens
+
+
+def is_token(value: Any) -> bool:
+    """Whether a value is a string, or a number of ordinary size."""
+    if type(value) is float:
+        return math.isfinite(value)
+    return type(value) in (str, bool) or (type(value) is int and abs(value) < 2**63)
+
+
+def _is_compiled(node: Any) -> bool:
+    name = class_of(node)
+    return "torchtext." in name and name.endswith(".Vocab") and is_a(node.state, "list")
+
+
+def _compiled(node: Any) -> Node | None:
+    """The C++ vocabulary of 0.10 and later, alone or in the module that wraps it."""
+    return next((one for one in (node, attributes(node).get("vocab")) if _is_compiled(one)), None)
+
+
+def _read_compiled(node: Node, budget: Budget, note: Note) -> OldVocab:
+    match node.state.items[:5]:
+        case ["0.0.2", numbers, strings, _]:
+            tokens = distinct(checked_tokens(strings, budget), note)
+            return OldVocab(tokens, _id(next(iter(listed(numbers) or ()), None), tokens, note))
+    raise StateError(
+        "this compiled vocabulary is damaged, or is one of torchtext.experimental's. Write its "
+        "get_itos() to a text file, a token to a line, and convert that."
+    )
+
+
+def _id(unknown: Any, tokens: Sequence[Any], note: Note) -> int | None:
+    if unknown is None or (type(unknown) is int and 0 <= unknown < len(tokens)):
+        return unknown
+    note(f"unknown tokens got {shown(unknown)}, which is no token's id. Now they raise an error.")
+    return None
+
+
+def _numbers_by_token(mapping: Any, budget: Budget) -> dict[Any, int]:
+    numbers = {}
+    for token, number in pairs(mapping):
+        budget.spend(4 + (len(token) if type(token) is str else 0))
+        if is_token(token) and type(number) is int and is_token(number):
+            numbers[token] = number
+    return numbers
