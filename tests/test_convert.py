@@ -296,6 +296,28 @@ def test_the_layouts_after_0_8(tmp_path):
         assert convert(path) == {"": Vocab(["a", "b"], unk)}
 
 
+class Wrapper(torch.nn.Module):
+    """Stands where the module of 0.10 and later does, around the compiled vocabulary."""
+
+    def __init__(self):
+        super().__init__()
+        self.vocab = Compiled()
+
+
+class Compiled:
+    def __getstate__(self):
+        return "0.0.2", [0], ["a", "b"], []
+
+
+def test_the_compiled_vocabulary_in_its_module_in_the_old_format(tmp_path):
+    SAVERS["torch-old"]({"v": Wrapper()}, path := tmp_path / "old.pt")
+    content = path.read_bytes()
+    for ours, theirs in (("Wrapper", "vocab.vocab"), ("Compiled", "_torchtext")):
+        content = content.replace(f"{__name__}\n{ours}".encode(), f"torchtext.{theirs}\nVocab".encode())
+    path.write_bytes(content)
+    assert convert(path) == {"v": Vocab(["a", "b"], "a")}
+
+
 def test_a_file_without_fields_says_so(through):
     with pytest.raises(StateError, match="saved: it holds no Field or Vocab"):
         through(torch.nn.Linear(1, 1).state_dict())

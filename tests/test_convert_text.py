@@ -17,7 +17,7 @@ SAMPLES = {
     "fairseq": ("é 2\na b 7\n", Vocab(["<s>", "<pad>", "</s>", "<unk>", "é", "a b"], "<unk>")),
     "opennmt": (
         "é\t2\n<s>\t1\nb\t7\n",
-        Vocab(["<unk>", "<blank>", "<s>", "</s>", "é", "b"], "<unk>"),
+        Vocab(["<unk>", "<blank>", "</s>", "é", "<s>", "b"], "<unk>"),
     ),
     "allennlp": (
         "@@UNKNOWN@@\né@@NEWLINE@@\n",
@@ -63,6 +63,8 @@ def test_repeats_and_empty_lines_warn_and_move_no_id(read):
         assert read("a\nb\na\nc\n").encode(["a", "b", "c"]) == [2, 1, 3]
     with pytest.warns(UserWarning, match="line 2 is ''"):
         assert read("a\n\nb\n")["b"] == 2
+    with pytest.warns(UserWarning, match="line 2 is ' '"):
+        assert list(read("a\n \n")) == ["a", " "]
     with pytest.warns(UserWarning, match="more than once"):
         vocab = read("<unk> 1 #fairseq:overwrite\na 1\n", format="fairseq")
     assert vocab.encode(["<unk>", "a", "unseen"]) == [4, 5, 3]

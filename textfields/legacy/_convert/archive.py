@@ -146,7 +146,7 @@ def _first(value: Any) -> Any:
 def _parts(reference: Node) -> tuple[str, str, int, Any]:
     """A storage's type, key and count, and the part of it that is meant, if not all."""
     match (listed(reference.args) or [])[:6]:
-        case ["storage", kind, str(key), _, int(count), *view]:
+        case ["storage", kind, str(key), _, int(count), *view] if len(key) <= 100:
             return name_of(kind).rpartition(".")[2], key, count, view[0] if view else None
     raise damaged("a tensor does not say where its numbers are")
 

@@ -33,8 +33,14 @@ T = TypeVar("T", Field, CharField)
 _OWN_CLASS = re.compile(r"torchtext\.(legacy\.)?data\.field\.(|Raw|Label|Nested|Reversible)Field")
 _MARKERS = {"pad_token": "pad_token", "bos_token": "init_token", "eos_token": "eos_token"}
 _OLD_DTYPES = {
-    "Long": "int64", "Int": "int32", "Short": "int16", "Char": "int8", "Byte": "uint8",
-    "Float": "float32", "Double": "float64", "Half": "float16",
+    "Long": "int64",
+    "Int": "int32",
+    "Short": "int16",
+    "Char": "int8",
+    "Byte": "uint8",
+    "Float": "float32",
+    "Double": "float64",
+    "Half": "float16",
 }
 
 

@@ -88,10 +88,11 @@ def class_of(value: Any) -> str:
 def attributes(value: Any) -> dict[str, Any]:
     """An object's attributes by name; empty for anything else."""
     state = value.state if is_a(value, "call") else None
-    if type(state) is not Node:
+    if type(state) is not Node or not state.pairs:
         return {}
     if state.by_key is None:
-        state.by_key = {key: item for key, item in pairs(state) if type(key) is str}
+        own = zip(state.pairs[::2], state.pairs[1::2], strict=True)
+        state.by_key = {k: item for k, item in own if type(k) is str and len(k) <= _MAX_NAME}
     return state.by_key
 
 
@@ -109,6 +110,10 @@ def shown(value: Any) -> str:
 
 
 def _plain_name(value: Any) -> str:
+    if is_a(value, "stored"):  # before 1.6, torch kept a module's class beside its source
+        match listed(value.args):
+            case ["module", kind, _, _]:
+                value = kind
     given = arguments(value)
     if callee(value) == "dill._dill._load_type" and given and type(given[0]) is str:
         return f"builtins.{given[0][:_MAX_NAME]}"

@@ -125,7 +125,7 @@ def _whole_lines(lines: list[str], note: Note) -> list[str]:
     if all(line.endswith(tuple(_BLANKS)) for line in lines if line):
         lines = [line.rstrip(_BLANKS) for line in lines]
     for number, line in enumerate(lines, 1):
-        if not line or (line.strip() and line != line.strip(_BLANKS + "\r\ufeff")):
+        if not line or line != line.strip(_BLANKS + "\r\ufeff"):
             note(
                 f"line {number:,} is {excerpt(line)}. It is kept as it is, as a token with an id "
                 "of its own. If empty lines or stray spaces are a slip, remove them."
@@ -179,7 +179,7 @@ def _fairseq(lines: list[str], label: str, note: Note) -> Vocab:
 
 
 def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
-    counts = dict.fromkeys(["<unk>", "<blank>", "<s>", "</s>"], 0)
+    counts: dict[str, int] = {}
     rows = [(n, line, cells) for n, line in enumerate(lines, 1) if (cells := line.split(None, 2))]
     width = 2 if any(len(cells) > 1 for _, _, cells in rows) else 1
     for number, line, cells in rows:
@@ -189,5 +189,7 @@ def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
                 f"a token alone on every line, and this is {excerpt(line)}. Mend the line."
             )
         counts[cells[0]] = int(cells[1]) if width == 2 else 0
+    # A special that the file lists keeps its place there, and so does the first of two equal tokens.
+    counts = {t: 0 for t in ("<unk>", "<blank>", "<s>", "</s>") if t not in counts} | counts
     vocab = Vocab(counts, "<unk>")._with(_pad_token="<blank>")
     return vocab._with(_counts=np.array([*counts.values()], np.int64)) if width == 2 else vocab
