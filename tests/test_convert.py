@@ -281,8 +281,13 @@ def test_the_layout_before_0_4(tmp_path):
     field.vocab.itos[:2] = ["<pad>", "<unk>"]
     field.vocab.stoi.update({"<pad>": 0, "<unk>": 1})
     vars(field.vocab).pop("unk_index")
-    for protocol in (2, 4):
-        (tmp_path / "old").write_bytes(dill.dumps(field, protocol))
+    indirect = (  # how dill 0.3.4 spells this name
+        b"cdill._dill\n_get_attr\ncdill._dill\n_import_module\nV_codecs\n\x85RVencode\n\x86R"
+    )
+    direct = dill.dumps(field, 2)
+    assert b"c_codecs\nencode\n" in direct
+    for content in (dill.dumps(field, 4), direct, direct.replace(b"c_codecs\nencode\n", indirect)):
+        (tmp_path / "old").write_bytes(content)
         native = convert(tmp_path / "old")[""]
         assert native.numericalize("zebra cat").tolist() == [0, field.vocab.itos.index("cat")]
 
@@ -313,7 +318,9 @@ def test_the_compiled_vocabulary_in_its_module_in_the_old_format(tmp_path):
     SAVERS["torch-old"]({"v": Wrapper()}, path := tmp_path / "old.pt")
     content = path.read_bytes()
     for ours, theirs in (("Wrapper", "vocab.vocab"), ("Compiled", "_torchtext")):
-        content = content.replace(f"{__name__}\n{ours}".encode(), f"torchtext.{theirs}\nVocab".encode())
+        content = content.replace(
+            f"{__name__}\n{ours}".encode(), f"torchtext.{theirs}\nVocab".encode()
+        )
     path.write_bytes(content)
     assert convert(path) == {"v": Vocab(["a", "b"], "a")}
 

@@ -79,6 +79,7 @@ ABSURD = {
     "lists": (b"]" * 5000 + b"a" * 4999 + b".", "nested more than"),
     "marks": (b"(" * 10**6, "nested more than"),
     "through the memo": (b")" + b"q\x000h\x00\x85" * 50_000 + b".", "nested more than"),
+    "chain of classes": (b"N" + b"Q)Rq\x000h\x00" * 5000 + b"}bq\x00.", "holds no Field"),
     "doubling key": (b"})" + b"2\x86" * 200 + b"Ns.", "holds no Field"),
     "memo index": (b"Nr\xff\xff\xff\xff.", "memo index"),
     "bytes": (b"\x8e" + struct.pack("<Q", 2**62), "cut short"),

@@ -46,7 +46,7 @@ def is_a(value: Any, kind: str) -> bool:
 
 def listed(value: Any) -> Sequence[Any] | None:
     """The items of a list, a tuple or a set, or None for anything else."""
-    if class_of(value) in ("builtins.set", "builtins.frozenset") and len(arguments(value)) == 1:
+    if callee(value) in ("builtins.set", "builtins.frozenset") and len(arguments(value)) == 1:
         value = arguments(value)[0]
     return value.items if is_a(value, "list") else None
 
@@ -66,13 +66,13 @@ def arguments(value: Any) -> Sequence[Any]:
 
 def callee(value: Any) -> str:
     """The name of what a call would call, or ''."""
-    return str(value.head.head) if is_a(value, "call") and is_a(value.head, "name") else ""
+    return name_of(value.head) if is_a(value, "call") else ""
 
 
 def name_of(value: Any) -> str:
     """The dotted name of a class, a function or a method that was saved by name, or ''."""
     given = arguments(value)
-    if callee(value) in _GETATTR and len(given) > 1 and type(given[1]) is str:
+    if _plain_callee(value) in _GETATTR and len(given) > 1 and type(given[1]) is str:
         owner = _plain_name(given[0])
         return owner and f"{owner}.{given[1][:_MAX_NAME]}"
     return _plain_name(value)
@@ -82,7 +82,7 @@ def class_of(value: Any) -> str:
     """The dotted name of an object's class, or ''."""
     if callee(value) in _MAKERS and arguments(value):
         return name_of(arguments(value)[0])
-    return name_of(value.head) if is_a(value, "call") else ""
+    return callee(value)
 
 
 def attributes(value: Any) -> dict[str, Any]:
@@ -109,12 +109,19 @@ def shown(value: Any) -> str:
     return f"a {value.kind}"
 
 
+def _plain_callee(value: Any) -> str:
+    return str(value.head.head) if is_a(value, "call") and is_a(value.head, "name") else ""
+
+
 def _plain_name(value: Any) -> str:
-    if is_a(value, "stored"):  # before 1.6, torch kept a module's class beside its source
-        match listed(value.args):
+    """A name that is one step away at most, so that no chain in a file can make us recurse."""
+    if is_a(value, "stored") and is_a(value.args, "list"):
+        match value.args.items:  # before 1.6, torch kept a module's class beside its source
             case ["module", kind, _, _]:
                 value = kind
-    given = arguments(value)
-    if callee(value) == "dill._dill._load_type" and given and type(given[0]) is str:
-        return f"builtins.{given[0][:_MAX_NAME]}"
+    match _plain_callee(value), arguments(value)[:1]:
+        case "dill._dill._load_type", [str(name)]:
+            return f"builtins.{name[:_MAX_NAME]}"
+        case "dill._dill._import_module", [str(name)]:
+            return name[:_MAX_NAME]
     return str(value.head) if is_a(value, "name") else ""
