@@ -1,0 +1,39 @@
+# Every target does its own set-up, in .venv.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+KERNEL := $(wildcard textfields/_base/csrc/*.[ch])
+
+.PHONY: demo test lint test-pure test-sanitized test-frameworks dist fuzz bench
+
+demo: $(VENV)/.base
+	$(BIN)/python checkpoints_example/train.py --out checkpoint
+	$(BIN)/python checkpoints_example/predict.py --checkpoint checkpoint \
+		"Wait until the future is done, or cancel the task." "Return the MIME type of the message."
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-pure: $(VENV)/.test
+	TEXTFIELDS_PURE=1 $(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+test-sanitized: $(VENV)/.test
+	.ci/sanitize $(BIN)/python
+
+bench: $(VENV)/.test
+	$(BIN)/python -m benchmarks "$(or $(DATA),$(error give the folder of corpora: make bench DATA=...))" $(ARGS)
+
+$(VENV)/.base: pyproject.toml .ci/requirements/base.txt $(KERNEL)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -r .ci/requirements/base.txt -e .
+	touch $@
+
+$(VENV)/.%: .ci/requirements/%.txt $(VENV)/.base
+	$(BIN)/python -m pip install -q -r .ci/requirements/base.txt -r $<
+	touch $@
