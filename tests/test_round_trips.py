@@ -85,6 +85,10 @@ CASES = {
     "BagField": learning(lambda: tf.BagField(transform="char_ngrams"), TEXTS),
     "NumberField": processing(lambda: tf.NumberField(dtype="int32"), [1, "2"]),
     "ArrayField": processing(lambda: tf.ArrayField(pad_value=-1), [[1, 2], [3]]),
+    "SubwordField": learning(lambda: tf.SubwordField(vocab_size=16, model_type="bpe"), TEXTS),
+    "PaddedPair": output(
+        lambda: tf.SubwordField(vocab_size=16, model_type="bpe", pairs=True), [TEXTS[:2]]
+    ),
     "RawField": processing(tf.RawField, ["a", 1]),
     "BaseField": learning(lambda: own.Centered(scale=2), [1, 2, 6]),
     "Schema": (

@@ -10,6 +10,7 @@ from textfields import (
     DataError,
     Field,
     LabelField,
+    RawField,
     Schema,
     StateError,
     TextFieldsError,
@@ -47,6 +48,11 @@ def test_a_shared_field_counts_both_columns():
         Schema({"src": shared}, trg=("en", shared)), {"src": "a b", "en": "b c"}, min_freq=2
     )
     assert schema["trg"].vocab.itos == ("<unk>", "<pad>", "b")
+
+
+def test_one_field_can_read_two_columns():
+    schema = Schema.from_state_dict(Schema(both=(("label", "text"), RawField())).state_dict())
+    assert schema.process(ROWS)["both"] == [("yes", "a a b"), ("no", "a c")]
 
 
 def test_shared_options_reach_word_vocabularies_only():

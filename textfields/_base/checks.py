@@ -1,5 +1,6 @@
 """Checks of options, so that a wrong one is refused where it is given."""
 
+import codecs
 import math
 import numbers
 from collections.abc import Collection, Mapping
@@ -51,6 +52,17 @@ def dtype_name(value: object, allowed: Collection[str]) -> str:
     """The name of a dtype that is given by name, or as NumPy's or torch's."""
     name = getattr(value, "__name__", str(value)).removeprefix("torch.")
     return choice("dtype", name, allowed)
+
+
+def encoding_name(encoding: str) -> str:
+    """The usual name of a text encoding. A byte-order mark is the reader's business."""
+    try:
+        "a".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
+        return codecs.lookup(encoding).name.removesuffix("-sig")
+    except (LookupError, TypeError, ValueError):
+        raise UsageError(
+            f"encoding must name a text encoding, such as 'cp1252'; got {excerpt(encoding)}."
+        ) from None
 
 
 def known_keys(owner: str, given: Collection[str], allowed: Collection[str]) -> None:

@@ -63,7 +63,7 @@ class BaseField(Saved):
             )
         for name, value in options.items():
             _as_json(name, value)
-        for name, value in (dict.fromkeys(self.learned) | options).items():
+        for name, value in options.items():
             if not hasattr(getattr(kind, name, None), "__get__"):  # a method or a property
                 vars(self)[name] = value
         self._options = options
@@ -159,7 +159,7 @@ class BaseField(Saved):
         return type(self).learn is not BaseField.learn
 
     def _check_built(self) -> None:
-        if self.learned and getattr(self, self.learned[0]) is None:
+        if self.learned and getattr(self, self.learned[0], None) is None:
             raise UsageError(
                 f"This {type(self).__name__} has not seen data yet. Call build_vocab first, "
                 "or load one that was built."
@@ -181,7 +181,7 @@ class BaseField(Saved):
 
     def _knowledge(self, extent: Extent) -> dict[str, Any]:
         """What has been learned, by name."""
-        values = {name: getattr(self, name) for name in self.learned}
+        values = {name: getattr(self, name, None) for name in self.learned}
         return {name: value for name, value in values.items() if value is not None}
 
     def _adopt(self, knowledge: Mapping[str, Any]) -> None:

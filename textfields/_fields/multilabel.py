@@ -40,11 +40,6 @@ class MultiLabelField(ClassField):
     ) -> None:
         super().__init__(classes, on_unknown, sep=checked_sep(sep))
 
-    @property
-    def rows(self) -> int:
-        """How many rows `build_vocab` saw."""
-        return self._rows
-
     def decode(self, scores: Any, threshold: float = 0.5) -> Any:
         """The classes whose score is above `threshold`, for one row or each of a batch.
 

@@ -117,8 +117,6 @@ class SubwordField(BaseField):
             **self._layout._asdict(),
             dtype=checks.dtype_name(dtype, ID_DTYPES),
         )
-        for name in self.learned:  # these name parts of the saved state, not attributes
-            del vars(self)[name]
         if self.vocab_size - 1 > np.iinfo(self.dtype).max:
             raise UsageError(f'{self.vocab_size:,} ids do not fit {self.dtype}. Use dtype="int32".')
         bos, eos = (None if token is None else 0 for token in (bos_token, eos_token))

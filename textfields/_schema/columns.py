@@ -8,6 +8,7 @@ from .._parts.rows import no_such_column
 from .._parts.values import Where
 
 Key = str | int
+Source = Key | tuple[Key, ...]  # several columns give a field tuples, such as pairs of texts
 
 
 def pick_columns(

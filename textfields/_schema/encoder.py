@@ -17,7 +17,7 @@ from .._parts.chunks import iterate
 from .._parts.rows import Rows
 from .._parts.values import Where, in_batch, located
 from .cached import CachedRow, CachedRows, gather_cached
-from .columns import Key, pick_columns
+from .columns import Key, Source, pick_columns
 
 
 class Output(NamedTuple):
@@ -39,19 +39,20 @@ class Encoder:
     def __init__(
         self,
         fields: Mapping[str, BaseField],
-        keys: Mapping[str, Key],
+        keys: Mapping[str, Source],
         only: Iterable[str] | None = None,
     ) -> None:
         self.fields, self.keys = dict(fields), dict(keys)
-        self.order = list(keys.values())
+        own = {name: key if isinstance(key, tuple) else (key,) for name, key in keys.items()}
+        self.order = [key for columns in own.values() for key in columns]
         self.outputs: dict[str, Output] = {}
         for name in names_among(fields, only):
             field = fields[name]
             if isinstance(field, Follower) and field.follows is not None:
                 bound = field._bound(fields[field.follows])
-                self.outputs[name] = Output(bound, (keys[name], keys[field.follows]))
+                self.outputs[name] = Output(bound, own[name] + own[field.follows])
             else:
-                self.outputs[name] = Output(field, (keys[name],))
+                self.outputs[name] = Output(field, own[name])
         self.wanted = list(
             dict.fromkeys(k for output in self.outputs.values() for k in output.keys)
         )

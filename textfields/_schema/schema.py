@@ -19,10 +19,10 @@ from .._parts.rows import Rows
 from .._parts.tasks import over_chunks
 from .cached import CachedRows
 from .caching import cache
-from .columns import Key
+from .columns import Key, Source
 from .encoder import Encoder, names_among, no_such_output
 
-Declaration = BaseField | tuple[Key, BaseField]
+Declaration = BaseField | tuple[Source, BaseField]
 
 
 @register("Schema")
@@ -56,7 +56,7 @@ class Schema(Saved, Mapping[str, Any]):
             )
         pairs = {name: _column_and_field(name, value) for name, value in declared.items()}
         self._fields = {name: field for name, (_, field) in pairs.items()}
-        self._keys: dict[str, Key] = {
+        self._keys: dict[str, Source] = {
             name: name if key is None else key for name, (key, _) in pairs.items()
         }
         for name, (key, field) in pairs.items():
@@ -226,13 +226,13 @@ class Schema(Saved, Mapping[str, Any]):
         return cls({n: (key, fields[id(state.parts[f"field.{n}"])]) for n, key in columns.items()})
 
 
-def _column_and_field(name: object, value: object) -> tuple[Key | None, BaseField]:
+def _column_and_field(name: object, value: object) -> tuple[Source | None, BaseField]:
     key, field = value if isinstance(value, tuple) and len(value) == 2 else (None, value)
-    if (
-        not isinstance(name, str)
-        or not isinstance(field, BaseField)
-        or not isinstance(key, Key | None)
-    ):
+    if isinstance(key, list | tuple) and len(key) > 1 and all(isinstance(k, Key) for k in key):
+        key = tuple(key)
+    elif not isinstance(key, Key | None):
+        field = None
+    if not isinstance(name, str) or not isinstance(field, BaseField):
         raise UsageError(
             f"A schema maps a name to a field, or to (column, field); got {excerpt(value)} "
             f"for {excerpt(name)}."

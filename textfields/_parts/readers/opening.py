@@ -1,12 +1,12 @@
 """The `read_` functions: they check their options, and open each file."""
 
-import codecs
 import collections
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Never
 
+from ..._base import checks
 from ..._base.atomic import StrPath
 from ..._base.checks import flag, whole, whole_or_none
 from ..._base.errors import DataError, UsageError, excerpt, listing, printable, warn
@@ -202,11 +202,4 @@ def _names(columns: object) -> list[str]:
 
 
 def _encoding(encoding: str) -> dict[str, Any]:
-    try:
-        "a".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
-        name = codecs.lookup(encoding).name
-    except (LookupError, TypeError, ValueError):
-        raise UsageError(
-            f"encoding must name a text encoding, such as 'cp1252'; got {excerpt(encoding)}."
-        ) from None
-    return {"encoding": name.removesuffix("-sig")}
+    return {"encoding": checks.encoding_name(encoding)}

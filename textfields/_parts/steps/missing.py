@@ -7,9 +7,6 @@ from ..._base.registry import register
 class MissingCodeError(StepError):
     """Its name is in saved probes, so it is frozen."""
 
-    def __repr__(self) -> str:  # a field quotes this, and no more than 60 characters of it
-        return "<lost in conversion: use field.replace(tokenize=step)>"
-
 
 @register("missing")
 class Missing:

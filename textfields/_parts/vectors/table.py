@@ -1,6 +1,5 @@
 """A table of word vectors."""
 
-import codecs
 import functools
 import itertools
 import os
@@ -83,7 +82,7 @@ class Vectors(Saved):
             lower_fallback=checks.flag("lower_fallback", lower_fallback),
             member=checks.text_or_none("member", member),
             partial=checks.flag("partial", partial),
-            encoding=_checked_encoding(encoding),
+            encoding=checks.encoding_name(encoding),
             dim=checks.whole_or_none("dim", dim, 1, MAX_DIM),
             header=None if header is None else checks.flag("header", header),
         )
@@ -288,13 +287,3 @@ def _are_words(vocab: Vocab) -> Array:
         if token in vocab:
             are_words[vocab.stoi[str(token)]] = False
     return are_words
-
-
-def _checked_encoding(encoding: str) -> str:
-    try:
-        "a".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
-        return codecs.lookup(encoding).name.removesuffix("-sig")
-    except (LookupError, TypeError, ValueError):
-        raise UsageError(
-            f"encoding must name a text encoding, such as 'cp1252'; got {excerpt(encoding)}."
-        ) from None
