@@ -1,11 +1,7 @@
-"""SubwordField against calling its library and padding with NumPy.
-
-python benchmarks/subwords.py FOLDER_OF_CORPORA
-"""
+"""SubwordField against calling its library and padding with NumPy."""
 
 import gzip
 import json
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -81,8 +77,3 @@ def _seconds(job: Job, batches: list[list[str]]) -> float:
     for batch in batches:
         job(batch)
     return time.perf_counter() - start
-
-
-if __name__ == "__main__":
-    for name, ours, theirs in measure(Path(sys.argv[1])):
-        print(f"{name:32}{ours * 1e3:9.1f} ms{theirs * 1e3:9.1f} ms{ours / theirs:7.2f}x")

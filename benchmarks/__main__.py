@@ -1,0 +1,157 @@
+"""Run peers and textfields in turn, check that they agree, and write docs/performance.md."""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import tokenizers
+import torch
+
+import textfields as tf
+
+from . import batching, page, subwords, text, vectors
+from .timing import OURS, PURE, on_cores, race, seconds
+
+
+def contests(data: Path, folder: Path) -> list:
+    """Functions from a scale to a contest."""
+    mostly_ascii = ["Multi30k English", "AG News", "WikiText-2", "Banking77"]
+    return [
+        *(partial(text.processing, data, name, 7) for name in mostly_ascii),
+        *(partial(text.processing, data, name, 5) for name in ("Multi30k German", "IMDB")),
+        partial(text.processing, data, "AG News", 20, tokenize="basic_english"),
+        partial(text.processing, data, "Multi30k English", 0, rows=1),
+        *(
+            partial(text.building, data, name)
+            for name in ("Multi30k English", "WikiText-2", "IMDB")
+        ),
+        partial(text.loading, folder),
+        *(partial(vectors.reading, folder, peer=peer) for peer in ("torchtext 0.6", "pyarrow")),
+        partial(batching.epoch, data, folder),
+        *(partial(batching.out_of_a_worker, data, large=large) for large in (False, True)),
+    ]
+
+
+def speed(data: Path, folder: Path, only: str | None) -> None:
+    times, costs, bars = [], [], []
+    for make in contests(data, folder):
+        if only and not re.search(only, repr(make)):
+            continue
+        results = race(contest := make(scale=1))
+        (ours, our_peak), (pure, _) = results.pop(OURS), results.pop(PURE)
+        peer, (theirs, their_peak) = min(results.items(), key=lambda item: item[1][0])
+        ratio, target = theirs / ours, contest.target
+        verdict = f"{target:g}x" + (", missed" if ratio < target else "") if target else ""
+        times.append([contest.name, _ms(ours), peer, _ms(theirs), f"**{ratio:.1f}x**", verdict])
+        bars.append((contest.name, ratio, target))
+        print(
+            *times[-1],
+            {name: _ms(result[0]) for name, result in results.items()},
+            _ms(pure),
+            flush=True,
+        )
+        if only:
+            continue
+        with on_cores(contest.cores):
+            larger = make(scale=10).entrants[OURS]
+            tenfold = min(seconds(larger) for _ in range(2))
+        old = f"{results['torchtext 0.6'][0] / pure:.1f}x" if "torchtext 0.6" in results else ""
+        peaks = [f"{max(peak, 0):.0f} MB" for peak in (our_peak, their_peak)]
+        costs.append([contest.name, _ms(pure), old, f"{tenfold / ours:.1f}x", *peaks])
+    if not only:
+        page.write(
+            "speed",
+            page.table(
+                ["Work", "textfields", "Fastest peer", "Its time", "Ratio", "Target"], times
+            ),
+        )
+        header = [
+            "Work",
+            "No kernel",
+            "That against torchtext 0.6",
+            "Time at ten times the size",
+            "Peak memory",
+            "The peer's",
+        ]
+        page.write("costs", page.table(header, costs))
+        page.chart(bars)
+
+
+def figures(data: Path, folder: Path, only: str | None) -> None:
+    rows = []
+    for corpus, scale in (("IMDB", 1), ("IMDB", 10), ("Multi30k English", 10)):
+        entrant, best = text.building(data, corpus, scale).entrants[OURS], {1: [], 2: []}
+        for cores in (1, 2) * 9:
+            with on_cores(cores):
+                best[cores].append(seconds(entrant))
+        size = corpus if scale == 1 else f"{corpus} ten times over"
+        rows.append(
+            [
+                f"`build_vocab` on two threads against one, {size}",
+                f"{min(best[1]) / min(best[2]):.2f}x",
+                "1.6x",
+            ]
+        )
+    rows += batching.figures(data)
+    _show("figures", ["What", "Measured", "Target"], rows)
+
+
+def memory(data: Path, folder: Path, only: str | None) -> None:
+    output = subprocess.check_output([sys.executable, "-m", "benchmarks.memory", folder])
+    _show("memory", ["What", "Measured", "Target"], json.loads(output))
+
+
+def subword_costs(data: Path, folder: Path, only: str | None) -> None:
+    with on_cores(1):
+        rows = [
+            [name, _ms(a), _ms(b), f"{a / b - 1:+.0%}"] for name, a, b in subwords.measure(data)
+        ]
+    _show(
+        "subwords", ["Tokenizer and texts", "SubwordField", "The library and NumPy", "Cost"], rows
+    )
+
+
+def _show(section: str, header: list[str], rows: list) -> None:
+    print(content := page.table(header, rows), flush=True)
+    page.write(section, content)
+
+
+def _ms(elapsed: float) -> str:
+    return f"{elapsed * 1000:,.{1 if elapsed < 0.1 else 0}f} ms"
+
+
+def _machine() -> str:
+    processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    names = ("torch", "numpy", "tokenizers", "sentencepiece", "pyarrow")
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
+    return (
+        f"Measured on {processor[1] if processor else platform.machine()} with {os.cpu_count()} cores, "
+        f"{platform.system()}, Python {platform.python_version()}, {versions}."
+    )
+
+
+SECTIONS = {"speed": speed, "figures": figures, "subwords": subword_costs, "memory": memory}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of corpora")
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    parser.add_argument("--only", help="race only the contests that match this, and write nothing")
+    arguments = parser.parse_args()
+    if tf.backend() != "c":
+        sys.exit("The benchmarks compare both paths, so they need the kernel to be built.")
+    torch.set_num_threads(1)
+    tokenizers.set_max_threads(1)
+    for section in ["speed"] if arguments.only else arguments.sections:
+        with tempfile.TemporaryDirectory() as scratch:
+            SECTIONS[section](arguments.data, Path(scratch), arguments.only)
+    if not arguments.only:
+        page.write("machine", _machine())
