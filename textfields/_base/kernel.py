@@ -34,9 +34,13 @@ def _describe(character: str) -> bytes:
     # Python does not expose the two properties that decide a final sigma, but shows them by one.
     cased = f"{character}Σ".lower().endswith("ς")
     ignorable = not cased and f"a{character}Σ".lower().endswith("ς")
-    lower = character.lower().encode("utf-8", "surrogatepass")
     flags = character.isspace() | in_word << 1 | cased << 2 | ignorable << 3
-    return struct.pack("6sBB", lower, len(lower), flags) if len(lower) <= 6 else b""
+    same, lower = (text.encode("utf-8", "surrogatepass") for text in (character, character.lower()))
+    return (
+        struct.pack("6sB6sBBx", same, len(same), lower, len(lower), flags)
+        if len(lower) <= 6
+        else b""
+    )
 
 
 if "native" in globals():

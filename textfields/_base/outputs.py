@@ -57,8 +57,7 @@ def _pin_memory(self: T) -> T:
 def as_tensors(output: Any, return_tensors: str = "pt") -> Any:
     """A NumPy output in the form asked for. Tensors share the arrays' memory."""
     if type(output) is Padded and return_tensors == "pt" and HAS_TORCH:  # the common case, at speed
-        wrap = torch.from_numpy
-        return tuple.__new__(Padded, (wrap(output[0]), wrap(output[1]), wrap(output[2])))
+        return Padded(*map(torch.from_numpy, output))
     if choice("return_tensors", return_tensors, ("pt", "np")) == "np":
         return output
     need_torch("Returning tensors", 'pass return_tensors="np"')

@@ -1,6 +1,7 @@
 """Rows of different lengths in one flat array: the only thing that passes between stages."""
 
 import itertools
+import struct
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -35,9 +36,16 @@ _PLAIN = Layout()
 
 def offsets_from(lengths: ArrayLike) -> NDArray[np.int64]:
     """Where each row starts, followed by where the last one ends."""
+    if isinstance(lengths, list):
+        return np.fromiter(itertools.accumulate(lengths, initial=0), np.int64, len(lengths) + 1)
     offsets = np.zeros(np.size(lengths) + 1, np.int64)
     offsets[1:] = lengths
     return offsets.cumsum(out=offsets)
+
+
+def int32s(numbers: Iterable[int], count: int) -> Array:
+    """`count` Python integers as an array. `struct` reads them faster than NumPy does."""
+    return np.frombuffer(bytearray(struct.Struct(f"{count}i").pack(*numbers)), INT32)
 
 
 def offsets_fit(offsets: Array, size: int) -> bool:
@@ -116,7 +124,7 @@ class Ragged:
             lengths = np.frombuffer(sizes, INT64)
         else:
             lengths = self.lengths
-            places = np.arange(int(layout.widths(lengths.max(initial=0))))
+            places = np.arange(-(-int(lengths.max(initial=least)) // multiple) * multiple)
             mask = (places if side == "right" else places[::-1]) < lengths[:, None]
             values = np.full(mask.shape + self.values.shape[1:], fill, dtype or self.values.dtype)
             values[mask] = self.values
@@ -182,12 +190,8 @@ def frame(
     if max_length is None and not markers:
         return ragged
     if _holds_plain_ids(ragged):
-        most = -1 if max_length is None else max_length - markers
-        before = b"" if first is None else first.to_bytes(4, "little", signed=True)
-        after = b"" if last is None else last.to_bytes(4, "little", signed=True)
-        ids, ends = kernel.native.frame(
-            ragged.values, ragged.offsets, most, side == "left", before, after
-        )
+        framing = framing_for_kernel(max_length, side, first, last)
+        ids, ends = kernel.native.frame(ragged.values, ragged.offsets, *framing)
         return Ragged._trusted(np.frombuffer(ids, INT32), np.frombuffer(ends, INT64))
     if max_length is not None and ragged.lengths.max(initial=0) > max_length - markers:
         lengths = np.minimum(ragged.lengths, max_length - markers)
@@ -203,3 +207,13 @@ def frame(
             values[places], inner[places] = marker, False
     values[inner] = ragged.values
     return Ragged._trusted(values, offsets)
+
+
+def framing_for_kernel(
+    max_length: int | None, side: str, first: int | None, last: int | None
+) -> tuple[int, bool, bytes, bytes]:
+    """The arguments of `frame`, as the kernel takes them."""
+    before = b"" if first is None else first.to_bytes(4, "little", signed=True)
+    after = b"" if last is None else last.to_bytes(4, "little", signed=True)
+    most = -1 if max_length is None else max_length - len(before + after) // 4
+    return most, side == "left", before, after

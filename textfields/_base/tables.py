@@ -9,7 +9,7 @@ import numpy as np
 
 from . import kernel
 from .errors import StateError
-from .ragged import INT32, INT64, Array, Ragged, offsets_from
+from .ragged import INT32, INT64, Array, Ragged, int32s, offsets_from
 from .strings import Strings
 
 Fused = tuple[int, bool]  # a tokenizer that the kernel has, and whether to lowercase
@@ -40,7 +40,7 @@ class Table:
             return found
         offsets = offsets_from(list(map(len, rows)))
         ids = map(self._ids.get, itertools.chain.from_iterable(rows), itertools.repeat(missing))
-        return Ragged._trusted(np.fromiter(ids, np.int32, offsets[-1]), offsets)
+        return Ragged._trusted(int32s(ids, offsets[-1]), offsets)
 
     def split_and_find(self, texts: list[Any], how: Fused, missing: int) -> Ragged | None:
         """The same from raw texts in one go, or None if the kernel is absent or declines them."""

@@ -20,7 +20,7 @@ from .._base.tensorfile import check_storable
 from .._parts.chunks import iterate
 from .._parts.rows import Rows
 from .._parts.steps import Pipeline, Step, probes
-from .._parts.tasks import over_chunks
+from .._parts.tasks import fold_chunks
 from .._parts.values import located
 from .collator import Collator
 from .spellings import check_options
@@ -172,12 +172,14 @@ class BaseField(Saved):
 
     def _tally_all(self, sources: Sequence[Iterable[Any]], executor: Executor | None) -> Any:
         job = functools.partial(_tally_chunk, self if executor is None else self._snapshot())
-        tallies = over_chunks(job, sources, "build_vocab", executor, gains_from_threads([self]))
-        if (total := next(tallies, None)) is None:
+        tallies = fold_chunks(job, sources, "build_vocab", executor, gains_from_threads([self]))
+        if (total := functools.reduce(merged, tallies, None)) is None:
             raise nothing_to_learn_from()
-        for tally in tallies:
-            total.update(tally)
         return total
+
+    def _tally_into(self, total: Any, values: Sequence[Any]) -> Any:
+        """`total`, which is None at first, with `values` in it too."""
+        return merged(total, self.tally(values))
 
     def _knowledge(self, extent: Extent) -> dict[str, Any]:
         """What has been learned, by name."""
@@ -264,6 +266,13 @@ def nothing_to_learn_from() -> DataError:
     )
 
 
+def merged(total: Any, tally: Any) -> Any:
+    """`total`, which is None at first, with `tally` in it too."""
+    if total is not None:
+        total.update(tally)
+    return tally if total is None else total
+
+
 def gains_from_threads(fields: Iterable[BaseField]) -> bool:
     """Whether these fields' work is mostly the kernel's, and none of it a user's code."""
     fields = list(fields)
@@ -287,8 +296,8 @@ _MAX_WIDTH = 2**20
 _NO_DEFAULT = inspect.Parameter.empty
 
 
-def _tally_chunk(field: BaseField, chunk: Rows) -> Any:
-    return located(field.tally, chunk[:], chunk._where)
+def _tally_chunk(field: BaseField, total: Any, chunk: Rows) -> Any:
+    return located(functools.partial(field._tally_into, total), chunk[:], chunk._where)
 
 
 @functools.cache

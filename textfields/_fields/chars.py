@@ -79,10 +79,6 @@ class CharField(TokenField, Follower):
             dtype=checks.dtype_name(dtype, ID_DTYPES),
         )
 
-    def tally(self, values: Sequence[Any]) -> Tally:
-        """The counts of the words' characters."""
-        return super().tally([word for row in self._words(values) for word in row])
-
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         """Each row's words one after another, each closed by -1."""
         self._check_built()
@@ -109,6 +105,9 @@ class CharField(TokenField, Follower):
         return PaddedChars(
             *Ragged._trusted(spelled, rows).pad(pad, None, self._layout), char_lengths
         )
+
+    def _tally_into(self, total: Tally | None, values: Sequence[Any]) -> Tally:
+        return super()._tally_into(total, [word for row in self._words(values) for word in row])
 
     def _lengths(self, ragged: Ragged) -> Array:
         return np.diff(np.searchsorted(np.flatnonzero(ragged.values == _END), ragged.offsets))

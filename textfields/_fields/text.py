@@ -10,9 +10,11 @@ from .._base.ragged import Layout, Ragged, frame
 from .._base.registry import register
 from .._parts.steps import Pipeline, Step, StepLike
 from .._parts.values import located
+from .._parts.vectors import Vectors
 from .._parts.vocab import Vocab, checked_ids
 from .base import SIDES, checked_layout
 from .padded import between_markers, id_rows, id_sequences
+from .shortcut import Shortcut
 from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField, step_options
 
 
@@ -42,6 +44,8 @@ class Field(TokenField):
     pad_to_multiple_of: int
     padding_side: str
     batch_first: bool
+
+    _shortcut: Shortcut | None = None
 
     def __init__(
         self,
@@ -91,6 +95,11 @@ class Field(TokenField):
             hash_buckets=checks.whole("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
         )
 
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
+        """The padded ids of a batch of raw texts."""
+        padded = self._shortcut and type(values) is list and self._shortcut(values, return_tensors)
+        return padded or super().process(values, return_tensors=return_tensors)
+
     def tokenize(self, text: Any) -> list[str]:
         """The tokens of one raw text, as they are looked up."""
         return list(
@@ -125,8 +134,7 @@ class Field(TokenField):
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         """The ids of each raw text, cut and between its markers."""
         self._check_built()
-        bos, eos = self._ids.get("bos_token"), self._ids.get("eos_token")
-        return frame(self._look_up(values), self.max_length, self.truncation_side, bos, eos)
+        return frame(self._look_up(values), *self._framing)
 
     def from_ragged(self, ragged: Ragged) -> Padded:
         """Rows of ids, padded."""
@@ -134,3 +142,27 @@ class Field(TokenField):
         if self.pad_token is None and not padded.mask.all():
             raise DataError("These rows need padding, and pad_token is None. Give the field one.")
         return padded
+
+    def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
+        super()._use(vocab, vectors)
+        self._shortcut = None
+        if vocab is None:
+            return
+        self._framing = (
+            self.max_length,
+            self.truncation_side,
+            self._ids.get("bos_token"),
+            self._ids.get("eos_token"),
+        )
+        native, fused = self._table._native, self._pipeline._fused
+        is_usual = (self.dtype, self.on_empty, self.batch_first, self.normalize) == (
+            "int64",
+            "keep",
+            True,
+            (),
+        )
+        if native and fused and is_usual and self._missing >= 0 and self.pad_token is not None:
+            look_up = (*fused, self._missing)
+            self._shortcut = Shortcut(
+                native.find, look_up, self._framing, self._ids["pad_token"], self._layout
+            )

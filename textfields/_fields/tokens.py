@@ -66,10 +66,7 @@ class TokenField(BaseField):
 
     @vocab.setter
     def vocab(self, vocab: Vocab | Sequence[str] | None) -> None:
-        if vocab is None:
-            self._vocab = self._vectors = None
-        else:
-            self._use(vocab if isinstance(vocab, Vocab) else Vocab(vocab))
+        self._use(vocab if vocab is None or isinstance(vocab, Vocab) else Vocab(vocab))
         self._given = vocab is not None
 
     @property
@@ -79,7 +76,7 @@ class TokenField(BaseField):
 
     def tally(self, values: Sequence[Any]) -> Tally:
         """The counts of the values' tokens."""
-        return self._pipeline.tally(values)
+        return self._tally_into(None, values)
 
     def learn(
         self,
@@ -160,6 +157,11 @@ class TokenField(BaseField):
                 layer.weight[size:] = layer.weight[self._ids["unk_token"]] if self.unk_token else 0
         return layer.requires_grad_(not freeze)
 
+    def _tally_into(self, total: Tally | None, values: Sequence[Any]) -> Tally:
+        total = total or Tally()
+        self._pipeline.count(values, total)
+        return total
+
     def _markers(self) -> dict[str, str]:
         names = ("unk_token", "pad_token", "bos_token", "eos_token")
         return {name: token for name in names if (token := getattr(self, name)) is not None}
@@ -169,8 +171,11 @@ class TokenField(BaseField):
         assert self._vocab is not None
         return self._vocab
 
-    def _use(self, vocab: Vocab, vectors: Vectors | None = None) -> None:
+    def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
         """Take a vocabulary, or raise and keep the old one."""
+        if vocab is None:
+            self._vocab = self._vectors = None
+            return
         markers, table = self._markers(), vocab._take_table()
         ids = dict(
             zip(markers, table.find([list(markers.values())], -1).values.tolist(), strict=True)

@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import functools
 import io
 import itertools
 import os
 import pickle
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -47,6 +49,28 @@ def over_chunks(
         for piece, result in _results(job, pieces, executor, limit):
             advance(len(piece))
             yield result
+
+
+def fold_chunks(
+    job: Callable[[T | None, Rows], T],
+    sources: Iterable[Any],
+    caller: str,
+    executor: Executor | None = None,
+    use_threads: bool = False,
+) -> Iterator[T]:
+    """Totals to be merged, from `job(total so far or None, chunk)`. A thread adds to a total of its own."""
+    if executor is not None:
+        yield from over_chunks(functools.partial(job, None), sources, caller, executor)
+        return
+    totals: dict[int, T] = {}
+
+    def add(chunk: Rows) -> None:
+        thread = threading.get_ident()
+        totals[thread] = job(totals.get(thread), chunk)
+
+    collections.deque(over_chunks(add, sources, caller, None, use_threads), 0)
+    while totals:
+        yield totals.popitem()[1]
 
 
 def _cores() -> int:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,11 +26,14 @@ class Output(NamedTuple):
     field: BaseField
     keys: tuple[Key, ...]
 
-    def values(self, columns: Mapping[Key, list[Any]]) -> list[Any]:
-        """What the field is to be given."""
-        if len(self.keys) == 1:
-            return columns[self.keys[0]]
-        return list(zip(*(columns[key] for key in self.keys), strict=True))
+    def run(
+        self, work: Callable[[Sequence[Any]], Any], columns: Mapping[Key, list[Any]], where: Where
+    ) -> Any:
+        """`work` on this output's values, which are tuples if it reads several columns."""
+        own = [columns[key] for key in self.keys]
+        return located(
+            work, own[0] if len(own) == 1 else list(zip(*own, strict=True)), where, self.keys[0]
+        )
 
 
 class Encoder:
@@ -91,9 +94,7 @@ class Encoder:
         """Each output's `Ragged`, for rows that are at hand."""
         if CachedRow in map(type, rows):
             return gather_cached(rows, self.signatures)
-        return self._each(
-            "_checked_ragged", pick_columns(rows, self.wanted, self.order, where), where
-        )
+        return self._encode(pick_columns(rows, self.wanted, self.order, where), where)
 
     def encode_at(self, rows: Rows, indices: Sequence[int]) -> dict[str, Ragged]:
         """Each output's `Ragged`, for rows by number."""
@@ -105,14 +106,19 @@ class Encoder:
             return rows._where(indices[index])
 
         if (columns := self._columns_alone(rows, indices)) is not None:
-            return self._each("_checked_ragged", columns, where)
+            return self._encode(columns, where)
         return self.encode(rows._fetch(indices), where)
 
-    def tally(self, rows: Rows) -> dict[str, Any]:
-        """Each output's tally."""
+    def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
+        """Each output's tally, with `rows` in it too."""
         columns = self._columns_alone(rows, range(len(rows)))
         columns = columns or pick_columns(rows[:], self.wanted, self.order, rows._where)
-        return self._each("tally", columns, rows._where)
+        return {
+            name: output.run(
+                functools.partial(output.field._tally_into, totals.get(name)), columns, rows._where
+            )
+            for name, output in self.outputs.items()
+        }
 
     def lengths(self, encoded: Mapping[str, Ragged], count: int) -> Array:
         """The lengths of `count` encoded rows, with a column for each of `sequences`."""
@@ -140,12 +146,9 @@ class Encoder:
         columns = rows._fetch_columns(indices, names) if names == self.wanted else None
         return None if columns is None else dict(zip(self.wanted, columns, strict=True))
 
-    def _each(self, method: str, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Any]:
+    def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Ragged]:
         return {
-            name: located(
-                getattr(output.field, method), output.values(columns), where, output.keys[0]
-            )
-            for name, output in self.outputs.items()
+            name: o.run(o.field._checked_ragged, columns, where) for name, o in self.outputs.items()
         }
 
 

@@ -11,12 +11,12 @@ from .._base.outputs import Batch
 from .._base.registry import Entry, register
 from .._base.saved import Extent, Saved, construct
 from .._base.state import State
-from .._fields.base import BaseField, gains_from_threads, nothing_to_learn_from
+from .._fields.base import BaseField, gains_from_threads, merged, nothing_to_learn_from
 from .._fields.collator import Collator
 from .._fields.follower import Follower
 from .._fields.text import Field
 from .._parts.rows import Rows
-from .._parts.tasks import over_chunks
+from .._parts.tasks import fold_chunks
 from .cached import CachedRows
 from .caching import cache
 from .columns import Key, Source
@@ -90,10 +90,9 @@ class Schema(Saved, Mapping[str, Any]):
         job = functools.partial(_tally_chunk, self if executor is None else self._snapshot(), names)
         threads = gains_from_threads(self[name] for name in names)
         totals: dict[int, Any] = {}
-        for tallies in over_chunks(job, sources, "build_vocab", executor, threads):
+        for tallies in fold_chunks(job, sources, "build_vocab", executor, threads):
             for name, tally in tallies.items():
-                if (total := totals.setdefault(id(self[name]), tally)) is not tally:
-                    total.update(tally)
+                totals[id(self[name])] = merged(totals.get(id(self[name])), tally)
         if not totals:
             raise nothing_to_learn_from()
         for key, (field, own) in plans.items():
@@ -240,5 +239,7 @@ def _column_and_field(name: object, value: object) -> tuple[Source | None, BaseF
     return key, field
 
 
-def _tally_chunk(schema: Schema, names: list[str], chunk: Rows) -> dict[str, Any]:
-    return schema._encoder(names).tally(chunk)
+def _tally_chunk(
+    schema: Schema, names: list[str], totals: dict[str, Any] | None, chunk: Rows
+) -> dict[str, Any]:
+    return schema._encoder(names).tally(totals or {}, chunk)

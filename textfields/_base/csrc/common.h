@@ -29,7 +29,7 @@ typedef struct {
 } Buffer;
 
 /* Make room for `more` bytes. False if memory ran out. */
-static bool reserve(Buffer *buffer, size_t more) {
+ALWAYS_INLINE bool reserve(Buffer *buffer, size_t more) {
     if (buffer->data && more <= buffer->capacity - buffer->size) return true;
     if (more > PY_SSIZE_T_MAX / 4 || buffer->size > PY_SSIZE_T_MAX / 4) return false;
     size_t capacity = 2 * buffer->size + more;
@@ -40,7 +40,7 @@ static bool reserve(Buffer *buffer, size_t more) {
     return true;
 }
 
-static bool append(Buffer *buffer, const void *bytes, size_t size) {
+ALWAYS_INLINE bool append(Buffer *buffer, const void *bytes, size_t size) {
     if (!reserve(buffer, size)) return false;
     if (size) memcpy(buffer->data + buffer->size, bytes, size);
     buffer->size += size;

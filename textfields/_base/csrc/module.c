@@ -3,6 +3,7 @@
 
 #include "arrays.h"
 #include "lines.h"
+#include "ranking.h"
 #include "texts.h"
 
 typedef struct {
@@ -31,7 +32,7 @@ static bool fill_table(Table *table, const Ragged *tokens, const Py_buffer *coun
     if (counts->len) memcpy(table->counts.data, counts->buf, 8 * size);
 
     PyThreadState *saved = release_gil_if_large(table->blob.size);
-    int64_t entered = make_slots(table, size);
+    int64_t entered = make_slots(table);
     take_gil_back(saved);
     if (entered >= 0 && (size_t)entered < size) PyErr_SetString(PyExc_ValueError, "a token is there twice");
     return entered == (int64_t)size;

@@ -70,16 +70,17 @@ ALWAYS_INLINE Slot *slot_for(const Table *table, const char *token, size_t size)
     for (uint64_t hash = mix(head.first, head.second);; hash++) {
         Slot *slot = &table->slots[hash & table->mask];
         uint64_t difference = (slot->first ^ head.first) | (slot->second ^ head.second);
-        if (!difference || !slot->number) return slot;
+        /* One test for both ways to end, since either alone would be hard to predict. */
+        if (!(difference & -(uint64_t)(slot->number != 0))) return slot;
     }
 }
 
-/* Make slots for `room` tokens, and enter those that are in the blob. Returns how many were new,
+/* Make new slots, and enter the tokens that are in the blob. Returns how many were new,
    or -1 if memory ran out. Common tokens have low ids, so they get the slots that they hash to. */
-static int64_t make_slots(Table *table, size_t room) {
+static int64_t make_slots(Table *table) {
     size_t capacity = 1024;
-    while (capacity < (room < 65536 ? 4 : 2) * room) capacity *= 2;
-    Slot *slots = room < INT32_MAX ? calloc(capacity, sizeof(Slot)) : NULL;
+    while (capacity <= (table->size < 16384 ? 4 : 2) * table->size) capacity *= 2;
+    Slot *slots = table->size < INT32_MAX / 2 ? calloc(capacity, sizeof(Slot)) : NULL;
     if (!slots) return -1;
     free(table->slots);
     table->slots = slots;
@@ -108,7 +109,7 @@ static bool enter(Table *table, Slot *slot, const char *token, size_t size, int6
     append(&table->counts, &count, 8);
     *slot = head_of(token, size);
     slot->number = (uint32_t)++table->size;
-    return 2 * table->size <= table->mask || make_slots(table, 2 * table->size) >= 0;
+    return 2 * table->size <= table->mask || make_slots(table) >= 0;
 }
 
 /* Add to a token's count. False if memory ran out. */
@@ -122,46 +123,7 @@ ALWAYS_INLINE bool count_token(Table *table, const char *token, size_t size, int
 
 ALWAYS_INLINE int32_t id_of(const Table *table, const char *token, size_t size, int32_t missing) {
     uint32_t number = slot_for(table, token, size)->number;
-    return number ? (int32_t)(number - 1) : missing;
-}
-
-typedef struct {
-    int64_t count;
-    uint64_t order; /* the first eight bytes, as a number that sorts as they do */
-    const char *token;
-    size_t size;
-} Ranked;
-
-/* By falling count, then by bytes, which in UTF-8 is by code point. */
-static int compare_ranked(const void *left, const void *right) {
-    const Ranked *a = left, *b = right;
-    if (a->count != b->count) return a->count > b->count ? -1 : 1;
-    if (a->order != b->order) return a->order < b->order ? -1 : 1;
-    int order = memcmp(a->token, b->token, a->size < b->size ? a->size : b->size);
-    return order ? order : (a->size > b->size) - (a->size < b->size);
-}
-
-/* Append the first `most` tokens of at least `min_count`, in rank order, to the buffers of `into`. */
-static bool rank_tokens(const Table *table, int64_t min_count, size_t most, Table *into) {
-    Ranked *ranked = malloc((table->size + 1) * sizeof(Ranked));
-    if (!ranked) return false;
-    size_t kept = 0;
-    for (size_t id = 0, size; id < table->size; id++) {
-        if (counts_of(table)[id] < min_count) continue;
-        const char *token = token_of(table, id, &size);
-        uint64_t start = size < 8 ? load64(token) & ((UINT64_C(1) << 8 * size) - 1) : load64(token);
-        ranked[kept++] = (Ranked){counts_of(table)[id], __builtin_bswap64(start), token, size};
-    }
-    qsort(ranked, kept, sizeof(Ranked), compare_ranked);
-    int64_t end = 0;
-    bool ok = reserve(&into->blob, 0) && append(&into->offsets, &end, 8);
-    for (size_t i = 0; ok && i < kept && i < most; i++) {
-        end += (int64_t)ranked[i].size;
-        ok = append(&into->blob, ranked[i].token, ranked[i].size) && append(&into->offsets, &end, 8) &&
-             append(&into->counts, &ranked[i].count, 8);
-    }
-    free(ranked);
-    return ok;
+    return (int32_t)(number - 1 + ((uint32_t)missing + 1) * (number == 0));
 }
 
 static void free_table(Table *table) {

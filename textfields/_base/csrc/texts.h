@@ -4,34 +4,39 @@
 #include "table.h"
 #include "tokenize.h"
 
-#define GROUP_BYTES 8192    /* texts are handled this much at a time, to stay in the fastest cache */
+#define GROUP_SIZE 8192     /* characters are handled this many at a time, to stay in the fastest cache */
 #define MAX_TEXT (1u << 28) /* edges are 32 bits; a longer text is left to Python */
 
 typedef struct {
-    PyObject *owner; /* keeps `bytes` alive while the GIL is released */
+    PyObject *owner; /* an ASCII string, which is read in place; or NULL, if its code points were copied */
     const char *bytes;
-    size_t size;
-    bool is_ascii;
+    size_t start, size; /* `start` is the place among the copied code points */
 } Text;
 
 static PyCFunction str_isascii;
 
-/* A string's UTF-8. Asking any but an ASCII one for it would leave a copy inside it for good. */
-ALWAYS_INLINE bool view_text(PyObject *string, Text *text) {
-    PyObject *is_ascii = str_isascii(string, NULL);
-    if (!is_ascii) return false;
-    text->is_ascii = is_ascii == Py_True;
-    Py_DECREF(is_ascii);
-    Py_ssize_t size = 0;
-    if (text->is_ascii) {
-        if (!(text->bytes = PyUnicode_AsUTF8AndSize(string, &size))) return false;
-        Py_INCREF(text->owner = string);
-    } else {
-        if (!(text->owner = PyUnicode_AsEncodedString(string, NULL, "surrogatepass"))) return false;
-        PyBytes_AsStringAndSize(text->owner, (char **)&text->bytes, &size);
+/* Asking any other string for its UTF-8 would leave a copy inside it for good. */
+ALWAYS_INLINE bool is_ascii(PyObject *string) {
+    PyObject *answer = str_isascii(string, NULL);
+    Py_XDECREF(answer);
+    return answer == Py_True;
+}
+
+/* Get at a string's characters in a way that needs no GIL afterwards. */
+ALWAYS_INLINE bool view_text(PyObject *string, Text *text, Buffer *code_points) {
+    Py_ssize_t size;
+    if (is_ascii(string)) {
+        const char *bytes = PyUnicode_AsUTF8AndSize(string, &size);
+        if (bytes) *text = (Text){.owner = Py_NewRef(string), .bytes = bytes, .size = (size_t)size};
+        return bytes != NULL;
     }
-    text->size = (size_t)size;
-    return true;
+    if ((size = PyUnicode_GetLength(string)) < 0 || !reserve(code_points, 4 * ((size_t)size + 1)))
+        return false;
+    Py_UCS4 *copy = (Py_UCS4 *)(code_points->data + code_points->size);
+    *text = (Text){.start = code_points->size / 4, .size = (size_t)size};
+    code_points->size += 4 * ((size_t)size + 1);
+    copy[size] = 0x80; /* where copy_ascii stops */
+    return PyUnicode_AsUCS4(string, copy, size, 0) != NULL;
 }
 
 ALWAYS_INLINE bool is_string(PyObject *object) {
@@ -47,50 +52,49 @@ typedef struct {
     int64_t *offsets;
 } Sink;
 
-/* Hand over the tokens of `count` texts. On entry `offsets` holds where each text ends in `text`. */
-static bool pour(Sink *sink, const char *text, const uint32_t *edge, size_t tokens, int64_t *offsets,
-                 size_t count) {
+static bool pour(Sink *sink, const char *text, const uint32_t *edges, size_t tokens) {
     if (sink->counting) {
-        for (; *edge != UINT32_MAX; edge += 2)
-            if (!count_token(sink->table, text + edge[0], edge[1] - edge[0], 1)) return false;
+        for (; tokens--; edges += 2)
+            if (!count_token(sink->table, text + edges[0], edges[1] - edges[0], 1)) return false;
         return true;
     }
     if (!reserve(&sink->ids, 4 * tokens)) return false;
     const Table table = *sink->table;
     const int32_t missing = sink->missing;
-    int32_t *ids = (int32_t *)sink->ids.data;
-    size_t done = sink->ids.size / 4;
-    for (size_t row = 0; row < count; row++) {
-        for (uint32_t end = (uint32_t)offsets[row]; edge[0] < end; edge += 2)
-            ids[done++] = id_of(&table, text + edge[0], edge[1] - edge[0], missing);
-        offsets[row] = (int64_t)done;
-    }
-    sink->ids.size = 4 * done;
+    int32_t *ids = (int32_t *)(sink->ids.data + sink->ids.size);
+    sink->ids.size += 4 * tokens;
+    for (; tokens--; edges += 2) *ids++ = id_of(&table, text + edges[0], edges[1] - edges[0], missing);
     return true;
 }
 
 /* Needs no GIL. False if memory ran out, or with an exception set. */
-static bool tokenize_texts(const Text *texts, size_t count, Mode mode, Sink *sink) {
-    Buffer spelled = {0}, edges = {0};
+static bool tokenize_texts(const Text *texts, size_t count, const Py_UCS4 *code_points, Mode mode,
+                           Sink *sink) {
+    Buffer spelled = {0}, edges = {0}, blocks = {0};
+    int64_t *ends = sink->offsets + 1; /* of each text in `spelled` at first, then among the ids */
     bool ok = true;
     for (size_t first = 0, last; ok && first < count; first = last) {
-        size_t bytes = 0;
-        for (last = first; last < count && bytes < GROUP_BYTES; last++) bytes += texts[last].size + 1;
-        uint8_t *out = reserve(&spelled, GROWTH * bytes) ? (uint8_t *)spelled.data : NULL;
+        size_t characters = 0;
+        for (last = first; last < count && characters < GROUP_SIZE; last++)
+            characters += texts[last].size + 1;
+        uint8_t *start = reserve(&spelled, GROWTH * characters) ? (uint8_t *)spelled.data : NULL,
+                *out = start;
         for (size_t row = first; out && row < last; row++) {
-            out = spell_out((const uint8_t *)texts[row].bytes, texts[row].size, texts[row].is_ascii, mode,
-                            out);
-            if (out) sink->offsets[row + 1] = out - (uint8_t *)spelled.data;
+            const Text *text = &texts[row];
+            out = text->owner ? spell_out(text->bytes, false, text->size, mode, out)
+                              : spell_out(code_points + text->start, true, text->size, mode, out);
+            if (out) ends[row] = out - start;
         }
-        size_t size = out ? (size_t)sink->offsets[last] : 0;
-        if ((ok = out && reserve(&edges, 4 * size))) {
-            size_t tokens = find_edges((uint8_t *)spelled.data, size, mode, (uint32_t *)edges.data);
-            ok = pour(sink, spelled.data, (uint32_t *)edges.data, tokens, sink->offsets + first + 1,
-                      last - first);
-        }
+        size_t size = out ? (size_t)(out - start) : 0, done = sink->ids.size / 4;
+        if (!(ok = out && reserve(&edges, 4 * size) && reserve(&blocks, size / 64 * sizeof(Block)))) break;
+        size_t tokens = find_edges(start, size, mode, (uint32_t *)edges.data, (Block *)blocks.data);
+        for (size_t row = first; row < last; row++)
+            ends[row] = (int64_t)(done + tokens_before((Block *)blocks.data, (size_t)ends[row]));
+        ok = pour(sink, spelled.data, (uint32_t *)edges.data, tokens);
     }
     free(spelled.data);
     free(edges.data);
+    free(blocks.data);
     return ok;
 }
 
@@ -99,33 +103,39 @@ typedef enum { DONE, FAILED, DECLINED } Outcome;
 /* Pour a list of `count` raw texts into `sink`. Declines one that holds anything else. */
 static Outcome pour_texts(PyObject *list, size_t count, Mode mode, Sink *sink) {
     Text *texts = malloc((count + 1) * sizeof(Text));
+    Buffer code_points = {0};
     Outcome outcome = texts ? DONE : FAILED;
-    size_t viewed = 0, bytes = 0;
+    size_t viewed = 0, characters = 0;
     while (outcome == DONE && viewed < count) {
         PyObject *item = PyList_GetItem(list, (Py_ssize_t)viewed);
         if (item && !is_string(item)) outcome = DECLINED;
-        else if (!item || !view_text(item, &texts[viewed])) outcome = FAILED;
+        else if (!item || !view_text(item, &texts[viewed], &code_points)) outcome = FAILED;
         else if (texts[viewed++].size >= MAX_TEXT) outcome = DECLINED;
-        else bytes += texts[viewed - 1].size;
+        else characters += texts[viewed - 1].size;
     }
     if (outcome == DONE) {
-        PyThreadState *saved = release_gil_if_large(bytes);
-        outcome = tokenize_texts(texts, count, mode, sink) ? DONE : FAILED;
+        PyThreadState *saved = release_gil_if_large(characters);
+        outcome = tokenize_texts(texts, count, (Py_UCS4 *)code_points.data, mode, sink) ? DONE : FAILED;
         take_gil_back(saved);
     }
-    while (viewed) Py_DECREF(texts[--viewed].owner);
+    while (viewed--) Py_XDECREF(texts[viewed].owner);
     free(texts);
+    free(code_points.data);
     return outcome;
 }
 
-/* Copy a string to the start of `scratch`, where the table may read past its end. */
+/* Copy a string's UTF-8 to the start of `scratch`, where the table may read past its end. */
 static bool copy_token(PyObject *string, Buffer *scratch) {
-    Text text;
-    if (!is_string(string)) PyErr_SetString(PyExc_TypeError, "a token must be a string");
-    if (!is_string(string) || !view_text(string, &text)) return false;
+    if (!is_string(string)) return PyErr_SetString(PyExc_TypeError, "a token must be a string"), false;
+    Py_ssize_t size;
+    char *bytes = NULL;
+    PyObject *encoded = NULL;
+    if (is_ascii(string)) bytes = (char *)PyUnicode_AsUTF8AndSize(string, &size);
+    else if ((encoded = PyUnicode_AsEncodedString(string, NULL, "surrogatepass")))
+        PyBytes_AsStringAndSize(encoded, &bytes, &size);
     scratch->size = 0;
-    bool ok = append(scratch, text.bytes, text.size);
-    Py_DECREF(text.owner);
+    bool ok = bytes && append(scratch, bytes, (size_t)size);
+    Py_XDECREF(encoded);
     return ok;
 }
 

@@ -8,12 +8,15 @@
 
 #if defined(__SSE2__) && !defined(PORTABLE)
 #include <emmintrin.h>
+#define HAS_VECTORS 1
+#else
+#define HAS_VECTORS 0
 #endif
 
 enum { WHITESPACE, WORDS, BASIC_ENGLISH, CHARS, TOKENIZERS };
 
 #define GAP 0xFF /* never part of UTF-8; white space is a gap too, except to CHARS */
-#define GROWTH 4 /* the most bytes that one byte of text can become */
+#define GROWTH 8 /* the most bytes that one character can become */
 
 typedef struct {
     int tokenizer;
@@ -39,69 +42,78 @@ static void init_spellings(void) {
     spellings[BASIC_ENGLISH][';'].bytes[0] = spellings[BASIC_ENGLISH][':'].bytes[0] = GAP;
 }
 
-/* Past the `<br />` that starts at `at`, if one does once case and quotes are gone; else NULL. */
-static const uint8_t *past_line_break(const uint8_t *at, const uint8_t *end) {
+/* A text is bytes if it is all ASCII, and otherwise `wide`: an array of code points. */
+ALWAYS_INLINE Py_UCS4 code_at(const void *text, bool wide, size_t at) {
+    return wide ? ((const Py_UCS4 *)text)[at] : ((const uint8_t *)text)[at];
+}
+
+/* The place past the `<br />` that starts at `at`, if one does once case and quotes are gone; else 0. */
+static size_t past_line_break(const void *text, bool wide, size_t size, size_t at) {
     for (const char *wanted = "<br />"; *wanted; wanted++, at++) {
-        while (at < end && *at == '"') at++;
-        if (at == end || (*at >= 'A' && *at <= 'Z' ? *at + 32 : *at) != *wanted) return NULL;
+        while (at < size && code_at(text, wide, at) == '"') at++;
+        Py_UCS4 code = at < size ? code_at(text, wide, at) : 0;
+        if ((code >= 'A' && code <= 'Z' ? code + 32 : code) != (Py_UCS4)*wanted) return 0;
     }
     return at;
 }
 
-/* Spell out the character at `*at`, which is not ASCII, and step past it. NULL on failure. */
-ALWAYS_INLINE uint8_t *spell_character(const uint8_t *start, const uint8_t **at, const uint8_t *end,
-                                       Mode mode, uint8_t *out) {
-    size_t size;
-    const uint8_t *here = *at;
-    const Character *character = character_at(here, &size);
+/* Copy the ASCII that `text` starts with, and say how much. It lies in a Buffer,
+   and is followed by something that is not ASCII. */
+ALWAYS_INLINE size_t copy_ascii(const Py_UCS4 *text, uint8_t *out) {
+    size_t count = 0;
+#if HAS_VECTORS
+    for (int others = 0; !others; count += (size_t)__builtin_ctz(others | 1 << 16)) {
+        const __m128i *at = (const __m128i *)(text + count);
+        __m128i bytes = _mm_packus_epi16(_mm_packs_epi32(_mm_loadu_si128(at), _mm_loadu_si128(at + 1)),
+                                         _mm_packs_epi32(_mm_loadu_si128(at + 2), _mm_loadu_si128(at + 3)));
+        _mm_storeu_si128((__m128i *)(out + count), bytes);
+        others = _mm_movemask_epi8(bytes);
+    }
+#else
+    for (; text[count] < 0x80; count++) out[count] = (uint8_t)text[count];
+#endif
+    return count;
+}
+
+/* Spell out a character that is not ASCII. NULL on failure. */
+ALWAYS_INLINE uint8_t *spell_character(const Py_UCS4 *text, size_t size, size_t at, Mode mode,
+                                       uint8_t *out) {
+    const Character *character = character_of(text[at]);
     if (!character) return NULL;
-    *at += size;
     bool alone = mode.tokenizer == CHARS || (mode.tokenizer == WORDS && !(character->flags & WORD));
     bool is_gap = mode.tokenizer != CHARS && character->flags & SPACE;
     if (alone || is_gap) *out++ = GAP;
     if (is_gap) return out;
-    if (mode.lower) {
-        memcpy(out, character->lower, sizeof character->lower);
-        if (RARELY(here[0] == 0xCE && here[1] == 0xA3) && !alone) {
-            int is_final = is_final_sigma(start, here, end, mode.tokenizer == WORDS ? WORD : 0);
-            if (is_final < 0) return NULL;
-            if (is_final) memcpy(out, "\xCF\x82", 2);
-        }
-        out += character->lower_size;
-    } else {
-        while (here < *at) *out++ = *here++;
+    const Spelling *spelling = &character->utf8[mode.lower];
+    memcpy(out, spelling->bytes, sizeof spelling->bytes);
+    if (RARELY(text[at] == 0x3A3) && mode.lower && !alone) {
+        int is_final = is_final_sigma(text, size, at, mode.tokenizer == WORDS ? WORD : 0);
+        if (is_final < 0) return NULL;
+        if (is_final) memcpy(out, "\xCF\x82", 2);
     }
+    out += spelling->size;
     if (alone) *out++ = GAP;
     return out;
 }
 
 /* Write one text and a gap to `out`, which has room for GROWTH times as much. NULL on failure. */
-ALWAYS_INLINE uint8_t *spell_out(const uint8_t *start, size_t size, bool is_ascii, Mode mode,
-                                 uint8_t *out) {
-    const uint8_t *at = start, *end = start + size, *past;
-    if (mode.tokenizer == WHITESPACE && is_ascii) {
-        out = (uint8_t *)memcpy(out, start, size) + size;
-        at = end;
-    }
-    while (at < end) {
-        while (mode.tokenizer == WHITESPACE && end - at > 8) { /* runs of ASCII go as they are */
-            uint64_t high_bits = load64(at) & UINT64_C(0x8080808080808080);
-            memcpy(out, at, 8);
-            if (high_bits) {
-                at += __builtin_ctzll(high_bits) / 8, out += __builtin_ctzll(high_bits) / 8;
-                break;
-            }
-            at += 8, out += 8;
-        }
-        if (RARELY(*at >= 0x80)) {
-            if (!(out = spell_character(start, &at, end, mode, out))) return NULL;
-        } else if (RARELY(*at == '<') && mode.tokenizer == BASIC_ENGLISH &&
-                   (past = past_line_break(at, end))) {
+ALWAYS_INLINE uint8_t *spell_out(const void *text, bool wide, size_t size, Mode mode, uint8_t *out) {
+    size_t at = 0, past;
+    if (mode.tokenizer == WHITESPACE && !wide) out = (uint8_t *)memcpy(out, text, size) + (at = size);
+    while (at < size) {
+        Py_UCS4 code = code_at(text, wide, at);
+        if (wide && code >= 0x80) {
+            if (!(out = spell_character(text, size, at++, mode, out))) return NULL;
+        } else if (wide && mode.tokenizer == WHITESPACE) {
+            size_t count = copy_ascii((const Py_UCS4 *)text + at, out);
+            at += count, out += count;
+        } else if (RARELY(code == '<') && mode.tokenizer == BASIC_ENGLISH &&
+                   (past = past_line_break(text, wide, size, at))) {
             *out++ = GAP, at = past;
         } else {
-            uint32_t spelling = load32(&spellings[mode.tokenizer][*at++]);
+            uint32_t spelling = load32(&spellings[mode.tokenizer][code]);
             memcpy(out, &spelling, 4);
-            out += spelling >> 24;
+            at++, out += spelling >> 24;
         }
     }
     *out++ = GAP;
@@ -109,7 +121,7 @@ ALWAYS_INLINE uint8_t *spell_out(const uint8_t *start, size_t size, bool is_asci
 }
 
 /* Lowercase the ASCII in 64 bytes if asked to, and give a bit for each that is a gap. */
-#if defined(__SSE2__) && !defined(PORTABLE)
+#if HAS_VECTORS
 ALWAYS_INLINE __m128i within(__m128i bytes, char first, char last) {
     __m128i shifted = _mm_add_epi8(bytes, _mm_set1_epi8((char)(-128 - first)));
     return _mm_cmplt_epi8(shifted, _mm_set1_epi8((char)(-127 + last - first)));
@@ -140,25 +152,43 @@ ALWAYS_INLINE uint64_t gaps_in(uint8_t *block, Mode mode) {
 }
 #endif
 
-/* Write where each token of `text` starts and ends, in turn, and then UINT32_MAX. `text` ends
+/* The edges in 64 bytes, a bit for each. */
+typedef struct {
+    uint64_t edges, edges_before;
+} Block;
+
+/* The builtin is a call into a library, unless the build may assume a newer processor. */
+ALWAYS_INLINE uint32_t count_bits(uint64_t bits) {
+    bits -= bits >> 1 & UINT64_C(0x5555555555555555);
+    bits = (bits & UINT64_C(0x3333333333333333)) + (bits >> 2 & UINT64_C(0x3333333333333333));
+    return ((bits + (bits >> 4)) & UINT64_C(0x0F0F0F0F0F0F0F0F)) * UINT64_C(0x0101010101010101) >> 56;
+}
+
+/* Write where each token of `text` starts and ends, in turn, and return their number. `text` ends
    with a gap, and `edges` has room for one a byte. Both may be overrun by less than SLACK. */
-static size_t find_edges(uint8_t *text, size_t size, Mode mode, uint32_t *edges) {
+static size_t find_edges(uint8_t *text, size_t size, Mode mode, uint32_t *edges, Block *blocks) {
     memset(text + size, GAP, 64);
-    uint32_t *out = edges;
+    uint32_t count = 0;
     uint64_t after_gap = 1;
-    for (uint32_t base = 0; base < size; base += 64) {
+    for (uint32_t base = 0; base <= size; base += 64) {
         uint64_t gaps = gaps_in(text + base, mode);
         uint64_t changes = gaps ^ (gaps << 1 | after_gap);
         after_gap = gaps >> 63;
-        uint32_t *next = out + __builtin_popcountll(changes);
-        do { /* fourteen at a time, wanted or not: an exact loop would be mispredicted at its end */
-#pragma GCC unroll 14
-            for (int i = 0; i < 14; i++, changes &= changes - 1)
+        *blocks++ = (Block){changes, count};
+        uint32_t *out = edges + count;
+        count += count_bits(changes);
+        do { /* many at a time, wanted or not: an exact loop would be mispredicted at its end */
+#pragma GCC unroll 16
+            for (int i = 0; i < 16; i++, changes &= changes - 1)
                 out[i] = base + (uint32_t)__builtin_ctzll(changes | UINT64_C(1) << 63);
-            out += 14;
+            out += 16;
         } while (changes);
-        out = next;
     }
-    *out = UINT32_MAX;
-    return (size_t)(out - edges) / 2;
+    return count / 2;
+}
+
+/* How many tokens lie before `place`, which is just past a gap. */
+ALWAYS_INLINE size_t tokens_before(const Block *blocks, size_t place) {
+    const Block *block = &blocks[place / 64];
+    return (block->edges_before + count_bits(block->edges & ((UINT64_C(1) << place % 64) - 1))) / 2;
 }

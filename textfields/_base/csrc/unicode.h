@@ -7,8 +7,13 @@
 enum { SPACE = 1, WORD = 2, CASED = 4, CASE_IGNORABLE = 8 };
 
 typedef struct {
-    char lower[6];
-    uint8_t lower_size, flags;
+    char bytes[6];
+    uint8_t size;
+} Spelling;
+
+typedef struct {
+    Spelling utf8[2]; /* as it is, and in lowercase */
+    uint8_t flags, unused;
 } Character;
 
 static PyObject *describe_page; /* page number -> the bytes of 256 Characters */
@@ -30,37 +35,28 @@ static Character *load_page(uint32_t number) {
     return page;
 }
 
-/* The character that starts at `at`, in UTF-8 that Python made, and its size there. */
-ALWAYS_INLINE const Character *character_at(const uint8_t *at, size_t *size) {
-    *size = at[0] < 0x80 ? 1 : at[0] < 0xE0 ? 2 : at[0] < 0xF0 ? 3 : 4;
-    uint32_t code = *size == 1 ? at[0] : at[0] & (0x7Fu >> *size);
-    for (size_t i = 1; i < *size; i++) code = code << 6 | (at[i] & 0x3F);
+ALWAYS_INLINE const Character *character_of(Py_UCS4 code) {
     Character *page = __atomic_load_n(&pages[code >> 8], __ATOMIC_ACQUIRE);
     if (RARELY(!page) && !(page = load_page(code >> 8))) return NULL;
     return &page[code & 0xFF];
 }
 
-/* Whether the first character that case does not ignore, going one way from `at`, has case.
-   The search ends at `limit`, and at a character without the `needed` flags. -1 on failure. */
-static int meets_cased(const uint8_t *at, const uint8_t *limit, bool backwards, int needed) {
-    while (at != limit) {
-        if (backwards) do
-                at--;
-            while ((*at & 0xC0) == 0x80);
-        size_t size;
-        const Character *character = character_at(at, &size);
+/* Whether the nearest character that case does not ignore, going from `at` by `step`, has case.
+   The search ends with the text, and at a character without the `needed` flags. -1 on failure. */
+static int meets_cased(const Py_UCS4 *text, size_t size, size_t at, int step, int needed) {
+    for (at += (size_t)step; at < size; at += (size_t)step) {
+        const Character *character = character_of(text[at]);
         if (!character) return -1;
         if ((character->flags & needed) != needed) break;
         if (!(character->flags & CASE_IGNORABLE)) return (character->flags & CASED) != 0;
-        if (!backwards) at += size;
     }
     return 0;
 }
 
 /* Capital sigma is the one letter whose lowercase depends on its neighbours. -1 on failure. */
-static int is_final_sigma(const uint8_t *start, const uint8_t *sigma, const uint8_t *end, int needed) {
-    int before = meets_cased(sigma, start, true, needed);
+static int is_final_sigma(const Py_UCS4 *text, size_t size, size_t at, int needed) {
+    int before = meets_cased(text, size, at, -1, needed);
     if (before <= 0) return before;
-    int after = meets_cased(sigma + 2, end, false, needed);
+    int after = meets_cased(text, size, at, 1, needed);
     return after < 0 ? after : !after;
 }

@@ -100,12 +100,10 @@ class Pipeline:
                 return found
         return table.find(self.tokens(values), missing)
 
-    def tally(self, values: Sequence[Any]) -> Tally:
-        """The counts of the values' tokens."""
-        tally = Tally()
+    def count(self, values: Sequence[Any], tally: Tally) -> None:
+        """Add the values' tokens to `tally`."""
         if self._fused is None or not tally.split_and_add(self._for_kernel(values), self._fused):
             tally.add(self.tokens(values))
-        return tally
 
     def join(self, tokens: Sequence[str]) -> str:
         """Tokens as a text that would give them again, where the tokenizer allows."""

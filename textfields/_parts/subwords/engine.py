@@ -1,10 +1,8 @@
 """What a field needs of a subword tokenizer, whichever library runs it."""
 
 import functools
-import itertools
 import operator
 import re
-import struct
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -12,7 +10,7 @@ import numpy as np
 
 from ..._base.atomic import StrPath
 from ..._base.errors import DataError, StateError, excerpt, printable
-from ..._base.ragged import Ragged
+from ..._base.ragged import Ragged, int32s, offsets_from
 from ..._base.saved import naming
 from ..steps.probes import _TEXTS
 from .template import Template
@@ -91,11 +89,8 @@ class Engine:
 
 
 def _flatten(rows: list[list[int]]) -> Ragged:
-    """`Ragged.from_rows` for lists of Python integers, which `struct` reads faster than NumPy."""
-    offsets = np.fromiter(itertools.accumulate(map(len, rows), initial=0), np.int64, len(rows) + 1)
-    flat: list[int] = functools.reduce(operator.iadd, rows, [])
-    packed = bytearray(struct.Struct(f"{len(flat)}i").pack(*flat))
-    return Ragged._trusted(np.frombuffer(packed, np.int32), offsets)
+    offsets = offsets_from(list(map(len, rows)))
+    return Ragged._trusted(int32s(functools.reduce(operator.iadd, rows, []), offsets[-1]), offsets)
 
 
 def check_encodable(texts: Iterable[str]) -> None:
