@@ -32,7 +32,7 @@ typedef struct {
 ALWAYS_INLINE bool reserve(Buffer *buffer, size_t more) {
     if (buffer->data && more <= buffer->capacity - buffer->size) return true;
     if (more > PY_SSIZE_T_MAX / 4 || buffer->size > PY_SSIZE_T_MAX / 4) return false;
-    size_t capacity = 2 * buffer->size + more;
+    size_t capacity = more + (buffer->size ? 2 * buffer->size + 16384 : 0);
     char *data = realloc(buffer->data, capacity + SLACK);
     if (!data) return false;
     buffer->data = data;

@@ -89,7 +89,8 @@ static PyObject *table_count(PyObject *self, PyObject *args) {
 static PyObject *table_pop(PyObject *self, PyObject *string) {
     Table *table = table_of(self);
     Buffer token = {0};
-    Slot *slot = copy_token(string, &token) ? slot_for(table, token.data, token.size) : NULL;
+    Key key;
+    Slot *slot = key_of_string(string, &token, &key) ? slot_for(table, &key) : NULL;
     free(token.data);
     if (!slot) return failure();
     int64_t count = 0;
@@ -105,12 +106,8 @@ static PyObject *table_merge(PyObject *self, PyObject *other) {
     if (Py_TYPE(other) != Py_TYPE(self) || other == self)
         return PyErr_Format(PyExc_TypeError, "expected another table");
     const Table *from = table_of(other);
-    bool ok = true;
     PyThreadState *saved = release_gil_if_large(from->blob.size);
-    for (size_t id = 0, size; ok && id < from->size; id++) {
-        const char *token = token_of(from, id, &size);
-        ok = count_token(table_of(self), token, size, counts_of(from)[id]);
-    }
+    bool ok = merge_counts(table_of(self), from);
     take_gil_back(saved);
     return ok ? Py_NewRef(Py_None) : failure();
 }

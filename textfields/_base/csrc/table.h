@@ -42,37 +42,58 @@ ALWAYS_INLINE const char *token_of(const Table *table, size_t id, size_t *size) 
     return table->blob.data + offsets[id];
 }
 
-/* From here on a `token` lies in a Buffer, so twelve bytes can be read however short it is. */
-ALWAYS_INLINE Slot head_of(const char *token, size_t size) {
-    static const char fill[] = "\0\0\0\0\0\0\0\0\0\0\0\0\377\377\377\377\377\377\377\377\377\377\377\377";
-    const char *mask = fill + HEAD - (size < HEAD ? size : HEAD);
-    return (Slot){load64(token) | load64(mask), load32(token + 8) | load32(mask + 8), 0};
-}
+/* All that is needed to search for a token, which lies in a Buffer and so can be read past its end. */
+typedef struct {
+    uint64_t first, hash;
+    uint32_t second;
+    const char *token;
+    size_t size;
+} Key;
 
-static Slot *long_slot_for(const Table *table, const char *token, size_t size) {
-    Slot head = head_of(token, size);
+ALWAYS_INLINE uint64_t hash_of_long(const char *token, size_t size) {
     uint64_t hash = mix(size, 0);
     for (size_t at = 0; at + 8 < size; at += 8) hash = mix(load64(token + at), hash);
-    for (hash = mix(load64(token + size - 8), hash);; hash++) {
-        Slot *slot = &table->slots[hash & table->mask];
-        if (!slot->number) return slot;
-        if (slot->first != head.first || slot->second != head.second) continue;
-        size_t other_size;
-        const char *other = token_of(table, slot->number - 1, &other_size);
-        if (other_size == size && !memcmp(other, token, size)) return slot;
-    }
+    return mix(load64(token + size - 8), hash);
+}
+
+ALWAYS_INLINE Key key_of(const char *token, size_t size) {
+    static const char fill[] = "\0\0\0\0\0\0\0\0\0\0\0\0\377\377\377\377\377\377\377\377\377\377\377\377";
+    const char *mask = fill + HEAD - (size < HEAD ? size : HEAD);
+    Key key = {load64(token) | load64(mask), 0, load32(token + 8) | load32(mask + 8), token, size};
+    key.hash = RARELY(size > HEAD) ? hash_of_long(token, size) : mix(key.first, key.second);
+    return key;
+}
+
+ALWAYS_INLINE void prefetch(const Table *table, const Key *key) {
+    __builtin_prefetch(&table->slots[key->hash & table->mask]);
 }
 
 /* The slot that holds a token, or the empty one where it would go. */
-ALWAYS_INLINE Slot *slot_for(const Table *table, const char *token, size_t size) {
-    if (RARELY(size >= HEAD)) return long_slot_for(table, token, size);
-    Slot head = head_of(token, size);
-    for (uint64_t hash = mix(head.first, head.second);; hash++) {
+ALWAYS_INLINE Slot *slot_for(const Table *table, const Key *key) {
+    for (uint64_t hash = key->hash;; hash++) {
         Slot *slot = &table->slots[hash & table->mask];
-        uint64_t difference = (slot->first ^ head.first) | (slot->second ^ head.second);
-        /* One test for both ways to end, since either alone would be hard to predict. */
-        if (!(difference & -(uint64_t)(slot->number != 0))) return slot;
+        uint64_t difference = (slot->first ^ key->first) | (slot->second ^ key->second);
+        /* One test for a match or an empty slot, since either alone would be hard to predict. */
+        if (RARELY(difference & -(uint64_t)(slot->number != 0))) continue;
+        if (!RARELY(key->size >= HEAD) || !slot->number) return slot;
+        size_t size;
+        const char *token = token_of(table, slot->number - 1, &size);
+        if (size == key->size && !memcmp(token, key->token, size)) return slot;
     }
+}
+
+/* Keys are made, and their slots fetched, this many at a time before any is waited for. */
+#define AHEAD 64
+
+/* The keys of up to AHEAD tokens of `from`, starting with `first`. Returns how many. */
+static size_t keys_of(const Table *from, size_t first, const Table *table, Key *keys) {
+    size_t count = 0;
+    for (size_t size; count < AHEAD && first + count < from->size; count++) {
+        const char *token = token_of(from, first + count, &size);
+        keys[count] = key_of(token, size);
+        prefetch(table, &keys[count]);
+    }
+    return count;
 }
 
 /* Make new slots, and enter the tokens that are in the blob. Returns how many were new,
@@ -86,43 +107,47 @@ static int64_t make_slots(Table *table) {
     table->slots = slots;
     table->mask = capacity - 1;
     int64_t entered = 0;
-    for (size_t id = 0, size; id < table->size; id++) {
-        if (id + 16 < table->size) {
-            const char *later = token_of(table, id + 16, &size);
-            Slot head = head_of(later, size);
-            __builtin_prefetch(&slots[mix(head.first, head.second) & table->mask], 1);
+    Key keys[AHEAD];
+    for (size_t id = 0, count; (count = keys_of(table, id, table, keys));) {
+        for (const Key *key = keys; key < keys + count; key++) {
+            Slot *slot = slot_for(table, key);
+            entered += !slot->number;
+            *slot = (Slot){key->first, key->second, (uint32_t)++id};
         }
-        const char *token = token_of(table, id, &size);
-        Slot *slot = slot_for(table, token, size);
-        entered += !slot->number;
-        *slot = head_of(token, size);
-        slot->number = (uint32_t)id + 1;
     }
     return entered;
 }
 
-static bool enter(Table *table, Slot *slot, const char *token, size_t size, int64_t count) {
-    if (!reserve(&table->offsets, 8) || !reserve(&table->counts, 8) || !append(&table->blob, token, size))
+static bool enter(Table *table, Slot *slot, const Key *key, int64_t count) {
+    if (table->size >= table->mask || !reserve(&table->offsets, 8) || !reserve(&table->counts, 8) ||
+        !append(&table->blob, key->token, key->size))
         return false;
     int64_t end = (int64_t)table->blob.size;
     append(&table->offsets, &end, 8);
     append(&table->counts, &count, 8);
-    *slot = head_of(token, size);
-    slot->number = (uint32_t)++table->size;
+    *slot = (Slot){key->first, key->second, (uint32_t)++table->size};
     return 2 * table->size <= table->mask || make_slots(table) >= 0;
 }
 
 /* Add to a token's count. False if memory ran out. */
-ALWAYS_INLINE bool count_token(Table *table, const char *token, size_t size, int64_t count) {
-    Slot *slot = slot_for(table, token, size);
-    if (RARELY(!slot->number)) return table->size < table->mask && enter(table, slot, token, size, count);
+ALWAYS_INLINE bool count_token(Table *table, const Key *key, int64_t count) {
+    Slot *slot = slot_for(table, key);
+    if (RARELY(!slot->number)) return enter(table, slot, key, count);
     int64_t *total = &counts_of(table)[slot->number - 1];
     if (RARELY(__builtin_add_overflow(*total, count, total))) *total = INT64_MAX;
     return true;
 }
 
-ALWAYS_INLINE int32_t id_of(const Table *table, const char *token, size_t size, int32_t missing) {
-    uint32_t number = slot_for(table, token, size)->number;
+static bool merge_counts(Table *table, const Table *from) {
+    Key keys[AHEAD];
+    for (size_t id = 0, count; (count = keys_of(from, id, table, keys));)
+        for (const Key *key = keys; key < keys + count; key++)
+            if (!count_token(table, key, counts_of(from)[id++])) return false;
+    return true;
+}
+
+ALWAYS_INLINE int32_t id_of(const Table *table, const Key *key, int32_t missing) {
+    uint32_t number = slot_for(table, key)->number;
     return (int32_t)(number - 1 + ((uint32_t)missing + 1) * (number == 0));
 }
 

@@ -52,25 +52,34 @@ typedef struct {
     int64_t *offsets;
 } Sink;
 
-static bool pour(Sink *sink, const char *text, const uint32_t *edges, size_t tokens) {
-    if (sink->counting) {
-        for (; tokens--; edges += 2)
-            if (!count_token(sink->table, text + edges[0], edges[1] - edges[0], 1)) return false;
-        return true;
-    }
-    if (!reserve(&sink->ids, 4 * tokens)) return false;
-    const Table table = *sink->table;
+static bool pour(Sink *sink, const char *text, const uint32_t *starts, const uint32_t *ends,
+                 size_t tokens) {
+    if (!sink->counting && !reserve(&sink->ids, 4 * tokens)) return false;
     const int32_t missing = sink->missing;
-    int32_t *ids = (int32_t *)(sink->ids.data + sink->ids.size);
-    sink->ids.size += 4 * tokens;
-    for (; tokens--; edges += 2) *ids++ = id_of(&table, text + edges[0], edges[1] - edges[0], missing);
+    Key keys[AHEAD];
+    for (size_t count; (count = tokens < AHEAD ? tokens : AHEAD);
+         tokens -= count, starts += count, ends += count) {
+        const Table table = *sink->table; /* a copy, which the compiler can keep in registers */
+        for (size_t i = 0; i < count; i++) {
+            keys[i] = key_of(text + starts[i], ends[i] - starts[i]);
+            prefetch(&table, &keys[i]);
+        }
+        if (sink->counting) {
+            for (size_t i = 0; i < count; i++)
+                if (!count_token(sink->table, &keys[i], 1)) return false;
+        } else {
+            int32_t *ids = (int32_t *)(sink->ids.data + sink->ids.size);
+            for (size_t i = 0; i < count; i++) ids[i] = id_of(&table, &keys[i], missing);
+            sink->ids.size += 4 * count;
+        }
+    }
     return true;
 }
 
 /* Needs no GIL. False if memory ran out, or with an exception set. */
 static bool tokenize_texts(const Text *texts, size_t count, const Py_UCS4 *code_points, Mode mode,
                            Sink *sink) {
-    Buffer spelled = {0}, edges = {0}, blocks = {0};
+    Buffer spelled = {0}, starts = {0}, stops = {0}, blocks = {0};
     int64_t *ends = sink->offsets + 1; /* of each text in `spelled` at first, then among the ids */
     bool ok = true;
     for (size_t first = 0, last; ok && first < count; first = last) {
@@ -86,14 +95,18 @@ static bool tokenize_texts(const Text *texts, size_t count, const Py_UCS4 *code_
             if (out) ends[row] = out - start;
         }
         size_t size = out ? (size_t)(out - start) : 0, done = sink->ids.size / 4;
-        if (!(ok = out && reserve(&edges, 4 * size) && reserve(&blocks, size / 64 * sizeof(Block)))) break;
-        size_t tokens = find_edges(start, size, mode, (uint32_t *)edges.data, (Block *)blocks.data);
+        if (!(ok = out && reserve(&starts, 2 * size) && reserve(&stops, 2 * size) &&
+                   reserve(&blocks, size / 64 * sizeof(Block))))
+            break;
+        size_t tokens = find_edges(start, size, mode, (uint32_t *)starts.data, (uint32_t *)stops.data,
+                                   (Block *)blocks.data);
         for (size_t row = first; row < last; row++)
             ends[row] = (int64_t)(done + tokens_before((Block *)blocks.data, (size_t)ends[row]));
-        ok = pour(sink, spelled.data, (uint32_t *)edges.data, tokens);
+        ok = pour(sink, spelled.data, (uint32_t *)starts.data, (uint32_t *)stops.data, tokens);
     }
     free(spelled.data);
-    free(edges.data);
+    free(starts.data);
+    free(stops.data);
     free(blocks.data);
     return ok;
 }
@@ -124,8 +137,8 @@ static Outcome pour_texts(PyObject *list, size_t count, Mode mode, Sink *sink) {
     return outcome;
 }
 
-/* Copy a string's UTF-8 to the start of `scratch`, where the table may read past its end. */
-static bool copy_token(PyObject *string, Buffer *scratch) {
+/* A string's key, by way of a copy of its UTF-8 in `scratch`. */
+static bool key_of_string(PyObject *string, Buffer *scratch, Key *key) {
     if (!is_string(string)) return PyErr_SetString(PyExc_TypeError, "a token must be a string"), false;
     Py_ssize_t size;
     char *bytes = NULL;
@@ -135,6 +148,7 @@ static bool copy_token(PyObject *string, Buffer *scratch) {
         PyBytes_AsStringAndSize(encoded, &bytes, &size);
     scratch->size = 0;
     bool ok = bytes && append(scratch, bytes, (size_t)size);
+    if (ok) *key = key_of(scratch->data, scratch->size);
     Py_XDECREF(encoded);
     return ok;
 }
@@ -142,6 +156,7 @@ static bool copy_token(PyObject *string, Buffer *scratch) {
 /* Pour a list of `count` rows of tokens, which some other step has made, into `sink`. */
 static Outcome pour_tokens(PyObject *list, size_t count, Sink *sink) {
     Buffer token = {0};
+    Key key;
     bool ok = true;
     for (size_t row = 0; ok && row < count; row++) {
         PyObject *given = PyList_GetItem(list, (Py_ssize_t)row);
@@ -150,11 +165,11 @@ static Outcome pour_tokens(PyObject *list, size_t count, Sink *sink) {
                                                       : PySequence_List(given);
         ok = tokens != NULL;
         for (Py_ssize_t i = 0; ok && i < PyList_Size(tokens); i++) {
-            if (!(ok = copy_token(PyList_GetItem(tokens, i), &token))) break;
+            if (!(ok = key_of_string(PyList_GetItem(tokens, i), &token, &key))) break;
             if (sink->counting) {
-                ok = count_token(sink->table, token.data, token.size, 1);
+                ok = count_token(sink->table, &key, 1);
             } else {
-                int32_t id = id_of(sink->table, token.data, token.size, sink->missing);
+                int32_t id = id_of(sink->table, &key, sink->missing);
                 ok = append(&sink->ids, &id, 4);
             }
         }

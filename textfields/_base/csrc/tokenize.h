@@ -152,9 +152,9 @@ ALWAYS_INLINE uint64_t gaps_in(uint8_t *block, Mode mode) {
 }
 #endif
 
-/* The edges in 64 bytes, a bit for each. */
+/* The tokens that start in 64 bytes, a bit for each. */
 typedef struct {
-    uint64_t edges, edges_before;
+    uint64_t starts, tokens_before;
 } Block;
 
 /* The builtin is a call into a library, unless the build may assume a newer processor. */
@@ -164,31 +164,40 @@ ALWAYS_INLINE uint32_t count_bits(uint64_t bits) {
     return ((bits + (bits >> 4)) & UINT64_C(0x0F0F0F0F0F0F0F0F)) * UINT64_C(0x0101010101010101) >> 56;
 }
 
-/* Write where each token of `text` starts and ends, in turn, and return their number. `text` ends
-   with a gap, and `edges` has room for one a byte. Both may be overrun by less than SLACK. */
-static size_t find_edges(uint8_t *text, size_t size, Mode mode, uint32_t *edges, Block *blocks) {
-    memset(text + size, GAP, 64);
-    uint32_t count = 0;
-    uint64_t after_gap = 1;
-    for (uint32_t base = 0; base <= size; base += 64) {
-        uint64_t gaps = gaps_in(text + base, mode);
-        uint64_t changes = gaps ^ (gaps << 1 | after_gap);
-        after_gap = gaps >> 63;
-        *blocks++ = (Block){changes, count};
-        uint32_t *out = edges + count;
-        count += count_bits(changes);
-        do { /* many at a time, wanted or not: an exact loop would be mispredicted at its end */
-#pragma GCC unroll 16
-            for (int i = 0; i < 16; i++, changes &= changes - 1)
-                out[i] = base + (uint32_t)__builtin_ctzll(changes | UINT64_C(1) << 63);
-            out += 16;
-        } while (changes);
-    }
-    return count / 2;
+/* The place of the lowest bit, which is then cleared. */
+ALWAYS_INLINE uint32_t take_bit(uint64_t *bits) {
+    uint32_t place = (uint32_t)__builtin_ctzll(*bits | UINT64_C(1) << 63);
+    *bits &= *bits - 1;
+    return place;
 }
 
-/* How many tokens lie before `place`, which is just past a gap. */
+/* Write where each token of `text` starts and ends, and return their number. `text` ends with a
+   gap, and both arrays have room for one in two bytes. All may be overrun by less than SLACK. */
+static size_t find_edges(uint8_t *text, size_t size, Mode mode, uint32_t *starts, uint32_t *ends,
+                         Block *blocks) {
+    memset(text + size, GAP, 64);
+    size_t count = 0;
+    uint64_t after_gap = 1;
+    for (uint32_t base = 0; base <= size; base += 64) {
+        uint64_t gaps = gaps_in(text + base, mode), shifted = gaps << 1 | after_gap;
+        uint64_t start_bits = shifted & ~gaps, end_bits = gaps & ~shifted;
+        uint32_t *start = starts + count, *end = ends + count - !after_gap;
+        *blocks++ = (Block){start_bits, count};
+        count += count_bits(start_bits);
+        after_gap = gaps >> 63;
+        /* Many at a time, wanted or not: an exact loop would be mispredicted at its end. */
+#pragma GCC unroll 14
+        for (int i = 0; i < 14; i++)
+            *start++ = base + take_bit(&start_bits), *end++ = base + take_bit(&end_bits);
+        while (RARELY(start_bits | end_bits))
+            for (int i = 0; i < 4; i++)
+                *start++ = base + take_bit(&start_bits), *end++ = base + take_bit(&end_bits);
+    }
+    return count;
+}
+
+/* How many tokens start before `place`. */
 ALWAYS_INLINE size_t tokens_before(const Block *blocks, size_t place) {
     const Block *block = &blocks[place / 64];
-    return (block->edges_before + count_bits(block->edges & ((UINT64_C(1) << place % 64) - 1))) / 2;
+    return block->tokens_before + count_bits(block->starts & ((UINT64_C(1) << place % 64) - 1));
 }
