@@ -140,11 +140,11 @@ def test_tagger(here):
 def test_translator_killed_mid_epoch_ends_as_an_unbroken_run(here):
     chance = random.Random(0)
     english = {"hund": "dog", "katze": "cat", "rot": "red", "blau": "blue", "und": "and"}
-    sentences = [chance.choices(list(english), k=chance.randint(1, 2)) for _ in range(1000)]
+    sentences = [chance.choices(list(english), k=chance.randint(1, 2)) for _ in range(2000)]
     Path("de").write_text("".join(" ".join(words) + "\n" for words in sentences))
     Path("en").write_text("".join(" ".join(map(english.get, words)) + "\n" for words in sentences))
     train = ["train", "--src", "de", "--trg", "en", "--vocab-size", "30", "--width", "32"]
-    train += ["--layers", "1", "--max-tokens", "256", "--epochs", "4", "--save-every", "10"]
+    train += ["--layers", "1", "--max-tokens", "128", "--epochs", "4", "--save-every", "10"]
 
     unbroken = example("translator.py", *train, "--out", "unbroken")
     epoch_ends = [int(line.split()[-1]) for line in unbroken if line.startswith("epoch")]
