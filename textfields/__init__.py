@@ -32,6 +32,7 @@ from ._parts.rows import row_rng
 from ._parts.steps import Step
 from ._parts.vectors import Vectors
 from ._parts.vocab import Vocab
+from ._report import report
 from ._schema.cached import CachedRows
 from ._schema.schema import Schema
 from ._training.attach import attach
@@ -80,6 +81,7 @@ __all__ = [
     "read_parallel",
     "read_parquet",
     "register",
+    "report",
     "row_rng",
     "split",
 ]

@@ -1,0 +1,134 @@
+"""A JSON or TOML config, as a field or a schema and the options to build it with."""
+
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._base import checks
+from .._base.errors import DataError, TextFieldsError, UsageError, excerpt, listing, suggestion
+from .._base.registry import _entries, look_up
+from .._fields.base import BaseField, _defaults
+from .._fields.subword import SubwordField
+from .._fields.text import Field
+from .._schema.schema import Schema
+from . import streams
+
+MAX_CHARACTERS = 16 << 20
+
+_NULLABLE = ("tokenize", "unk_token", "pad_token", "bos_token", "eos_token", "max_length")
+_TOKENIZERS = ("from_pretrained", "from_sentencepiece")
+
+
+class Plan(NamedTuple):
+    """What is to be built, and the options of its `build_vocab`."""
+
+    target: Schema | BaseField
+    options: dict[str, Any]
+
+
+def read(path: str) -> dict[str, Any]:
+    """The content of a config: TOML or JSON by its suffix, or else by its first character."""
+    lines, size = [], 0
+    for batch in streams.text_lines(path, None):
+        lines += batch.rows
+        if (size := size + sum(map(len, batch.rows)) + len(batch)) > MAX_CHARACTERS:
+            raise DataError(f"{path} is over {MAX_CHARACTERS >> 20} MiB. Is it a config?")
+    content, suffix = "\n".join(lines), path.lower().rpartition(".")[2]
+    is_json = suffix == "json" or (suffix != "toml" and content.lstrip().startswith("{"))
+    try:
+        parsed = json.loads(content, object_pairs_hook=_once) if is_json else tomllib.loads(content)
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
+        hint = " JSON has no comments or trailing commas, and takes plain double quotes." * (
+            isinstance(error, json.JSONDecodeError)
+        )
+        kind = "JSON" if is_json else "TOML"
+        raise DataError(f"{path} is not valid {kind}: {cause}.{hint}") from None
+    return _table(f"{path}: the config", parsed)
+
+
+def plan(config: Mapping[str, Any]) -> Plan:
+    """The objects that a config describes."""
+    checks.known_keys("The config", config, ("field", "fields", "build"))
+    shared = _table("build", config.get("build", {}))
+    if ("field" in config) == ("fields" in config):
+        raise UsageError("The config needs either 'field', for one, or 'fields', for a schema.")
+    if "field" in config:
+        field = _field(_table("field", config["field"]), ())
+        field._check_learning(shared)
+        return Plan(field, shared)
+
+    Field()._check_learning(shared)
+    declared: dict[str, Any] = {}
+    per_field = {}
+    for name, given in _table("fields", config["fields"]).items():
+        try:
+            options = _table("it", given)
+            column = options.pop("column", None)
+            if "same_as" in options:
+                checks.known_keys("A field with same_as", options, ("same_as", "column"))
+                field = declared[checks.choice("same_as", options["same_as"], declared)][1]
+            else:
+                own = _table("build", options.pop("build", {}))
+                field = _field(options, ("column", "build", "same_as"))
+                if own:
+                    field._check_learning(own)
+                    per_field[name] = own
+        except TextFieldsError as error:
+            raise UsageError(f"the field {excerpt(name)}: {error}") from None
+        declared[name] = (column, field)
+    if not declared:
+        raise UsageError("'fields' is empty. Give it a table for each field, by name.")
+    return Plan(Schema(declared), shared | {"per_field": per_field})
+
+
+def _field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
+    kind = _kind(options.pop("kind", "Field"))
+    for name in _NULLABLE:
+        if options.get(name) is False:  # TOML has no null
+            options[name] = None
+    parameters = _defaults(kind.__init__)
+    loaders = _TOKENIZERS if issubclass(kind, SubwordField) else ()
+    checks.known_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *parameters))
+    for name in loaders:
+        if name in options:
+            field: BaseField = getattr(kind, name)(options.pop(name), **options)
+            return field
+    try:
+        return kind(**options)
+    except TypeError as error:
+        if isinstance(error, TextFieldsError):
+            raise
+        raise UsageError(f"{str(error).replace('.__init__()', '')}.") from None
+
+
+def _kind(name: object) -> type[BaseField]:
+    def is_field(target: object) -> bool:
+        return isinstance(target, type) and issubclass(target, BaseField)
+
+    try:
+        target: Any = look_up(name).target if isinstance(name, str) else None
+    except TextFieldsError:
+        target = None
+    if not is_field(target):
+        kinds = sorted(known for known in _entries if is_field(look_up(known).target))
+        raise UsageError(
+            f"{excerpt(name)} is no kind of field.{suggestion(name, kinds)} The kinds are "
+            f"{listing(kinds, 20)}, and your own with --import."
+        )
+    return target  # type: ignore[no-any-return]
+
+
+def _table(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UsageError(f"{name} must be a table of names and values; got {excerpt(value)}.")
+    return dict(value)
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"the key {excerpt(key)} is there twice")
+    return table

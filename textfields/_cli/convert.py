@@ -1,0 +1,64 @@
+"""`textfields convert`."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterable
+
+from .._base.errors import UsageError, listing
+from ..legacy import convert
+from ..legacy._convert.entry import FORMATS
+from . import output, saved
+
+SUMMARY = "convert the fields and vocabularies that other tools saved, keeping their ids"
+EXAMPLES = """\
+  textfields convert fields.pt -o converted/
+  textfields convert fields.pt --key src -o src.safetensors
+  textfields convert dict.de.txt --format fairseq -o vocab.safetensors
+"""
+
+_FILE_SUFFIXES = (".safetensors", ".pt", ".pth")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", metavar="OLD", help="a file of torchtext, fairseq or OpenNMT; an AllenNLP folder")
+    add("-o", "--output", required=True, metavar="PATH", help="a .safetensors or .pt, or a folder")
+    add("--format", choices=FORMATS, help="needed where the content does not tell")
+    add("--encoding", default="utf-8", help="of a vocabulary in text")
+    add("--tokenize", metavar="STEP", help="for fields whose tokenizer was your own code")
+    saved.add_key_flag(parser)
+    saved.add_import_flag(parser)
+    output.add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    found = convert(args.old, tokenize=args.tokenize, format=args.format, encoding=args.encoding)
+    found = saved.under_key(found, args.key, args.old)
+    if not args.output.lower().endswith(_FILE_SUFFIXES):
+        paths = {place: os.path.join(args.output, name) for place, name in _names(found).items()}
+    elif len(found) == 1:
+        paths = dict.fromkeys(found, args.output)
+    else:
+        raise UsageError(
+            f"{args.old} holds {listing(found)}. Give -o a folder, or choose one with --key."
+        )
+    for path in paths.values():
+        output.check_target(path, [args.old])
+    for place, path in paths.items():
+        found[place].save(path)
+    written = {at: {"kind": type(found[at]).__name__, "path": path} for at, path in paths.items()}
+    output.show(args, written, (f"{path}: {found[at]!r}" for at, path in paths.items()))
+
+
+def _names(places: Iterable[str]) -> dict[str, str]:
+    """A file name for each place. Places come from a stranger's file, so none may be a path."""
+    names, taken = {}, set()
+    for place in places:
+        stem = re.sub(r"[^A-Za-z0-9.-]+", "_", place).strip("._-")[:100] or "converted"
+        name, count = stem, 1
+        while name.lower() in taken:
+            name = f"{stem}-{(count := count + 1)}"
+        taken.add(name.lower())
+        names[place] = f"{name}.safetensors"
+    return names

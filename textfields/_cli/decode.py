@@ -1,0 +1,56 @@
+"""`textfields decode`."""
+
+import argparse
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from .._base.errors import DataError, excerpt, printable
+from .._fields.base import BaseField
+from .._parts.values import located
+from .._schema.schema import Schema
+from . import ids, output, saved, streams
+from .encode import watched
+
+SUMMARY = "turn the ids that encode gave back into text"
+EXAMPLES = """\
+  echo "[4, 2, 7]" | textfields decode field.safetensors
+  echo 1 | textfields decode model.safetensors --field label
+  textfields decode schema.safetensors ids.jsonl
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    saved.add_arguments(parser)
+    parser.add_argument("files", nargs="*", metavar="FILE", help="ids; standard input by default")
+    parser.add_argument("--encoding", help="by default UTF-8, or what a byte-order mark says")
+    parser.add_argument("--json", action="store_true", help="print texts exactly, as JSON strings")
+
+
+def run(args: argparse.Namespace) -> None:
+    decode = functools.partial(_decode, saved.load(args))
+    paths = args.files or ["-"]
+    batches = (batch for path in paths for batch in streams.json_lines(path, args.encoding))
+    plain = printable if sys.stdout is not None and sys.stdout.isatty() else _on_one_line
+    for batch in watched("decode", batches):
+        output.write(
+            plain(row) if isinstance(row, str) and not args.json else output.as_json(row)
+            for row in located(decode, batch[:], batch._where)
+        )
+
+
+def _decode(loaded: Schema | BaseField, rows: Sequence[Any]) -> list[Any]:
+    if not isinstance(loaded, Schema):
+        return [ids.from_json(loaded, row) for row in rows]
+    for row in rows:
+        if not isinstance(row, dict):
+            raise DataError(
+                f"a schema decodes JSON objects; got {excerpt(row)}. For one of its fields, "
+                "pass --field."
+            )
+    return [{name: ids.from_json(loaded[name], row[name]) for name in row} for row in rows]
+
+
+def _on_one_line(text: str) -> str:
+    return text.replace("\n", r"\n").replace("\r", r"\r")

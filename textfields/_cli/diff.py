@@ -1,0 +1,84 @@
+"""`textfields diff`, which compares saved states and constructs nothing."""
+
+import argparse
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from .._base.differences import differences
+from .._base.errors import UsageError, listing
+from .._base.state import State
+from . import output, saved
+from .inspect import making_sense, tokens_of
+
+SUMMARY = "say why two saved files give other ids; exit with 1 if they do"
+EXAMPLES = """\
+  textfields diff old.safetensors new.safetensors
+  textfields diff schema.pt model.safetensors --json
+"""
+
+_BOOKKEEPING = ("counts", "rows", "given", "probe_ids", "specials", "coverage")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="anything that textfields saved")
+    parser.add_argument("new", metavar="NEW", help="another")
+    saved.add_key_flag(parser)
+    output.add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    files = [(path, saved.read_states(path)) for path in (args.old, args.new)]
+    with making_sense():
+        anywhere = any(args.key in states for _, states in files)
+        old, new = (_the_one(path, states, args.key, anywhere) for path, states in files)
+        causes = differences(old, new)
+        others = [line for line in differences(_whole(old), _whole(new)) if line not in causes]
+        found: dict[str, Any] = {
+            "same": old.fingerprint == new.fingerprint,
+            "fingerprints": [old.fingerprint, new.fingerprint],
+            "differences": causes,
+            "outside_fingerprint": others,
+            "ids": dict(_moves("", old, new)),
+        }
+    lines = causes + [f"outside the fingerprint: {line}" for line in others]
+    for name, ids in found["ids"].items():
+        if ids["moved"] or ids["gone"] or ids["new"]:
+            summary = ", ".join(f"{count:,} {what}" for what, count in ids.items())
+            lines.append(f"ids{f' of {name}' if name else ''}: {summary}")
+    output.show(args, found, lines)
+    return int(not found["same"])
+
+
+def _the_one(path: str, states: dict[str, State], key: str | None, key_is_known: bool) -> State:
+    if len(states) > 1 or not key_is_known:  # a key need not fit a file that has only one object
+        states = saved.under_key(states, key, path)
+    if len({state.fingerprint for state in states.values()}) > 1:
+        raise UsageError(
+            f"{path}: Several are saved here. Choose with --key, from {listing(states)}."
+        )
+    return next(iter(states.values()))
+
+
+def _whole(state: State, ignored: tuple[str, ...] = _BOOKKEEPING) -> State:
+    """`state`, with options such as `max_length` counted among what matters."""
+    tokens = (*_BOOKKEEPING, "tokens", "offsets")  # a field's vectors repeat its vocabulary's
+    parts = {
+        name: _whole(part, tokens if name == "vectors" else _BOOKKEEPING)
+        for name, part in state.parts.items()
+    }
+    return dataclasses.replace(state, parts=parts, incidental=ignored)
+
+
+def _moves(name: str, old: State, new: State) -> Iterator[tuple[str, dict[str, Any]]]:
+    """For each vocabulary or set of classes that both have, what became of its ids."""
+    before, after = tokens_of(old), tokens_of(new)
+    if before is not None and after is not None:
+        ids = {token: index for index, token in enumerate(after)}
+        kept = sum(ids.get(token) == index for index, token in enumerate(before))
+        shared = sum(token in ids for token in before)
+        changes = {"gone": len(before) - shared, "new": len(after) - shared}
+        yield name, {"kept": kept, "moved": shared - kept} | changes
+    elif old.kind == new.kind == "Schema":
+        for key in sorted(old.parts.keys() & new.parts.keys()):
+            yield from _moves(key.removeprefix("field."), old.parts[key], new.parts[key])

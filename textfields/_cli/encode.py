@@ -1,0 +1,82 @@
+"""`textfields encode`."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+
+from .._base.errors import DataError, UsageError, excerpt
+from .._base.progress import progress
+from .._parts.chunks import chunks
+from .._parts.rows import Rows
+from .._schema.encoder import ValueEncoder
+from .._schema.schema import Schema
+from . import ids, output, saved, sources, streams
+
+SUMMARY = "turn raw text or rows into ids, as JSON Lines"
+EXAMPLES = """\
+  echo "A fine film" | textfields encode field.safetensors
+  textfields encode field.safetensors reviews.csv --column text > ids.jsonl
+  textfields encode model.safetensors rows.jsonl --only text
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    saved.add_arguments(parser)
+    parser.add_argument(
+        "--only",
+        type=sources.text,
+        action="append",
+        metavar="NAME",
+        help="give only this output of a schema; repeatable",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON, as it always does")
+    sources.add_arguments(parser, "the column that a lone field reads")
+
+
+def run(args: argparse.Namespace) -> None:
+    loaded = saved.load(args)
+    is_schema = isinstance(loaded, Schema)
+    if args.only and not is_schema:
+        raise UsageError("--only chooses among a schema's outputs, and this is one field.")
+    encoder = loaded._encoder(args.only) if isinstance(loaded, Schema) else ValueEncoder(loaded)
+    for batch in watched("encode", _batches(args, is_schema)):
+        encoded = encoder.encode_at(batch, range(len(batch)))
+        columns = [ids.to_json(encoder.outputs[name].field, encoded[name]) for name in encoded]
+        named = (dict(zip(encoded, row, strict=True)) for row in zip(*columns, strict=True))
+        output.write(map(output.as_json, named if is_schema else columns[0]))
+
+
+def watched(label: str, batches: Iterable[Rows]) -> Iterator[Rows]:
+    """The same batches under a progress bar, unless the results go to the terminal themselves."""
+    if sys.stdout is not None and sys.stdout.isatty():
+        yield from batches
+        return
+    with progress(label, None) as advance:
+        for batch in batches:
+            yield batch
+            advance(len(batch))
+
+
+def _batches(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:
+    format = sources.format_of(args, is_schema)
+    if format not in ("lines", "jsonl"):
+        with sources.read(args, is_schema) as rows:
+            yield from chunks(rows, "encode")
+        return
+    for path in args.files or ["-"]:
+        if format == "lines":
+            yield from streams.text_lines(path, args.encoding)
+            continue
+        for batch in streams.json_lines(path, args.encoding):
+            if not is_schema:
+                yield sources.values_of(batch, args.column)
+                if not args.column and isinstance(batch[0], dict):
+                    args.column = list(batch[0])  # so that no later batch chooses another
+                continue
+            for index, row in enumerate(batch.rows):
+                if not isinstance(row, dict):
+                    raise DataError(
+                        f"{batch._where(index)}: a schema reads JSON objects; got {excerpt(row)}. "
+                        "For one of its fields, pass --field."
+                    )
+            yield batch

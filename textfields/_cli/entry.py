@@ -1,0 +1,126 @@
+"""Choosing a command, and turning whatever goes wrong into one line and an exit status."""
+
+import argparse
+import contextlib
+import importlib
+import importlib.metadata
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from .._base.errors import TextFieldsError, UsageError, describe, excerpt
+from .._base.kernel import backend
+from . import build, convert, decode, diff, encode, inspect, report
+from .messages import complain
+
+TROUBLE, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # 1 is diff's, for files that differ
+
+_COMMANDS = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (build, encode, decode, inspect, diff, convert, report)
+}
+_EXAMPLES = """\
+  textfields build reviews.csv --column text --lower --min-freq 2 -o field.safetensors
+  echo "A fine film" | textfields encode field.safetensors
+  textfields inspect model.safetensors
+  textfields encode --help
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See: {self.prog} --help")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status."""
+    args = argparse.Namespace(traceback=False)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain("warning", message, args)
+            warnings.simplefilter("default", UserWarning)
+            args = _parse(list(sys.argv[1:] if argv is None else argv))
+            for module in getattr(args, "imports", ()):
+                _import(module)
+            return args.run(args) or 0
+    except SystemExit as done:  # --help and --version
+        return done.code if isinstance(done.code, int) else TROUBLE
+    except KeyboardInterrupt:
+        complain("error", "Interrupted.", args)
+        return INTERRUPTED
+    except BrokenPipeError:
+        _drop_output()
+        return CLOSED_PIPE
+    except Exception as error:
+        if args.traceback:
+            raise
+        complain("error", _cause(error), args)
+        try:
+            sys.stdout.flush()
+        except (OSError, AttributeError):
+            _drop_output()
+        return TROUBLE
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    def style(examples: str) -> dict[str, Any]:
+        return {
+            "epilog": f"examples:\n{examples}",
+            "formatter_class": argparse.RawDescriptionHelpFormatter,
+            "allow_abbrev": False,  # or every new flag would break somebody's script
+        }
+
+    summary = "Raw text to ids, with the preprocessing saved in one file."
+    top = _Parser("textfields", description=summary, **style(_EXAMPLES))
+    top.add_argument("--version", action="version", version=_version())
+    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in _COMMANDS.items():
+        parser = commands.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=module.SUMMARY,
+            **style(module.EXAMPLES),
+        )
+        module.add_arguments(parser)
+        parser.add_argument("--traceback", action="store_true", help="show where an error arose")
+        parser.set_defaults(run=module.run)
+        if argv[:1] == [name]:  # only so may files come after flags
+            return parser.parse_intermixed_args(argv[1:])
+    return top.parse_args(argv)
+
+
+def _version() -> str:
+    try:
+        version = importlib.metadata.version("textfields")
+    except importlib.metadata.PackageNotFoundError:
+        version = "from source"
+    return f"textfields {version} (backend: {backend()})"
+
+
+def _import(module: str) -> None:
+    """Import a user's module, from the current folder too, as `python -m` would."""
+    sys.path.insert(0, folder := os.getcwd())
+    try:
+        importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        hint = " Give a module's name, such as myapp.steps." if module.endswith(".py") else ""
+        raise UsageError(f"--import {excerpt(module)} raised {describe(error)}.{hint}") from error
+    finally:
+        sys.path.remove(folder)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TextFieldsError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        name = error.filename2 or error.filename
+        return f"{name}: {error.strerror}." if name else f"{error.strerror}."
+    return f"Unexpected {describe(error)}. Add --traceback to see where."
+
+
+def _drop_output() -> None:
+    """Keep Python from trying again, aloud, to write what is left when it exits."""
+    with contextlib.suppress(OSError, AttributeError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -1,0 +1,60 @@
+"""The library's messages in the command line's terms: one line, with flags for keywords."""
+
+import argparse
+import re
+import sys
+
+from .._base.errors import printable
+
+_PHRASES = {
+    ' To read another column, write Schema(name=("column", field)); to do without one, pass '
+    "only=[...].": "",
+    "Import the module that registers it first.": "Name the module that registers it with --import.",
+    "load with verify=False": "pass --no-verify",
+    "Use read_parquet": "Pass --format parquet",
+    "Read it with textfields.legacy.convert(path)": "Read it with: textfields convert",
+    "use json.load and pass the list itself": "split it first: jq -c '.[]'",
+    "a list of files, such as sorted(Path(folder).glob('*.csv'))": "several, such as folder/*.csv",
+    "Patterns are not expanded: pass sorted(glob.glob(pattern))": "No file matches this pattern",
+    "build_vocab got no rows. If they come from a generator, was it used up before?": (
+        "The data has no rows."
+    ),
+    "report got no rows. Is the file empty, or the generator used up?": "The data has no rows.",
+    " For scores, take argmax first.": "",
+    "columns={'tokens': 0}": "--columns tokens=0",
+    "['text', 'label']; got": "text,label; got",
+}
+_READING = ("encoding", "columns", "delimiter", "quoting", "skip", "format")
+_BUILDING = ("tokenize", "normalize", "max_length", "min_freq", "max_size", "batch_size")
+_VALUES = {"True": "yes", "False": "no", "None": "none"}
+
+_QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.){0,80}'|(?<!\w)"(?:[^"\\]|\\.){0,80}\""""
+# Quoted text is the user's, and is matched only so that it is passed over.
+_KEYWORD = re.compile(
+    rf"{_QUOTED}|(?<= )(?P<name>\w+)=(?P<value>{_QUOTED}|\w+)?(?![\w/{{])"
+    r"|^(?P<subject>\w+)(?= must | can be | counts )"
+)
+
+
+def complain(level: str, message: object, args: argparse.Namespace) -> None:
+    """Write an error or a warning to standard error."""
+    if sys.stderr is not None:
+        print(f"textfields: {level}: {_reworded(str(message), args)}", file=sys.stderr)
+
+
+def _reworded(message: str, args: argparse.Namespace) -> str:
+    names = _READING if getattr(args, "config", None) else _READING + _BUILDING
+    flags = {name: "--" + name.replace("_", "-") for name in names if name in args}
+
+    def as_flag(match: re.Match[str]) -> str:
+        if (flag := flags.get(match["name"] or match["subject"])) is None:
+            return match[0]
+        value = (match["value"] or "").strip('"')
+        return f"{flag} {_VALUES.get(value, value)}".rstrip()
+
+    lacks_column = "pass only=[...]" in message and "only" in args
+    message = message.partition(" For whole rows, use a schema:")[0]
+    for phrase, ours in _PHRASES.items():
+        message = message.replace(phrase, ours)
+    message += " To do without an output, name the others with --only." if lacks_column else ""
+    return printable(_KEYWORD.sub(as_flag, re.sub(r"\n\s*", " ", message)))

@@ -1,0 +1,53 @@
+"""Writing results: data as UTF-8 in any locale, and prose as the terminal can show it."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterable
+
+from .._base.errors import UsageError, printable
+
+_dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    """The flag for output that a program reads."""
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def as_json(value: object) -> str:
+    """One line of JSON, with escapes for all that a terminal would act on."""
+    line = _dumps(value)
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in line)
+
+
+def write(lines: Iterable[str], encoding: str = "utf-8") -> None:
+    """Send lines on their way, now."""
+    if sys.stdout is None:
+        raise UsageError("Standard output is closed.")
+    rest = memoryview("".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace"))
+    while rest:  # under `python -u`, a write may take only a part
+        rest = rest[sys.stdout.buffer.write(rest) :]
+    sys.stdout.buffer.flush()
+
+
+def show(args: argparse.Namespace, data: object, lines: Iterable[str]) -> None:
+    """`data` under --json, and otherwise `lines`."""
+    if args.json:
+        write([as_json(data)])
+    else:
+        write(map(printable, lines), getattr(sys.stdout, "encoding", "utf-8"))
+
+
+def check_target(path: str, sources: Iterable[str | None]) -> None:
+    """Refuse, before the work, a path that could not or should not be written."""
+    if path in ("", "-") or path.endswith(os.sep):
+        raise UsageError(f"-o takes the name of a file; got {path!r}.")
+    if os.path.exists(path):
+        if not os.path.isfile(path):
+            raise UsageError(f"{path} is a folder, a pipe or a device. Give -o the name of a file.")
+        if any(s and os.path.exists(s) and os.path.samefile(path, s) for s in sources):
+            raise UsageError(f"{path} is also an input, and would be lost. Give -o another name.")

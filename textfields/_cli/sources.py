@@ -1,0 +1,179 @@
+"""From file names and flags to rows."""
+
+import argparse
+import contextlib
+import os
+import re
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from io import BufferedReader
+from typing import Any, cast
+
+from .._base.errors import UsageError, excerpt, listing
+from .._parts import readers
+from .._parts.readers.reader import Column
+from .._parts.rows import Rows
+
+STDIN = "stdin"
+
+_READERS: dict[str, Callable[..., Rows]] = {
+    "lines": readers.read_lines,
+    "jsonl": readers.read_jsonl,
+    "csv": readers.read_csv,
+    "tsv": readers.read_csv,
+    "conll": readers.read_conll,
+    "conllu": readers.read_conllu,
+    "parquet": readers.read_parquet,
+    "parallel": readers.read_parallel,
+}
+_SUFFIXES = {name: name for name in _READERS.keys() - {"lines", "parallel"}}
+_SUFFIXES |= {"json": "jsonl", "ndjson": "jsonl", "tab": "tsv", "pq": "parquet"}
+_TAKEN_BY = {
+    "encoding": _READERS.keys() - {"parquet"},
+    "columns": {"csv", "tsv", "conll"},
+    "delimiter": {"csv", "tsv"},
+    "quoting": {"csv", "tsv"},
+    "skip": {"csv", "tsv"},
+}
+
+
+def text(argument: str) -> str:
+    """An argument that is text. In an ASCII locale, Python leaves its UTF-8 undecoded."""
+    return argument.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
+
+
+def add_arguments(parser: argparse.ArgumentParser, column_help: str) -> None:
+    """The files, and how to read them."""
+    parser.add_argument("files", nargs="*", metavar="FILE", help="data; standard input by default")
+    add = parser.add_argument_group("reading").add_argument
+    add("--format", choices=_READERS, help="by default from the suffix; parallel takes NAME=FILE")
+    add("--column", type=text, action="append", default=[], metavar="NAME", help=column_help)
+    add("--encoding", help="such as cp1252; by default UTF-8, or what a byte-order mark says")
+    add("--columns", type=text, metavar="A,B", help="names if CSV has no header; CoNLL: A=0,B=-1")
+    add("--delimiter", metavar="CHAR", help=r"of CSV cells, such as ';' or '\t'")
+    add("--quoting", choices=("yes", "no"), help="whether quotes in a TSV enclose cells")
+    add("--skip", type=int, metavar="N", help="lines above the header of a CSV")
+
+
+def paths(args: argparse.Namespace) -> list[str]:
+    """The data files that the arguments name."""
+    return [name.partition("=")[2] if args.format == "parallel" else name for name in args.files]
+
+
+def format_of(args: argparse.Namespace, is_schema: bool) -> str:
+    """The format that the flag names or the suffixes tell, once the other flags fit it."""
+    needs_columns = is_schema or bool(args.column)
+    found = {args.format or _by_suffix(path, needs_columns) for path in args.files or ["-"]}
+    if len(found) > 1:
+        raise UsageError(f"The files are {listing(sorted(found))}. Give files of one format.")
+    format = found.pop()
+    if format == "lines" and needs_columns:
+        raise UsageError(
+            "Lines of text have no columns. Name another --format or, for one field of a schema, "
+            "pass --field; without columns, leave out --column."
+        )
+    if is_schema and args.column:
+        raise UsageError("A schema names its own columns. Leave out --column.")
+    for name, formats in _TAKEN_BY.items():
+        if getattr(args, name) is not None and format not in formats:
+            raise UsageError(
+                f"--{name} is not for the format {format}. Leave it out, or pass another --format."
+            )
+    return str(format)
+
+
+@contextlib.contextmanager
+def read(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:
+    """Whole rows for a schema, and one value a row for a field."""
+    format = format_of(args, is_schema)
+    options = _options(args, format)
+    with contextlib.ExitStack() as stack:
+        if format == "parallel":
+            sides: dict[str, list[str]] = {}
+            for name, _, path in (argument.partition("=") for argument in args.files or ["-"]):
+                if not path or name == "encoding":
+                    raise UsageError("Name each parallel file, as in: src=train.de trg=train.en")
+                sides.setdefault(text(name), []).append(_on_disk(path, stack))
+            rows = _READERS[format](**sides, **options)
+        else:
+            shards = [_on_disk(path, stack) for path in args.files or ["-"]]
+            rows = _READERS[format](shards, **options)
+        yield rows if is_schema or format == "lines" else values_of(rows, args.column)
+
+
+def values_of(rows: Rows, columns: Sequence[str]) -> Rows:
+    """What a lone field reads of rows that have columns."""
+    if len(columns) > 1:
+        raise UsageError("One field reads one column. Give --column once.")
+    if not columns and len(rows):
+        first = rows[0]
+        if not isinstance(first, Mapping):
+            return rows
+        if len(columns := list(first)) != 1:
+            raise UsageError(f"Choose a column with --column, from {listing(first)}.")
+    return Column.checked(rows, columns[0]) if len(rows) else rows
+
+
+@contextlib.contextmanager
+def opened(path: str) -> Iterator[BufferedReader]:
+    """A file, or for '-' standard input."""
+    if path != "-":
+        with open(path, "rb") as file:
+            yield file
+    elif sys.stdin is None:
+        raise UsageError("Standard input is closed. Name a file.")
+    else:
+        yield cast(BufferedReader, sys.stdin.buffer)
+
+
+def _is_pipe(path: str) -> bool:
+    mode = 0 if path == "-" else os.stat(path).st_mode
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def _by_suffix(path: str, needs_columns: bool) -> str:
+    suffix = re.search(r"\.(\w+?)(\.(gz|bz2|xz))?$", path.lower())
+    if suffix and suffix[1] in _SUFFIXES:
+        return _SUFFIXES[suffix[1]]
+    if needs_columns and not _is_pipe(path):
+        raise UsageError(
+            f"{path}: Columns are needed, and the suffix does not tell how to find them. "
+            "Pass --format, such as csv or jsonl."
+        )
+    return "jsonl" if needs_columns else "lines"
+
+
+def _on_disk(path: str, stack: contextlib.ExitStack) -> str:
+    """Readers go back and forth in a file, so a pipe is copied to a temporary one."""
+    if not _is_pipe(path):
+        return path
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="textfields-"))
+    copy = os.path.join(folder, STDIN if path == "-" else os.path.basename(path))
+    with opened(path) as pipe, open(copy, "wb") as file:
+        if pipe.isatty():
+            raise UsageError("Name a data file, or pipe the data in.")
+        shutil.copyfileobj(pipe, file)
+    return copy
+
+
+def _options(args: argparse.Namespace, format: str) -> dict[str, Any]:
+    options = {name: value for name in _TAKEN_BY if (value := getattr(args, name)) is not None}
+    if args.delimiter == r"\t" or (args.format == "tsv" and args.delimiter is None):
+        options["delimiter"] = "\t"
+    if args.quoting is not None:
+        options["quoting"] = args.quoting == "yes"
+    if args.columns is not None:
+        names = [name.strip() for name in args.columns.split(",")]
+        options["columns"] = dict(map(_position, names)) if format == "conll" else names
+    return options
+
+
+def _position(column: str) -> tuple[str, int]:
+    if not (match := re.fullmatch(r"(.+)=(-?[0-9]{1,9})", column)):
+        raise UsageError(
+            f"For CoNLL, --columns gives positions, as in tokens=0,tags=-1; got {excerpt(column)}."
+        )
+    return match[1], int(match[2])

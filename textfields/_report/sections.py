@@ -1,0 +1,172 @@
+"""The wording of a report, which its text and its page share. Users' text is made printable here."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .._base.errors import excerpt
+
+Figures = Mapping[str, Any]
+
+_WORDS = 20
+_ENDS = 6  # of many classes, this many of the largest and of the smallest are shown
+
+
+class Section(NamedTuple):
+    """One topic of one output: a headline figure, and what stands behind it."""
+
+    topic: str
+    title: str
+    figure: str
+    caption: str
+    notes: Sequence[str] = ()
+    bars: Sequence[tuple[str, float, str]] = ()  # a label, a size from 0 to 1, and its figure
+    words_title: str = ""
+    words: Sequence[tuple[str, str]] = ()
+
+
+def sections(output: Figures) -> Iterator[Section]:
+    """A section for each topic that this output has."""
+    return (word(output[topic]) for topic, word in _TOPICS.items() if topic in output)
+
+
+def presence(output: Figures) -> str:
+    """What to say of the rows that lack this output's value, if any do."""
+    if not output["rows"]:
+        return "No row has a value for this."
+    return f"Rows without a value, left out: {output['missing']:,}." if output["missing"] else ""
+
+
+def percent(share: float) -> str:
+    """A share, which reads as 0% or 100% only if it is that."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
+
+
+def _words(pairs: Sequence[Sequence[Any]]) -> list[tuple[str, str]]:
+    return [(excerpt(word), f"{count:,}") for word, count in pairs[:_WORDS]]
+
+
+def _unknown(found: Figures) -> Section:
+    rows, tokens = found["units"]
+    notes = [
+        f"{found['count']:,} of {found['total']:,} {tokens}; {found['distinct']:,} distinct.",
+        f"{percent(found['affected_rate'])} of {rows} have at least one.",
+    ]
+    return Section(
+        "unknown",
+        f"Unknown {tokens}",
+        percent(found["rate"]),
+        f"of {tokens} are not in the vocabulary",
+        notes if found["count"] else [f"All {found['total']:,} {tokens} are known."],
+        words_title="Commonest",
+        words=_words(found["commonest"]),
+    )
+
+
+def _lengths(found: Figures) -> Section:
+    (rows, tokens), limit = found["units"], found["max_length"]
+    notes = [
+        f"From {found['min']:,} to {found['max']:,}, mean {found['mean']:,.1f}; 90% have at most "
+        f"{found['p90']:,}, 95% {found['p95']:,} and 99% {found['p99']:,}."
+    ]
+    if found["cut"]:
+        notes.append(
+            f"max_length={limit} cuts {percent(found['cut_rate'])} of {rows} ({found['cut']:,}), "
+            f"and loses {percent(found['lost_rate'])} of {tokens} ({found['lost']:,})."
+        )
+    elif limit is not None:
+        notes.append(f"max_length={limit} cuts nothing.")
+    if found["empty"]:
+        notes.append(f"Empty {rows}: {found['empty']:,}.")
+    return Section("lengths", "Lengths", f"{found['median']:,}", f"{tokens} at the median", notes)
+
+
+def _coverage(found: Figures) -> Section:
+    curve = found["first"] or found["best"]
+    points = [point for point in curve[:-1] if str(point[0]).rstrip("0") == "1"][-3:] + curve[-1:]
+    shown = ", ".join(f"{size:,} cover {percent(share)}" for size, share in points)
+    which = "first" if found["first"] else "commonest"
+    return Section(
+        "coverage",
+        "Coverage",
+        f"{found['used']:,}",
+        f"of the vocabulary's {found['size']:,} entries occur",
+        [f"The {which} {shown} of the text."] if points else [],
+    )
+
+
+def _padding(found: Figures) -> Section:
+    ways = {"in order": "in_order", "shuffled": "shuffled", "bucketed": "bucketed"}
+    return Section(
+        "padding",
+        "Padding",
+        percent(found["bucketed"]),
+        f"of cells are padding in bucketed batches of {found['batch_size']:,}",
+        bars=[(label, found[way], percent(found[way])) for label, way in ways.items()],
+    )
+
+
+def _vectors(found: Figures) -> Section:
+    notes = [f"They have {found['dim']:,} dimensions."]
+    if found["text"] is not None:
+        notes.append(f"{percent(found['text'])} of the text has one.")
+    return Section(
+        "vectors",
+        "Vectors",
+        percent(found["vocabulary"]),
+        "of the vocabulary has a vector",
+        notes,
+        words_title="Commonest without",
+        words=_words(found["lacking"]),
+    )
+
+
+def _classes(found: Figures) -> Section:
+    rows, notes = found["counts"], []
+    if found["imbalance"] is not None:
+        notes.append(f"The largest is {found['imbalance']:,.1f} times the smallest that occurs.")
+    if found["absent"]:
+        notes.append(f"Classes that never occur: {found['absent']:,}.")
+    if found["unseen"]:
+        notes.append(
+            f"{percent(found['unseen_rate'])} of labels ({found['unseen']:,}) are not known classes."
+        )
+    shifted = any(row["built_share"] not in (None, row["share"]) for row in rows)
+
+    def bar(row: Figures) -> tuple[str, float, str]:
+        then = f" (built on {percent(row['built_share'])})" if shifted else ""
+        size = row["count"] / max(rows[0]["count"], 1)
+        return excerpt(row["class"]), size, f"{row['count']:,} = {percent(row['share'])}{then}"
+
+    if len(rows) > 3 * _ENDS:
+        gap = (f"and {len(rows) - 2 * _ENDS:,} more", 0.0, "")
+        bars = [*map(bar, rows[:_ENDS]), gap, *map(bar, rows[-_ENDS:])]
+    else:
+        bars = list(map(bar, rows))
+    return Section(
+        "classes",
+        "Class balance",
+        f"{len(rows):,}",
+        "classes" if len(rows) > 1 else "class",
+        notes,
+        bars,
+        "Unseen",
+        _words(found["commonest_unseen"]),
+    )
+
+
+def _numbers(found: Figures) -> Section:
+    span = f"From {found['min']:,.6g} to {found['max']:,.6g}."
+    return Section("numbers", "Numbers", f"{found['mean']:,.6g}", "on average", [span])
+
+
+_TOPICS: dict[str, Callable[[Figures], Section]] = {
+    "lengths": _lengths,
+    "coverage": _coverage,
+    "unknown": _unknown,
+    "padding": _padding,
+    "vectors": _vectors,
+    "classes": _classes,
+    "numbers": _numbers,
+}

@@ -1,0 +1,122 @@
+"""`report`: the one pass over the rows, and its result."""
+
+import copy
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._base import checks
+from .._base.atomic import StrPath, replacing
+from .._base.errors import DataError, MissingPackageError, UsageError, excerpt
+from .._fields.base import BaseField
+from .._parts.rows import Rows, no_such_column
+from .._parts.tasks import over_chunks
+from .._parts.values import located
+from .._schema.cached import CachedRows
+from .._schema.columns import Key, pick_columns
+from .._schema.encoder import Encoder, ValueEncoder
+from .._schema.schema import Schema
+from . import figures, page, text
+from .meters import Meter, meter_for
+
+
+class Report:
+    """What `report` found. It prints as text, and shows as a page in a notebook."""
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self._data = data
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as JSON values."""
+        return copy.deepcopy(self._data)
+
+    def save(self, path: StrPath) -> None:
+        """Write one HTML page with plots, which needs no other file. It takes matplotlib."""
+        content = page.document(self._data).encode()
+        with replacing(path) as file:
+            file.write(content)
+
+    def __repr__(self) -> str:
+        return text.render(self._data)
+
+    def _repr_html_(self) -> str:
+        try:
+            return page.fragment(self._data, with_plots=True)
+        except MissingPackageError:
+            return page.fragment(self._data, with_plots=False)
+
+
+def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int = 32) -> Report:
+    """Measure unknown words, lengths, padding, class balance and vectors, in one pass over `rows`.
+
+    A lone field takes values, as its `process` does. Missing values and unseen labels are counted
+    rather than refused, so production rows serve. Padding is that of batches of `batch_size`.
+
+    >>> from textfields import Field
+    >>> field = Field()
+    >>> field.build_vocab(["to be or not"])
+    >>> report(field, ["to bee"]).to_dict()["outputs"][""]["unknown"]["commonest"]
+    [['bee', 1]]
+    """
+    if not isinstance(schema, Schema | BaseField):
+        raise UsageError(f"report takes a Schema or a field, then rows; got {excerpt(schema)}.")
+    if isinstance(rows, CachedRows):
+        raise UsageError("A cache has lost its unknown words. Give report the rows it came from.")
+    batch_size = checks.whole("batch_size", batch_size, 1, 2**31)
+    encoder = schema._encoder() if isinstance(schema, Schema) else ValueEncoder(schema)
+    meters = {name: meter_for(output.field) for name, output in encoder.outputs.items()}
+    count, first = 0, None
+    for chunk in over_chunks(lambda chunk: chunk, [rows], "report"):
+        first = first if count or not len(chunk) else chunk[0]
+        count += len(chunk)
+        _measure(chunk, encoder, meters)
+    if not count:
+        raise DataError("report got no rows. Is the file empty, or the generator used up?")
+    if isinstance(schema, Schema) and not any(meter.rows for meter in meters.values()):
+        absent = [key for key in encoder.wanted if isinstance(first, Mapping) and key not in first]
+        if absent and first is not None:
+            raise DataError(f"There is nothing to report: {no_such_column(absent[0], list(first))}")
+
+    # A Loader buckets on all its sequences at once, which costs each of them some padding.
+    together = [m.batched for m in meters.values() if m.is_padded and m.rows == count]
+    outputs = {}
+    for name, meter in meters.items():
+        found = {"field": repr(meter.field), "rows": meter.rows, "missing": count - meter.rows}
+        if meter.rows:
+            found |= meter.findings()
+        if meter.rows and meter.is_padded:
+            keys = together if meter.rows == count else [meter.batched]
+            found["padding"] = figures.padding(meter.batched, keys, meter.field._layout, batch_size)
+        outputs[name] = found
+    return Report({"rows": count, "fingerprint": schema.fingerprint, "outputs": outputs})
+
+
+def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None:
+    columns = {} if isinstance(encoder, ValueEncoder) else _columns(chunk, encoder)
+    for name, output in encoder.outputs.items():
+        values, meter = output.values(columns) if output.keys else chunk[:], meters[name]
+        cells = [columns[key] for key in output.keys] or [values]
+        lacking = zip(*(map(meter.lacks, column) for column in cells), strict=True)
+        places = [index for index, lacks in enumerate(lacking) if not any(lacks)]
+        if places:
+            _add(meter, chunk, values, places, output.keys[0] if output.keys else None)
+
+
+def _add(meter: Meter, chunk: Rows, values: list[Any], places: list[int], key: Key | None) -> None:
+    located(meter.add, [values[i] for i in places], lambda at: chunk._where(places[at]), key)
+    meter.rows += len(places)
+
+
+def _columns(chunk: Rows, encoder: Encoder) -> dict[Key, list[Any]]:
+    """The schema's columns, with None wherever a row lacks one."""
+    everything = range(len(chunk))
+    if (found := encoder._columns_alone(chunk, everything)) is not None:
+        return found
+    rows = chunk[:]
+    if not all(map(isinstance, rows, itertools.repeat(Mapping))):
+        return pick_columns(rows, encoder.wanted, encoder.order, chunk._where)
+    columns = {}
+    for key in encoder.wanted:  # a reader also finds a column that is spelled in another case
+        alone = chunk._fetch_columns(everything, [key]) if isinstance(key, str) else None
+        columns[key] = alone[0] if alone else [row.get(key) for row in rows]
+    return columns
