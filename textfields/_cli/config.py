@@ -1,6 +1,7 @@
 """A JSON or TOML config, as a field or a schema and the options to build it with."""
 
 import json
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Mapping
@@ -36,16 +37,15 @@ def read(path: str) -> dict[str, Any]:
         if (size := size + sum(map(len, batch.rows)) + len(batch)) > MAX_CHARACTERS:
             raise DataError(f"{path} is over {MAX_CHARACTERS >> 20} MiB. Is it a config?")
     content, suffix = "\n".join(lines), path.lower().rpartition(".")[2]
+    if not content.strip():
+        raise DataError(f"{path} is empty.")
     is_json = suffix == "json" or (suffix != "toml" and content.lstrip().startswith("{"))
     try:
         parsed = json.loads(content, object_pairs_hook=_once) if is_json else tomllib.loads(content)
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
-        hint = " JSON has no comments or trailing commas, and takes plain double quotes." * (
-            isinstance(error, json.JSONDecodeError)
-        )
         kind = "JSON" if is_json else "TOML"
-        raise DataError(f"{path} is not valid {kind}: {cause}.{hint}") from None
+        raise DataError(f"{path} is not valid {kind}: {cause}.{_at_fault(cause, lines)}") from None
     return _table(f"{path}: the config", parsed)
 
 
@@ -63,9 +63,10 @@ def plan(config: Mapping[str, Any]) -> Plan:
     Field()._check_learning(shared)
     declared: dict[str, Any] = {}
     per_field = {}
-    for name, given in _table("fields", config["fields"]).items():
+    tables = _table("fields", config["fields"])
+    tables = {name: _table(f"The field {excerpt(name)}", tables[name]) for name in tables}
+    for name, options in sorted(tables.items(), key=lambda item: "same_as" in item[1]):
         try:
-            options = _table("it", given)
             column = options.pop("column", None)
             if "same_as" in options:
                 checks.known_keys("A field with same_as", options, ("same_as", "column"))
@@ -81,7 +82,9 @@ def plan(config: Mapping[str, Any]) -> Plan:
         declared[name] = (column, field)
     if not declared:
         raise UsageError("'fields' is empty. Give it a table for each field, by name.")
-    return Plan(Schema(declared), shared | {"per_field": per_field})
+    return Plan(
+        Schema({name: declared[name] for name in tables}), shared | {"per_field": per_field}
+    )
 
 
 def _field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
@@ -119,6 +122,17 @@ def _kind(name: object) -> type[BaseField]:
             f"{listing(kinds, 20)}, and your own with --import."
         )
     return target  # type: ignore[no-any-return]
+
+
+def _at_fault(cause: str, lines: list[str]) -> str:
+    """The line that a parser names, in which a fence or a no-break space then shows."""
+    named = re.search(r"\bline (\d+),? column", cause)
+    if named is None or int(named[1]) > len(lines):
+        return ""
+    line = lines[int(named[1]) - 1].strip(" \t")
+    is_json_habit = "Expecting" in cause and line.startswith(("//", "/*", "#", "}", "]"))
+    hint = " JSON has no comments, and no comma after a last item." if is_json_habit else ""
+    return f" That line is {excerpt(line)}.{hint}"
 
 
 def _table(name: str, value: object) -> dict[str, Any]:

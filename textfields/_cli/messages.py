@@ -45,6 +45,7 @@ def complain(level: str, message: object, args: argparse.Namespace) -> None:
 def _reworded(message: str, args: argparse.Namespace) -> str:
     names = _READING if getattr(args, "config", None) else _READING + _BUILDING
     flags = {name: "--" + name.replace("_", "-") for name in names if name in args}
+    flags |= {"vocab_size": "--subwords"} if getattr(args, "subwords", None) is not None else {}
 
     def as_flag(match: re.Match[str]) -> str:
         if (flag := flags.get(match["name"] or match["subject"])) is None:
@@ -57,4 +58,6 @@ def _reworded(message: str, args: argparse.Namespace) -> str:
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
     message += " To do without an output, name the others with --only." if lacks_column else ""
+    if "format" in args and re.search(r"line 1: '[^\[{].* is not (a )?JSON", message):
+        message += " For CSV or another format, pass --format."
     return printable(_KEYWORD.sub(as_flag, re.sub(r"\n\s*", " ", message)))

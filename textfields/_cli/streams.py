@@ -1,6 +1,7 @@
 """Lines of a file or a pipe, a batch at a time as they arrive, by the readers' rules for text."""
 
 import importlib
+import io
 import itertools
 import json
 import types
@@ -15,6 +16,7 @@ from .._parts.readers.nested import Nested
 from .sources import STDIN, opened
 
 _MAX_ROWS = 4096
+_SIGNATURE = 10  # bytes, for bz2
 _decode = json.JSONDecoder(strict=False).decode  # a raw tab in a string has only one meaning
 
 
@@ -74,9 +76,10 @@ def _value(line: str, lines: Lines, index: int) -> Any:
         cause = "it is nested too deeply, or a number has too many digits"
     else:
         return Nested(value) if type(value) is dict and line.find("{", 1) > 0 else value
+    fix = {"[": " Split an array first: jq -c '.[]'", "{": " Join its lines first: jq -c ."}
     raise DataError(
         f"{lines._where(index)}: {excerpt(line)} is not JSON: {cause}. "
-        "Each line must hold one whole JSON value."
+        f"Each line must hold one whole JSON value.{fix.get(line, '')}"
     )
 
 
@@ -84,15 +87,8 @@ def _utf8(path: str, label: str, encoding: str) -> Iterator[bytes]:
     """The content unpacked, as UTF-8, and with LF where a file has only CR."""
     encoding = checks.encoding_name(encoding)
     with opened(path) as file:
-        content: Any = file
-        for module, magic in text._PACKED.items():
-            if magic.match(file.peek(16)):
-                content = importlib.import_module(module).open(file, "rb")
-                break
-        available: Any = types.SimpleNamespace(read=content.read1)  # which waits for no full block
-        raw, head = text._blocks(available, label), b""
-        while len(head) < 4 and b"\n" not in head and (more := next(raw, b"")):
-            head += more
+        raw = _unpacked(file, label)
+        head = _head(raw)
         mark = next((mark for mark in text._MARKS if head.startswith(mark)), b"")
         encoding = text._MARKS.get(mark, encoding)
         text._check_is_text(head, label, encoding)
@@ -105,3 +101,36 @@ def _utf8(path: str, label: str, encoding: str) -> Iterator[bytes]:
             if only_cr and b"\n" in block:
                 raise text.too_long(label, 1)
             yield block.replace(b"\r", b"\n") if only_cr else block
+
+
+def _unpacked(file: io.BufferedReader, label: str) -> Iterator[bytes]:
+    head = _head(_arriving(file, label))
+    for module, magic in text._PACKED.items():
+        if magic.match(head):
+            return _arriving(importlib.import_module(module).open(_Rejoined(head, file)), label)
+    return itertools.chain([head], _arriving(file, label))
+
+
+def _arriving(file: Any, label: str) -> Iterator[bytes]:
+    """Blocks of whatever has come so far, so that a line gets its answer without waiting for more."""
+    eager: Any = types.SimpleNamespace(read=file.read1)
+    return text._blocks(eager, label)
+
+
+def _head(blocks: Iterator[bytes]) -> bytes:
+    """Enough to hold any signature or byte-order mark, since a pipe may deliver less at first."""
+    head = b""
+    while len(head) < _SIGNATURE and b"\n" not in head and (more := next(blocks, b"")):
+        head += more
+    return head
+
+
+class _Rejoined:
+    """A file whose head was read already."""
+
+    def __init__(self, head: bytes, rest: io.BufferedReader) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def read(self, size: int) -> bytes:
+        found = self._head.read(size)
+        return found + self._rest.read(size - len(found))

@@ -23,6 +23,7 @@ _STYLE = """
 & .cards { display: grid; gap: 14px; margin-top: 12px;
   grid-template-columns: repeat(auto-fit, minmax(min(400px, 100%), 1fr)) }
 & .card { background: #fff; border: 1px solid #e1e5ec; border-radius: 10px; padding: 16px 18px }
+& .card:last-child:nth-child(odd) { grid-column: 1 / -1 }
 & .figure { color: #1d2433 }
 & .figure b { font-size: 26px; font-weight: 650; margin-right: 4px }
 & .bars { display: grid; grid-template-columns: fit-content(45%) minmax(40px, 1fr) auto;

@@ -50,7 +50,7 @@ def _words(pairs: Sequence[Sequence[Any]]) -> list[tuple[str, str]]:
 def _unknown(found: Figures) -> Section:
     rows, tokens = found["units"]
     notes = [
-        f"{found['count']:,} of {found['total']:,} {tokens}; {found['distinct']:,} distinct.",
+        f"{found['count']:,} of {found['total']:,} {tokens}, in {found['distinct']:,} spellings.",
         f"{percent(found['affected_rate'])} of {rows} have at least one.",
     ]
     return Section(
@@ -124,7 +124,9 @@ def _vectors(found: Figures) -> Section:
 
 def _classes(found: Figures) -> Section:
     rows, notes = found["counts"], []
-    if found["imbalance"] is not None:
+    if found["imbalance"] == 1:
+        notes.append("Those that occur are equally common.")
+    elif found["imbalance"] is not None:
         notes.append(f"The largest is {found['imbalance']:,.1f} times the smallest that occurs.")
     if found["absent"]:
         notes.append(f"Classes that never occur: {found['absent']:,}.")
@@ -135,7 +137,7 @@ def _classes(found: Figures) -> Section:
     shifted = any(row["built_share"] not in (None, row["share"]) for row in rows)
 
     def bar(row: Figures) -> tuple[str, float, str]:
-        then = f" (built on {percent(row['built_share'])})" if shifted else ""
+        then = f" ({percent(row['built_share'])} when built)" if shifted else ""
         size = row["count"] / max(rows[0]["count"], 1)
         return excerpt(row["class"]), size, f"{row['count']:,} = {percent(row['share'])}{then}"
 
