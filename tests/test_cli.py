@@ -259,7 +259,7 @@ def test_tokens_stay_on_their_line_and_off_the_terminal(cli):
         ("encode schema.pt", '["a", "pos"]', "line 1: a schema reads JSON objects"),
         ("encode schema.pt", "[\n{}\n]", "Split an array first"),
         ("report schema.pt", CSV, "pass --format."),
-        ("build --subwords 900 -o x.pt", "ab", "too little for --subwords 900"),
+        ("build --subwords 900 -o x.pt", "ab", "too little text for --subwords 900"),
         ("encode schema.pt", "plain text", "line 1: 'plain text' is not JSON"),
         ("decode field.pt", "[2]\n\n[99]", "stdin, line 3: The id 99 is not"),
         ("decode field.pt", "[true]", "line 1: expected a list of ids"),

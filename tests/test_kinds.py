@@ -15,7 +15,7 @@ import textfields as tf
     ("labels", "classes"),
     [
         (["1", "1", "0"], ("0", "1")),
-        (["10", "2", "-1.5", "b", "B"], ("-1.5", "2", "10", "B", "b")),
+        (["10", "2", "-1.5", "a", "B"], ("-1.5", "2", "10", "B", "a")),
         (np.array([10, 2, 10]), (2, 10)),
         (torch.tensor([True, False]), (False, True)),
         (list(enum.StrEnum("Mood", "sad glad")), ("glad", "sad")),
@@ -25,6 +25,11 @@ def test_classes_are_sorted_never_by_count(labels, classes):
     field = built(tf.LabelField(), *labels)
     assert repr(field.classes) == repr(classes)
     assert field.decode(field.process(labels)) == list(labels)
+
+
+def test_labels_that_differ_only_in_case_warn():
+    with pytest.warns(UserWarning, match="only in case.*'Yes', 'yes'"):
+        assert built(tf.LabelField(), "yes", "Yes").classes == ("Yes", "yes")
 
 
 def test_an_unseen_label():
@@ -157,6 +162,7 @@ class Forgetful(tf.BaseField):
         (lambda: built(tf.LabelField(), "a", None), "row 1: .*missing"),
         (lambda: built(tf.LabelField(), 1.0, float("nan")), "row 1: .*missing"),
         (lambda: built(tf.LabelField(), 1, "1"), "differ only in type"),
+        (lambda: built(tf.LabelField(), "yes", "yes "), "'yes ' and 'yes' differ only"),
         (lambda: built(tf.LabelField(), ["a", "b"]), "MultiLabelField"),
         (lambda: built(tf.LabelField(["a"]), "a", "b"), "row 1: 'b' is not a known class"),
         (lambda: tf.LabelField({"a", "b"}), "whose order"),

@@ -118,7 +118,7 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
         hint = f" It came from the module {excerpt(module)}." if module else ""
         raise StepError(
             f"Nothing is registered as {excerpt(name)}.{suggestion(name, _entries)}{hint} Import "
-            f"the module that registers it first. Registered now: {listing(sorted(_entries), 40)}."
+            f"the module that registers it first. Registered now: {listing(_worth_listing(), 40)}."
         )
     if version is not None and version not in versions:
         raise StepError(
@@ -127,6 +127,16 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
             f"@register({excerpt(name)}, version={excerpt(version)})."
         )
     return versions[max(versions) if version is None else version]
+
+
+def names() -> list[str]:
+    """Everything that is registered."""
+    return sorted(_entries)
+
+
+def _worth_listing() -> list[str]:
+    """The names, but for those of our own kinds of object, which have capitals."""
+    return [name for name in names() if name.islower() or not look_up(name).built_in]
 
 
 @contextlib.contextmanager

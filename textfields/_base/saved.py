@@ -13,7 +13,7 @@ from .errors import StateError, StepError, TextFieldsError, excerpt, listing, pr
 from .optional import need, need_torch, torch
 from .pickling import loadable
 from .registry import Entry, carrying, entry_of, look_up
-from .state import State, damaged, flatten
+from .state import CACHE, State, damaged, flatten
 from .tensorfile import PACKED
 
 
@@ -142,6 +142,8 @@ def pack(state: State) -> bytes:
 
 def kind_of(state: State) -> type[Saved]:
     """The registered class that `state` describes."""
+    if state.kind == CACHE:
+        raise StateError("This is a cache of rows. Open it with schema.cache(rows, path).")
     kind = look_up(state.kind, state.version, state.module).target
     if not (isinstance(kind, type) and issubclass(kind, Saved)):
         raise damaged(f"{excerpt(state.kind)} is not a kind of object that can be saved")

@@ -19,6 +19,7 @@ from .strings import from_bytes, to_bytes
 FORMAT = 1
 SPEC = "textfields.spec"
 CHECKSUM = "textfields.checksum"
+CACHE = "Cache"  # the one kind that is no registered class
 MAX_SPEC_BYTES = 256 * 2**20
 MAX_DEPTH = 8
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from .._base import checks
 from .._base.errors import DataError, TextFieldsError, UsageError, excerpt, listing, suggestion
-from .._base.registry import _entries, look_up
-from .._fields.base import BaseField, _defaults
+from .._base.registry import look_up, names
+from .._fields.base import BaseField, defaults_of
 from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._schema.schema import Schema
@@ -92,7 +92,7 @@ def _field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
     for name in _NULLABLE:
         if options.get(name) is False:  # TOML has no null
             options[name] = None
-    parameters = _defaults(kind.__init__)
+    parameters = defaults_of(kind.__init__)
     loaders = _TOKENIZERS if issubclass(kind, SubwordField) else ()
     checks.known_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *parameters))
     for name in loaders:
@@ -116,7 +116,7 @@ def _kind(name: object) -> type[BaseField]:
     except TextFieldsError:
         target = None
     if not is_field(target):
-        kinds = sorted(known for known in _entries if is_field(look_up(known).target))
+        kinds = sorted(known for known in names() if is_field(look_up(known).target))
         raise UsageError(
             f"{excerpt(name)} is no kind of field.{suggestion(name, kinds)} The kinds are "
             f"{listing(kinds, 20)}, and your own with --import."

@@ -9,7 +9,7 @@ from .._base.errors import DataError, excerpt
 from .._base.ragged import Ragged
 from .._fields.bag import BagField
 from .._fields.base import BaseField
-from .._fields.chars import _END, CharField
+from .._fields.chars import END_OF_WORD, CharField
 from .._fields.classes import ClassField
 from .._fields.label import LabelField
 from .._fields.numbers import ArrayField, NumberField
@@ -64,7 +64,7 @@ def _rows(values: Any, ragged: Ragged) -> list[Any]:
 
 
 def _words(row: list[int]) -> list[list[int]]:
-    ends = [place for place, index in enumerate(row) if index == _END]
+    ends = [place for place, index in enumerate(row) if index == END_OF_WORD]
     return [row[start + 1 : end] for start, end in itertools.pairwise([-1, *ends])]
 
 

@@ -8,9 +8,8 @@ from typing import Any
 from .._base import checks
 from .._base.errors import TextFieldsError, describe, excerpt
 from .._base.saved import naming
-from .._base.state import State, damaged
+from .._base.state import CACHE, State, damaged
 from .._base.strings import Strings
-from .._schema.cached import KIND as CACHE
 from . import output, saved
 
 SUMMARY = "show the pipeline, vocabulary and fingerprint in any saved file or checkpoint"

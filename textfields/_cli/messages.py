@@ -5,10 +5,10 @@ import re
 import sys
 
 from .._base.errors import printable
+from .._schema.columns import OTHER_COLUMNS
 
 _PHRASES = {
-    ' To read another column, write Schema(name=("column", field)); to do without one, pass '
-    "only=[...].": "",
+    OTHER_COLUMNS: "",
     "Import the module that registers it first.": "Name the module that registers it with --import.",
     "load with verify=False": "pass --no-verify",
     "Use read_parquet": "Pass --format parquet",
@@ -16,9 +16,7 @@ _PHRASES = {
     "use json.load and pass the list itself": "split it first: jq -c '.[]'",
     "a list of files, such as sorted(Path(folder).glob('*.csv'))": "several, such as folder/*.csv",
     "Patterns are not expanded: pass sorted(glob.glob(pattern))": "No file matches this pattern",
-    "build_vocab got no rows. If they come from a generator, was it used up before?": (
-        "The data has no rows."
-    ),
+    "build_vocab got no rows. Is the file empty, or the generator used up?": "The data has no rows.",
     "report got no rows. Is the file empty, or the generator used up?": "The data has no rows.",
     " For scores, take argmax first.": "",
     "columns={'tokens': 0}": "--columns tokens=0",

@@ -7,9 +7,8 @@ from typing import TypeVar
 from .._base import checkpoints, tensorfile
 from .._base.errors import StateError, UsageError, excerpt, listing
 from .._base.saved import Saved, naming
-from .._base.state import SPEC, State, unflatten
+from .._base.state import CACHE, SPEC, State, unflatten
 from .._fields.base import BaseField
-from .._schema.cached import KIND as CACHE
 from .._schema.schema import Schema
 from .sources import text
 

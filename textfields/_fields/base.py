@@ -50,12 +50,12 @@ class BaseField(Saved):
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         entry_of(cls)
-        check_options(cls.__name__, options, _defaults(cls.__init__))
+        check_options(cls.__name__, options, defaults_of(cls.__init__))
         return super().__new__(cls)
 
     def __init__(self, **options: Any) -> None:
         kind = type(self)
-        parameters = _defaults(kind.__init__).keys() - set(self.learned)
+        parameters = defaults_of(kind.__init__).keys() - set(self.learned)
         if parameters != options.keys() - set(self.learned):
             raise UsageError(
                 f"{kind.__name__} must pass exactly its own options on to super().__init__, so that "
@@ -167,7 +167,7 @@ class BaseField(Saved):
 
     def _check_learning(self, options: Mapping[str, Any]) -> None:
         """Refuse wrong options for `learn` before the pass over the data, not after it."""
-        allowed = list(_defaults(type(self).learn))[1:]
+        allowed = list(defaults_of(type(self).learn))[1:]
         check_options(f"{type(self).__name__}.build_vocab", options, allowed)
 
     def _tally_all(self, sources: Sequence[Iterable[Any]], executor: Executor | None) -> Any:
@@ -199,7 +199,7 @@ class BaseField(Saved):
 
     def _chosen_options(self) -> dict[str, Any]:
         """The options that differ from their defaults, as JSON."""
-        defaults, chosen = _defaults(type(self).__init__), {}
+        defaults, chosen = defaults_of(type(self).__init__), {}
         for name, value in self._options.items():
             default = defaults[name]
             if isinstance(value, Step) and isinstance(default, str):
@@ -240,7 +240,7 @@ class BaseField(Saved):
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
-        state.expect(_defaults(cls.__init__), state.options)
+        state.expect(defaults_of(cls.__init__), state.options)
         state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])
         for probe in state.probes:
             look_up(probe["step"], module=probe.get("module"))
@@ -260,10 +260,8 @@ class ReadOnlyError(UsageError, AttributeError):
 
 
 def nothing_to_learn_from() -> DataError:
-    """The error for a pass over no rows, which is nearly always a spent iterator."""
-    return DataError(
-        "build_vocab got no rows. If they come from a generator, was it used up before?"
-    )
+    """The error for a pass over no rows."""
+    return DataError("build_vocab got no rows. Is the file empty, or the generator used up?")
 
 
 def merged(total: Any, tally: Any) -> Any:
@@ -301,7 +299,7 @@ def _tally_chunk(field: BaseField, total: Any, chunk: Rows) -> Any:
 
 
 @functools.cache
-def _defaults(method: Callable[..., Any]) -> dict[str, Any]:
+def defaults_of(method: Callable[..., Any]) -> dict[str, Any]:
     parameters = list(inspect.signature(method).parameters.values())[1:]
     return {
         p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)

@@ -18,7 +18,7 @@ from .base import checked_layout
 from .follower import Follower
 from .tokens import ID_DTYPES, TokenField
 
-_END = -1  # closes each word, so that two levels fit in one Ragged
+END_OF_WORD = -1  # closes each word, so that two levels fit in one Ragged
 
 
 @register("CharField")
@@ -91,12 +91,12 @@ class CharField(TokenField, Follower):
         )
         numbers = Ragged._trusted(np.arange(len(words)), offsets_from(list(map(len, rows))))
         kept = self._in_step(numbers, len(words))  # a marker is a word with no characters
-        closed = frame(gather(with_blank, kept.values), None, last=_END)
+        closed = frame(gather(with_blank, kept.values), None, last=END_OF_WORD)
         return Ragged._trusted(closed.values, closed.offsets[kept.offsets])
 
     def from_ragged(self, ragged: Ragged) -> PaddedChars:
         """Words padded to one width, and rows to one number of words."""
-        is_end = ragged.values == _END
+        is_end = ragged.values == END_OF_WORD
         ends = np.flatnonzero(is_end)
         words = Ragged._trusted(ragged.values[~is_end], np.append(0, ends - np.arange(len(ends))))
         pad, rows = self._ids["pad_token"], np.searchsorted(ends, ragged.offsets)
@@ -110,10 +110,12 @@ class CharField(TokenField, Follower):
         return super()._tally_into(total, [word for row in self._words(values) for word in row])
 
     def _lengths(self, ragged: Ragged) -> Array:
-        return np.diff(np.searchsorted(np.flatnonzero(ragged.values == _END), ragged.offsets))
+        return np.diff(
+            np.searchsorted(np.flatnonzero(ragged.values == END_OF_WORD), ragged.offsets)
+        )
 
     def _words(self, values: Sequence[Any]) -> list[Sequence[str]]:
         own, followed = self._split(values)
         if followed is not None:
             return followed
-        return [token_list(value, "a list of words, outside a schema") for value in own]
+        return [token_list(value, "Split it, or follow a Field in a schema.") for value in own]

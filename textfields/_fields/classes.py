@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._base import checks
-from .._base.errors import DataError, UsageError, excerpt, listing, suggestion
+from .._base.errors import DataError, UsageError, excerpt, listing, suggestion, warn
 from .._base.outputs import as_tensors
 from .._base.ragged import Array
 from .._base.saved import Extent
@@ -37,19 +37,16 @@ class ClassField(BaseField):
         super().__init__(classes=self._classes, on_unknown=on_unknown, **options)
 
     @property
-    def classes(self) -> tuple[Label, ...] | None:
-        """The classes, by id, once they are given or built."""
+    def classes(
+        self,
+    ) -> tuple[Label, ...] | Any:  # Any, so that a checker lets built fields be used
+        """The classes, by id; None until they are given or built."""
         return self._classes
 
     def learn(self, tally: Counter[Label]) -> None:
         """Sort the labels, numbers by value. Classes that were given stay, and are only counted."""
         if self._options["classes"] is None:
-            spelled: dict[str, Label] = {}
-            for label in tally:
-                if (other := spelled.setdefault(str(label), label)) != label:
-                    raise DataError(
-                        f"The labels {other!r} and {label!r} differ only in type. Use one."
-                    )
+            _check_spellings(tally)
             if not tally:
                 raise DataError("The rows hold no labels to learn classes from.")
             self._use(sorted(tally, key=_order))
@@ -71,7 +68,7 @@ class ClassField(BaseField):
         return self._counts
 
     def _count(self, values: Iterable[Any]) -> Counter[Label]:
-        tally = Counter(_labels(values))
+        tally = Counter(as_labels(values))
         if self._options["classes"] is not None:
             self._look_up(list(tally))
         elif blanks := [label for label in tally if isinstance(label, str) and not label.strip()]:
@@ -84,7 +81,7 @@ class ClassField(BaseField):
         return tally
 
     def _look_up(self, values: Iterable[Any]) -> Array:
-        labels = _labels(values)
+        labels = as_labels(values)
         ids = np.fromiter(
             map(self._ids.get, labels, itertools.repeat(IGNORE)), np.int32, len(labels)
         )
@@ -124,7 +121,7 @@ class ClassField(BaseField):
             raise UsageError(
                 f"classes must be a list, whose order sets the ids; got {excerpt(classes)}."
             )
-        labels = tuple(_labels(classes))
+        labels = tuple(as_labels(classes))
         ids = dict(zip(labels, itertools.count()))
         if not labels or len(ids) < len(labels):
             raise UsageError(
@@ -163,10 +160,10 @@ def label_list(value: Any, sep: str | None) -> list[Label]:
     if not isinstance(labels, list | tuple):
         fix = ' To split a string, pass sep=, such as sep=",".' if isinstance(value, str) else ""
         raise wrong_value(value, "a list of labels", fix)
-    return _labels(labels)
+    return as_labels(labels)
 
 
-def _labels(values: Iterable[Any]) -> list[Label]:
+def as_labels(values: Iterable[Any]) -> list[Label]:
     labels = list(values)
     return labels if set(map(type, labels)) <= {str, int} else list(map(_label, labels))
 
@@ -181,6 +178,25 @@ def _label(value: Any) -> Label:
         return label
     fix = " For several labels a row, use MultiLabelField." if isinstance(label, list) else ""
     raise wrong_value(label, "a label", fix)
+
+
+def _check_spellings(labels: Iterable[Label]) -> None:
+    """Speak up about labels that are probably one class, typed in two ways."""
+    exact: dict[str, Label] = {}
+    folded: dict[str, Label] = {}
+    twins = []
+    for label in sorted(labels, key=repr):
+        if (other := exact.setdefault(str(label).strip(), label)) != label:
+            raise DataError(
+                f"The labels {excerpt(other)} and {excerpt(label)} differ only in type or in spaces. "
+                "Make them alike or, if they are two classes, list the classes with classes=."
+            )
+        if (other := folded.setdefault(str(label).strip().casefold(), label)) != label:
+            twins.append((other, label))
+    if twins:
+        warn(
+            f"Some classes differ only in case: {listing(twins, 3)}. If that is meant, pass classes=."
+        )
 
 
 def _order(label: Label) -> tuple[int, float, str]:

@@ -141,7 +141,7 @@ class SubwordField(BaseField):
         return cls._around(HuggingFace.read(path), options)
 
     @property
-    def vocab(self) -> Vocab | None:
+    def vocab(self) -> Vocab | Any:
         """The tokenizer's tokens in id order, once there is one."""
         if self._vocab is None and self._engine is not None:
             vocab = Vocab(self._engine.tokens, self.unk_token)

@@ -60,8 +60,8 @@ class TokenField(BaseField):
         self.vocab = vocab
 
     @property
-    def vocab(self) -> Vocab | None:
-        """The vocabulary, once it is built. Assign another field's to share it."""
+    def vocab(self) -> Vocab | Any:  # Any, so that a checker lets built fields be used
+        """The vocabulary; None until it is built. Assign another field's to share it."""
         return self._vocab
 
     @vocab.setter
@@ -70,7 +70,7 @@ class TokenField(BaseField):
         self._given = vocab is not None
 
     @property
-    def vectors(self) -> Vectors | None:
+    def vectors(self) -> Vectors | Any:
         """A vector for each token, in id order, if `build_vocab` was given any."""
         return self._vectors
 

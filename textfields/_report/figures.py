@@ -10,7 +10,7 @@ import numpy as np
 from .._base.ragged import Array, Layout
 from .._parts.plans import Batching, Sizes, make_plan
 from .._parts.vectors import Vectors
-from .._parts.vectors.table import _are_words
+from .._parts.vectors.table import word_mask
 from .._parts.vocab import Vocab
 
 LISTED = 50
@@ -70,7 +70,7 @@ def coverage(
 
     Without `unknown`, the vocabulary is one that cannot be cut short, and only the best is given.
     """
-    are_words = _are_words(vocab)
+    are_words = word_mask(vocab)
     own, always = counts[are_words], int(counts[~are_words].sum())
     others = [n for word, n in (unknown or {}).items() if word != vocab.unk_token]
     best = np.sort(np.concatenate([own[own > 0], np.array(others, np.int64)]))[::-1]
@@ -91,7 +91,7 @@ def coverage(
 
 def vectors(table: Vectors, vocab: Vocab, counts: Array, total: int) -> dict[str, Any]:
     """How much of the vocabulary has a vector and, where that can be told, how much of the text."""
-    are_words = _are_words(vocab)
+    are_words = word_mask(vocab)
     has_one = table.matrix.any(axis=1) & are_words
     share = int(has_one.sum()) / max(int(are_words.sum()), 1)
     found: dict[str, Any] = {"dim": table.dim, "vocabulary": table.coverage}

@@ -11,7 +11,7 @@ import numpy as np
 from .._base.ragged import Array, Ragged, select
 from .._fields.base import BaseField
 from .._fields.chars import CharField
-from .._fields.classes import ClassField, Label, _labels
+from .._fields.classes import ClassField, Label, as_labels
 from .._fields.multilabel import MultiLabelField
 from .._fields.numbers import ArrayField, NumberField
 from .._fields.subword import SubwordField
@@ -110,7 +110,7 @@ class Classes(Meter):
         elif isinstance(self.field, MultiLabelField):
             rows = list(map(self.field._distinct, values))
         else:
-            rows = [_labels(values)]
+            rows = [as_labels(values)]
         self._counts.update(itertools.chain.from_iterable(rows))
         if self.is_padded:
             self._add_lengths(np.array(list(map(len, rows))))

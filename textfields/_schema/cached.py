@@ -14,11 +14,9 @@ from .._base.errors import StateError, UsageError, excerpt, listing
 from .._base.pickling import loadable
 from .._base.ragged import Array, Ragged, concatenate, gather, offsets_fit
 from .._base.saved import naming, pack
-from .._base.state import CHECKSUM, State, damaged, unflatten
+from .._base.state import CACHE, CHECKSUM, State, damaged, unflatten
 from .._base.strings import from_bytes
 from .._parts.rows import Rows
-
-KIND = "Cache"
 
 
 @loadable
@@ -143,7 +141,7 @@ def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> dict[st
 
 
 def _checked(state: State) -> State:
-    if state.kind != KIND:
+    if state.kind != CACHE:
         raise StateError(f"This is a saved {excerpt(state.kind)}, not a cache.")
     lengths, sequences = state.arrays.get("lengths"), state.data.get("sequences")
     if lengths is None or not isinstance(sequences, list) or lengths.shape[1:] != (len(sequences),):

@@ -17,12 +17,12 @@ from .._base.atomic import StrPath, replacing
 from .._base.checks import plain_json
 from .._base.errors import DataError, StateError, UsageError, excerpt, printable
 from .._base.ragged import Array, Ragged
-from .._base.state import State, digest, flatten, to_json
+from .._base.state import CACHE, State, digest, flatten, to_json
 from .._fields.base import gains_from_threads
 from .._parts.rows import Rows
 from .._parts.tasks import over_chunks
 from .._parts.values import located
-from .cached import KIND, CachedRows
+from .cached import CachedRows
 from .encoder import Encoder
 
 _SIGN = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
@@ -162,7 +162,7 @@ def _encode_all(
             "sequences": encoder.sequences,
             "source": rows._identity() if isinstance(rows, Rows) else None,
         }
-        return State(KIND, data=data, arrays={"lengths": lengths.mapped()}, parts=parts)
+        return State(CACHE, data=data, arrays={"lengths": lengths.mapped()}, parts=parts)
 
 
 def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[dict[str, Ragged], Array]:

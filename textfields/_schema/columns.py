@@ -10,6 +10,11 @@ from .._parts.values import Where
 Key = str | int
 Source = Key | tuple[Key, ...]  # several columns give a field tuples, such as pairs of texts
 
+OTHER_COLUMNS = (
+    ' To read another column, write Schema(name=("column", field)); to do without one, pass '
+    "only=[...]; for bare values, call schema[name].process. A file with no header needs columns=."
+)
+
 
 def pick_columns(
     rows: Sequence[Any], wanted: Sequence[Key], order: Sequence[Key], where: Where
@@ -26,10 +31,7 @@ def pick_columns(
             cells = _cells(row, wanted, order)
             for key in wanted:
                 if key not in cells:
-                    raise DataError(
-                        f"{no_such_column(key, list(cells))} To read another column, write "
-                        'Schema(name=("column", field)); to do without one, pass only=[...].'
-                    )
+                    raise DataError(no_such_column(key, list(cells)) + OTHER_COLUMNS)
                 columns[key].append(cells[key])
         except DataError as error:
             raise DataError(f"{where(index)}: {error}") from None

@@ -26,14 +26,16 @@ class Output(NamedTuple):
     field: BaseField
     keys: tuple[Key, ...]
 
+    def values(self, columns: Mapping[Key, list[Any]]) -> list[Any]:
+        """What the field is given: tuples, if it reads several columns."""
+        own = [columns[key] for key in self.keys]
+        return own[0] if len(own) == 1 else list(zip(*own, strict=True))
+
     def run(
         self, work: Callable[[Sequence[Any]], Any], columns: Mapping[Key, list[Any]], where: Where
     ) -> Any:
-        """`work` on this output's values, which are tuples if it reads several columns."""
-        own = [columns[key] for key in self.keys]
-        return located(
-            work, own[0] if len(own) == 1 else list(zip(*own, strict=True)), where, self.keys[0]
-        )
+        """`work` on those values."""
+        return located(work, self.values(columns), where, self.keys[0])
 
 
 class Encoder:

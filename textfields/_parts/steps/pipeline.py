@@ -135,17 +135,14 @@ def check_texts(values: Sequence[Any]) -> Sequence[str]:
 
 
 def token_list(
-    value: Any, expected: str = "a list of tokens, since tokenize=None"
+    value: Any, fix_for_text: str = "With tokenize=None, text must be split already."
 ) -> Sequence[str]:
     """`value`, once it is known to be a list of strings."""
     tokens = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(tokens, list | tuple) or not _all_are(tokens, str):
-        fix = (
-            " To split text, name a tokenizer such as 'whitespace'."
-            if isinstance(value, str)
-            else ""
+        raise wrong_value(
+            value, "a list of tokens", f" {fix_for_text}" if isinstance(value, str) else ""
         )
-        raise wrong_value(value, expected, fix)
     return tokens
 
 

@@ -6,7 +6,7 @@ from ..._base.errors import StepError, excerpt
 from .step import Step
 
 # Only characters that Unicode has had for a long time, so that every Python agrees on them.
-_TEXTS = (
+TEXTS = (
     "",
     "The QUICK brown Fox isn't jumping over 2 lazy dogs, and it was running.",
     "  e-mail a.b@example.org; #Tag @name $1,234.50 (50%) https://example.org/a?b=1 :-)\t<br /> x_y\n",
@@ -18,7 +18,7 @@ _TEXTS = (
 
 def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
     """What `step` gives on our texts and on its own."""
-    inputs = [text.split() if takes_tokens else text for text in _TEXTS + step._entry.probes]
+    inputs = [text.split() if takes_tokens else text for text in TEXTS + step._entry.probes]
     probe = {"step": step.name, "results": [[given, _outcome(step, given)] for given in inputs]}
     return probe if step._entry.built_in else probe | {"module": step._entry.module}
 

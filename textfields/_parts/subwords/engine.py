@@ -12,7 +12,7 @@ from ..._base.atomic import StrPath
 from ..._base.errors import DataError, StateError, excerpt, printable
 from ..._base.ragged import Ragged, int32s, offsets_from
 from ..._base.saved import naming
-from ..steps.probes import _TEXTS
+from ..steps.probes import TEXTS
 from .template import Template
 
 MAX_BYTES = 256 * 2**20
@@ -64,7 +64,7 @@ class Engine:
 
     def probes(self) -> list[Any]:
         """Fixed texts and their ids, to be saved."""
-        return [[text, self._probe(text)] for text in _TEXTS]
+        return [[text, self._probe(text)] for text in TEXTS]
 
     def check(self, probes: list[Any]) -> None:
         """Refuse a library that no longer gives what `probes` saw."""

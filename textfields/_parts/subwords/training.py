@@ -58,7 +58,7 @@ def train(sample: Sample, markers: Mapping[str, str | None], **options: Any) -> 
 def _failure(said: str, status: int, size: int) -> TextFieldsError:
     if found := re.search(r"too high.*<= (\d+)", said):
         return DataError(
-            f"This text is too little for vocab_size={size}. Give more, or use vocab_size={found[1]} "
+            f"There is too little text for vocab_size={size}. Give more, or use vocab_size={found[1]} "
             "or less."
         )
     if found := re.search(r"smaller than required_chars\. \d+ vs (\d+)", said):

@@ -90,7 +90,7 @@ class Vectors(Saved):
             tokens = job.spelled = list(dict.fromkeys(string_list("vocab", vocab)))
             job.wanted = [*tokens, *map(str.lower, tokens)] if lower_fallback else tokens
             if isinstance(vocab, Vocab):
-                job.spelled = list(itertools.compress(tokens, _are_words(vocab)))
+                job.spelled = list(itertools.compress(tokens, word_mask(vocab)))
         strings, matrix, ngrams = read_file(path, job)
         if job.remarks:
             warn(f"{job.label}: {' '.join(job.remarks)}")
@@ -264,7 +264,7 @@ def side_by_side(
     check_unk_init(unk_init)
     generator = np.random.default_rng(checks.whole("seed", seed))
     matrix = np.zeros((len(vocab), sum(table.dim for table in tables)), np.float32)
-    are_words, anywhere, end = _are_words(vocab), np.zeros(len(vocab), bool), 0
+    are_words, anywhere, end = word_mask(vocab), np.zeros(len(vocab), bool), 0
     for table in tables:
         part = matrix[:, end : (end := end + table.dim)]
         falls_back = table._lower_fallback if lower is None else lower
@@ -280,7 +280,7 @@ def side_by_side(
     return Vectors._of(vocab._strings, matrix, coverage)
 
 
-def _are_words(vocab: Vocab) -> Array:
+def word_mask(vocab: Vocab) -> Array:
     """Which ids are not those of specials."""
     are_words = np.arange(len(vocab)) >= vocab._specials
     for token in (vocab.unk_token, vocab._pad_token):
