@@ -1,0 +1,69 @@
+"""Files that earlier releases saved. They are never made again: a new format gets a new folder."""
+
+import inspect
+import json
+from pathlib import Path
+
+import own  # noqa: F401  (registers what the files name)
+import pytest
+import torch
+from helpers import plain
+
+import textfields as tf
+
+pytestmark = pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parent.glob("formats/*")), ids=lambda p: p.name
+)
+
+
+@pytest.fixture
+def expected(folder):
+    return json.loads((folder / "expected.json").read_text("utf-8"))
+
+
+def as_json(value):
+    return json.loads(json.dumps(value))
+
+
+@pytest.mark.parametrize(
+    "name", ["schema.safetensors", "schema.pt", "model.safetensors", "objects.pt"]
+)
+def test_a_schema_gives_the_same_batch_and_fingerprints(folder, expected, name):
+    schema = tf.Schema.load(folder / name)
+    assert as_json(plain(schema.process(expected["rows"]))) == expected["batch"]
+    assert schema.fingerprint == expected["fingerprint"]
+    assert {name: field.fingerprint for name, field in schema.items()} == expected["fingerprints"]
+    assert schema["text"].vocab.counts == expected["counts"] and schema["text"] is schema["again"]
+    if not name.startswith("model"):
+        assert schema["text"].vectors.matrix.tolist() == expected["vectors"]
+
+
+def test_subwords(folder, expected):
+    field = tf.Field.load(folder / "subwords.safetensors")
+    assert [field.fingerprint, field.numericalize("the cat sat").tolist()] == expected["subwords"]
+
+
+def test_pickled_objects(folder, expected):
+    objects = torch.load(folder / "objects.pt")
+    assert as_json(plain(objects["batch"])) == expected["batch"]
+    assert objects["collator"](["a b"]).ids.tolist() == [[2, 0]]
+    assert objects["step"]("a,b") == ["a", "b"]
+    assert list(objects["sampler"]) == expected["sampler"]
+    model = torch.load(folder / "whole-model.pt", weights_only=False)
+    assert tf.Schema.from_state_dict(model.state_dict()).fingerprint == expected["fingerprint"]
+    assert not model.load_state_dict(model.state_dict()).unexpected_keys
+
+
+def test_a_loaders_place(folder, expected):
+    state, rest = expected["loader"]
+    loader = tf.Loader(
+        expected["rows"] * 4, tf.Schema.load(folder / "schema.pt"), max_tokens=12, shuffle=True
+    )
+    loader.load_state_dict(state)
+    assert [batch.indices for batch in loader] == rest
+
+
+def test_the_defaults_that_files_leave_out(folder, expected):
+    for kind, defaults in expected["defaults"].items():
+        parameters = inspect.signature(getattr(tf, kind)).parameters
+        assert as_json({name: parameters[name].default for name in defaults}) == defaults
