@@ -28,18 +28,16 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
             f"attach takes a model, then a field or schema; "
             f"got {excerpt(model)} and {excerpt(preprocessing)}."
         )
-    if _ATTRIBUTE not in vars(model):
+    if PACKED not in vars(model):
         model._register_state_dict_hook(_add_state)  # type: ignore[no-untyped-call]
         model.register_load_state_dict_pre_hook(_check_state)  # type: ignore[no-untyped-call]
-    setattr(model, _ATTRIBUTE, (preprocessing, check))
+    # Under the entry's own name, since torch.distributed.checkpoint looks up each key as an attribute.
+    setattr(model, PACKED, (preprocessing, check))
     return model
 
 
-_ATTRIBUTE = "_textfields_attached"
-
-
 def _add_state(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
-    preprocessing, _ = getattr(model, _ATTRIBUTE)
+    preprocessing, _ = getattr(model, PACKED)
     packed = pack(preprocessing._to_keep(Extent(vectors=False)))
     state_dict[prefix + PACKED] = torch.from_numpy(np.frombuffer(packed, np.uint8).copy())
 
@@ -53,7 +51,7 @@ def _check_state(
     missing: list[str],
     *_: Any,
 ) -> None:
-    preprocessing, check = getattr(model, _ATTRIBUTE)
+    preprocessing, check = getattr(model, PACKED)
     packed = state_dict.pop(prefix + PACKED, None)  # torch gives its hooks a copy of the dict
     if check and packed is None:
         missing.append(prefix + PACKED)
