@@ -1,6 +1,7 @@
 """From rows to batches: bucketed, shared among workers and ranks, and resumable."""
 
 import inspect
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -104,6 +105,7 @@ class Loader:
         self._fingerprint = self._source.fingerprint
         self._cursor = Cursor()
         self._ranks_agree = False
+        self._first_length: int | None = None
 
     @classmethod
     def from_config(
@@ -142,6 +144,8 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch. A place that was restored within that epoch is kept."""
+        if checks.whole("epoch", epoch) != self.epoch:
+            self._warn_if_cut_short()
         self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
@@ -155,6 +159,8 @@ class Loader:
     def __len__(self) -> int:
         if (count := self._work.count(self.epoch, *self._rank())) is None:
             raise UsageError("A stream has no length. Give it one with steps_per_epoch.")
+        if self._first_length is None:
+            self._first_length = count
         return count
 
     def __iter__(self) -> Iterator[Any]:
@@ -197,6 +203,18 @@ class Loader:
 
     def _setting(self) -> dict[str, Any]:
         return self._work.setting(self._rank()[1]) | {"fingerprint": self._fingerprint}
+
+    def _warn_if_cut_short(self) -> None:
+        """Lightning takes the first epoch's length for that of all, and drops what comes after."""
+        taken = math.ceil(self._cursor.position / self._rank()[1])
+        if taken and taken == self._first_length and taken < len(self):
+            self._first_length = 0  # once is enough
+            warn(
+                f"Epoch {self.epoch} was left after {taken:,} of its {len(self):,} batches, which is an "
+                "earlier epoch's length: with max_tokens, len(loader) varies. With Lightning, pass "
+                "Trainer(reload_dataloaders_every_n_epochs=1), and call "
+                "loader.set_epoch(self.current_epoch) in train_dataloader."
+            )
 
     def _compare_ranks(self) -> None:
         """Ranks that share out one list of batches must all have the same list, and the same ids."""
