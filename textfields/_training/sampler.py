@@ -40,6 +40,7 @@ class BucketSampler:
         self._schedule = Schedule(batching, Sizes(lengths, range(lengths.shape[1])))
         self._rank = checked_rank(rank, world_size)
         self._cursor = Cursor()
+        self._waiting: int | None = None  # the epoch to take up once a restored one has run out
 
     @property
     def epoch(self) -> int:
@@ -54,6 +55,7 @@ class BucketSampler:
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch. A place that was restored within that epoch is kept."""
         self._cursor.set_epoch(epoch)
+        self._waiting = None
 
     def state_dict(self) -> dict[str, Any]:
         """The epoch and the batches given so far. A DataLoader with workers asks for some early."""
@@ -64,10 +66,11 @@ class BucketSampler:
         chosen = self.epoch
         self._cursor.load_state_dict(state_dict, self._schedule.setting)
         rest = self._schedule.batches(self.epoch, self._cursor.start, *self._rank)
-        if chosen == self.epoch + 1 and next(rest, None) is None:
-            self.set_epoch(
-                chosen
-            )  # StatefulDataLoader loads only after the loop has called set_epoch
+        # StatefulDataLoader loads only after the loop has called set_epoch, and may then replay
+        # the end of the saved epoch, if its last snapshot is older than that.
+        self._waiting = chosen if chosen == self.epoch + 1 else None
+        if next(rest, None) is None:
+            self._go_on()
 
     def __len__(self) -> int:
         return self._schedule.count(self.epoch, *self._rank)
@@ -79,6 +82,11 @@ class BucketSampler:
             cursor.position = position
             yield rows.tolist()
         cursor.start = 0
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if self._waiting is not None:
+            self.set_epoch(self._waiting)
 
     def __getstate__(self) -> dict[str, Any]:
         options = dataclasses.asdict(self._schedule.batching)
