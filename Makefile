@@ -26,6 +26,12 @@ test-pure: $(VENV)/.test
 test-sanitized: $(VENV)/.test
 	.ci/sanitize $(BIN)/python
 
+test-frameworks: $(VENV)/.frameworks
+	$(BIN)/python -m pytest -q tests/frameworks $(ARGS)
+
+dist: $(VENV)/.dist
+	.ci/dist $(BIN)/python
+
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks "$(or $(DATA),$(error give the folder of corpora: make bench DATA=...))" $(ARGS)
 
