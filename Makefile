@@ -31,6 +31,9 @@ test-frameworks: $(VENV)/.frameworks
 
 dist: $(VENV)/.dist
 	.ci/dist $(BIN)/python
+# make fuzz SECONDS=60 TARGETS="saved kernel". By default every target gets ten minutes.
+fuzz: $(VENV)/.fuzz
+	$(BIN)/python tests/fuzz/run.py --seconds $(or $(SECONDS),600) $(ARGS) $(TARGETS)
 
 bench: $(VENV)/.test
 	$(BIN)/python -m benchmarks "$(or $(DATA),$(error give the folder of corpora: make bench DATA=...))" $(ARGS)

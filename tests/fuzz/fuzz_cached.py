@@ -1,0 +1,46 @@
+"""Cached datasets, as raw bytes and forged, opened as a worker does and read through a schema."""
+
+import functools
+import pickle
+
+import samples
+from edits import as_file, as_tree, edited
+from inputs import Choices, only_our_errors, written
+
+import textfields as tf
+from textfields._base import tensorfile
+from textfields._schema.caching import _reusable
+
+
+@functools.cache
+def originals(folder):
+    """Caches of each output alone, and of all: the schema's encoder, the tree and the file."""
+    schema, found = samples.schema(), []
+    for only in (*([name] for name in schema), list(schema)):
+        schema.cache(samples.ROWS, path := folder / f"{len(found)}.cache", only=only)
+        found.append((schema._encoder(only), as_tree(tensorfile.mapped(path)), path.read_bytes()))
+    return found
+
+
+def seeds(folder):
+    for n in range(len(originals(folder))):
+        yield bytes([n, 1])
+    yield bytes([0, 0]) + originals(folder)[0][2]
+
+
+def run(data, folder):
+    choices = Choices(data)
+    encoder, tree, _ = choices.pick(originals(folder))
+    content = as_file(edited(tree, choices)) if choices.below(32) else choices.rest()
+    path = written(folder / "cache", content)
+    with only_our_errors():
+        _reusable(path, "key")
+    rows = pickle.loads(pickle.dumps(tf.CachedRows._open(str(path), verify=False)))
+    repr(rows), rows.lengths, rows._identity()
+    some = range(min(len(rows), 9))
+    with only_our_errors():
+        [repr(rows[index]) for index in some]
+    with only_our_errors():
+        encoder.process([rows[index] for index in some], "np")
+    encoder.collate(encoder.encode_at(rows, some[::-1]), "np")  # as a Loader does
+    rows._lengths_of(encoder.sequences)

@@ -1,0 +1,97 @@
+"""The C kernel against its twin in Python: the same results, or the same errors."""
+
+import contextlib
+
+import numpy as np
+from inputs import Choices
+
+import textfields as tf
+from textfields._base import kernel, ragged
+from textfields._parts.readers.line_ends import line_ends
+from textfields._parts.vectors.numbers import parse_lines
+
+SIDES = ["right", "left"]
+
+
+def exactly(*arrays):
+    return [(array.dtype, array.shape, array.tobytes()) for array in arrays]
+
+
+def texts(choices):
+    tokenize, flags = choices.pick([*kernel.TOKENIZERS, None]), choices.below(16)
+    content = choices.rest()
+    try:
+        text = content.decode(errors="surrogatepass")
+    except UnicodeError:
+        text = content.decode(errors="surrogateescape" if flags & 1 else "ignore")
+    rows = [row if tokenize else row.split(" ") for row in text.split("|")]
+    marked = {"eos_token": "a", "max_length": 9, "truncation_side": "left", "padding_side": "left"}
+    field = tf.Field(tokenize, lower=bool(flags & 2), **(marked if flags & 4 else {}))
+    field.build_vocab(rows[::2], rows[:1], **({"min_freq": 2, "max_size": 5} if flags & 8 else {}))
+    vocab = field.vocab
+    return vocab.itos, dict(vocab.counts), exactly(*field.process(rows, return_tensors="np"))
+
+
+def moves(choices):
+    markers = [choices.pick([None, -100, 7]) for _ in range(2)]
+    framing = choices.pick([None, 2, 3, 50, 2**62]), choices.pick(SIDES), *markers
+    layout = choices.below(9), 1 + choices.below(9), choices.pick(SIDES), bool(choices.below(2))
+    picks = np.array(list(choices.take(choices.below(16))), np.int64)
+    source = tf.Ragged.from_rows(choices.rest().split(b"|")[:64], "int32")
+    picks %= len(source)
+    wide = tf.Ragged(np.repeat(source.values[:, None], 3, 1).astype("float16"), source.offsets)
+    framed = ragged.frame(ragged.gather(source, picks), *framing)
+    padded = framed.pad(-100, "int64", ragged.Layout(*layout))
+    return exactly(*padded, *ragged.gather(wide, picks).pad(0))
+
+
+def lines(choices):
+    return exactly(line_ends(choices.rest()))
+
+
+def numbers(choices):
+    dim = 1 + choices.below(4)
+    parsed = parse_lines(choices.rest(), dim)
+    return parsed and (parsed[0], exactly(parsed[1]))
+
+
+def unchecked(choices):
+    """Offsets that nothing in Python has checked. There is no twin: it only must not crash."""
+    values = np.arange(choices.below(9), dtype=np.int32)
+    offsets = [choices.pick([*range(-1, 10), 2**62, -(2**63)]) for _ in range(choices.below(6))]
+    offsets, blob = np.array(offsets, np.int64), choices.rest()
+    for call in (
+        lambda: kernel.native.pad(values, offsets, 0, 1, 1, False),
+        lambda: kernel.native.gather(values, offsets, 4, offsets[::-1].copy()),
+        lambda: kernel.native.frame(values, offsets, 2, True, b"", b"1234"),
+        lambda: kernel.native.Table(blob, offsets, b"").find(["a b"], 0, False, -1),
+    ):
+        with contextlib.suppress(IndexError, ValueError):
+            call()
+
+
+JOBS = [texts, moves, lines, numbers, unchecked, texts, texts, numbers]
+
+
+def seeds(folder):
+    text = 'The ΟΔΟΣ. İ\'s <br /> "café"|a a\u3000हिन्दी 𐐀|' + "Long" * 20
+    yield from (
+        bytes([0, mode, flags]) + text.encode() for mode in range(5) for flags in (0, 6, 11)
+    )
+    yield bytes([1, 1, 2, 2, 1, 3, 1, 1, 0, 3, 0, 2, 1]) + b"abc||defgh"
+    yield b"\2a\n\nb\r\n"
+    yield b"\3\1cat 1 -2.5e-3\ndog 16777217 .1234567890123456789012 \r\n"
+    yield bytes([4, 4, 3, 1, 3, 5]) + b"abcd"
+
+
+def outcome(data, *, in_c):
+    kernel.ENABLED, choices = in_c, Choices(data)
+    try:
+        return choices.pick(JOBS)(choices)
+    except tf.TextFieldsError as error:
+        return repr(error)
+
+
+def run(data, folder):
+    ours, expected = outcome(data, in_c=True), outcome(data, in_c=False)
+    assert ours == expected, f"C gave {ours}, and Python {expected}"
