@@ -75,7 +75,7 @@ def use(thing, values, folder):
 
 def use_field(field, output):
     if isinstance(vocab := getattr(field, "vocab", None), tf.Vocab):
-        vocab.itos, vocab.counts
+        list(vocab), vocab.counts
     with only_our_errors():
         if hasattr(field, "decode"):
             field.decode(output)

@@ -37,7 +37,7 @@ def sanitized_kernel(folder):
     return {
         "FUZZ_KERNEL": str(built),
         "LD_PRELOAD": str(Path(atheris.path(), "asan_with_fuzzer.so")),
-        "ASAN_OPTIONS": "detect_leaks=0",
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16",
         "PYTHONMALLOC": "malloc",
     }
 
@@ -57,6 +57,7 @@ def fuzz(target, seconds, out):
         while (left := int(start + seconds - time.monotonic())) > 0 and failures < 20:
             options = [f"-max_total_time={left}", f"-artifact_prefix={findings}/", "-max_len=8192"]
             options += ["-print_final_stats=1", "-report_slow_units=20", *LIMITS]
+            options += ["-len_control=20", "-detect_leaks=0"]
             process = subprocess.Popen(
                 [*HARNESS, "fuzz", target, findings, corpus, *options],
                 env=os.environ | more | {"TMPDIR": scratch},
