@@ -16,6 +16,7 @@ from .step import Step, StepLike, as_step
 
 MAX_STEPS = 100
 
+_NGRAMS = ["word_ngrams", "char_ngrams"]
 _ROLES = {
     "normalize": {"lower", "nfc", "nfd", "nfkc", "nfkd", "strip_accents", "replace"},
     "tokenize": {
@@ -178,4 +179,10 @@ def _steps(role: str, given: StepLike | Sequence[StepLike]) -> tuple[Step, ...]:
         roles = [other for other, names in _ROLES.items() if step.name in names]
         if step._entry.built_in and roles and role not in roles:
             raise UsageError(f"The step {step.name!r} belongs in {roles[0]}=, not in {role}=.")
+    grams = [step.name for step in steps if step.name in _NGRAMS]
+    if len(grams) > 1 and grams != _NGRAMS:  # each would multiply the tokens of the one before
+        raise UsageError(
+            "N-grams of n-grams grow without bound. Use word_ngrams and char_ngrams at most once "
+            "each, in that order; min_n and max_n give several sizes."
+        )
     return steps

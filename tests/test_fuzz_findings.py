@@ -1,0 +1,30 @@
+"""What the fuzzers of tests/fuzz found. Files here are forged: their checksums are right."""
+
+import numpy as np
+import pytest
+from fuzz.edits import as_file, as_tree
+from helpers import built
+
+import textfields as tf
+from textfields._base import tensorfile
+
+
+def forge(path, *keys, value):
+    """Put `value` at a place in the object of a file."""
+    node = tree = as_tree(tensorfile.loads(path.read_bytes()))
+    for key in ("object", *keys[:-1]):
+        node = node[key]
+    node[keys[-1]] = value
+    (forged := path.with_name("forged")).write_bytes(as_file(tree))
+    return forged
+
+
+@pytest.mark.parametrize(
+    "steps", [["char_ngrams"] * 2, ["word_ngrams", "lower"] * 2, ["char_ngrams", "word_ngrams"]]
+)
+def test_ngram_steps_cannot_multiply_each_other(tmp_path, steps):
+    built(tf.BagField(transform=["word_ngrams", "char_ngrams"]), "a b").save(
+        path := tmp_path / "a.safetensors"
+    )
+    with pytest.raises(tf.StateError, match="at most once"):
+        tf.Field.load(forge(path, "options", "transform", value=steps), verify=False)
