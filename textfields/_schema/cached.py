@@ -77,6 +77,11 @@ class CachedRows(Rows):
 
     def _lengths_of(self, names: Sequence[str]) -> Array:
         lengths, held = self._state.arrays["lengths"], self._state.data["sequences"]
+        if missing := [name for name in names if name not in held]:
+            raise UsageError(
+                f"The cache holds no lengths for {listing(missing)}. Cache with the same only=[...] "
+                "as you load with, or give the Loader lengths=."
+            )
         return lengths if list(names) == held else lengths[:, [held.index(name) for name in names]]
 
     def _check_made_by(self, signatures: Mapping[str, str]) -> None:
