@@ -38,3 +38,18 @@ def test_bucketing_on_an_output_whose_lengths_were_not_cached():
         list(tf.Loader(schema.cache(rows), schema, **options))
     assert len(list(tf.Loader(schema.cache(rows, only=["chars"]), schema, **options))) == 1
     assert len(list(tf.Loader(schema.cache(rows), schema, lengths=[2, 1], **options))) == 1
+
+
+def forged_batch(folder, field, value, *keys, forgery):
+    schema = built(tf.Schema(a=field), {"a": value})
+    schema.cache([{"a": value}], path := folder / "cache")
+    path = forge(path, "parts", "a", *keys, value=forgery)
+    return schema.process(tf.CachedRows._open(str(path), verify=True))
+
+
+@pytest.mark.parametrize("ids", [[0, 66], [0, -100], [0.0, 1.0], [[0], [1]], [2, 2]])
+@pytest.mark.parametrize("kind", [tf.MultiLabelField, tf.CharField])
+def test_cached_ids_are_checked_before_they_index(tmp_path, kind, ids):
+    value = ["a"] if kind is tf.CharField else ["a", "b"]
+    with pytest.raises(tf.DataError, match="cache again"):
+        forged_batch(tmp_path, kind(), value, "arrays", "values", forgery=np.array(ids))

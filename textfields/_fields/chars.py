@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._base import checks
-from .._base.errors import UsageError
+from .._base.errors import DataError, UsageError
 from .._base.outputs import PaddedChars
 from .._base.ragged import Array, Layout, Ragged, frame, gather, offsets_from
 from .._base.registry import register
@@ -16,6 +16,7 @@ from .._parts.steps.pipeline import token_list
 from .._parts.vocab import Vocab
 from .base import checked_layout
 from .follower import Follower
+from .padded import check_id_line
 from .tokens import ID_DTYPES, TokenField
 
 END_OF_WORD = -1  # closes each word, so that two levels fit in one Ragged
@@ -96,7 +97,10 @@ class CharField(TokenField, Follower):
 
     def from_ragged(self, ragged: Ragged) -> PaddedChars:
         """Words padded to one width, and rows to one number of words."""
+        check_id_line(ragged, END_OF_WORD, len(self._built()))
         is_end = ragged.values == END_OF_WORD
+        if is_end.size and not is_end[-1]:
+            raise DataError("The last word has no end. If these rows are cached, cache again.")
         ends = np.flatnonzero(is_end)
         words = Ragged._trusted(ragged.values[~is_end], np.append(0, ends - np.arange(len(ends))))
         pad, rows = self._ids["pad_token"], np.searchsorted(ends, ragged.offsets)

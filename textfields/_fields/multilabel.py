@@ -13,6 +13,7 @@ from .._base.ragged import Array, Ragged, offsets_from, select
 from .._base.registry import register
 from .._base.saved import Extent
 from .classes import ClassField, Label, checked_sep, label_list
+from .padded import check_id_line
 
 
 @register("MultiLabelField")
@@ -81,6 +82,7 @@ class MultiLabelField(ClassField):
 
     def from_ragged(self, ragged: Ragged) -> Array:
         """Ones and zeros, `[batch, classes]`."""
+        check_id_line(ragged, 0, len(self._built()))
         hot = np.zeros((len(ragged), len(self._built())), np.float32)
         hot[np.repeat(np.arange(len(ragged)), ragged.lengths), ragged.values] = 1
         return hot

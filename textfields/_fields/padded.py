@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import UsageError, excerpt
+from .._base.errors import DataError, UsageError, excerpt
 from .._base.outputs import as_array
 from .._base.ragged import Ragged
 from .._parts.chunks import iterate
@@ -15,6 +15,16 @@ from .._parts.vocab import checked_ids
 def id_sequences(sequences: Iterable[Any], size: int) -> Ragged:
     """Sequences of ids, each checked to be below `size`."""
     return Ragged.from_rows([checked_ids(row, size) for row in iterate(sequences, "pad")], np.int32)
+
+
+def check_id_line(ragged: Ragged, least: int, size: int) -> None:
+    """Refuse values that are unfit to index with. They may have been in a cache file."""
+    ids = ragged.values
+    is_line = ids.ndim == 1 and ids.dtype.kind == "i"
+    if not is_line or (ids.size and not least <= ids.min() <= ids.max() < size):
+        raise DataError(
+            f"{excerpt(ids)} are not this field's ids. If they are cached, cache again."
+        )
 
 
 def id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bool]:
