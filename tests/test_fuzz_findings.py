@@ -53,3 +53,13 @@ def test_cached_ids_are_checked_before_they_index(tmp_path, kind, ids):
     value = ["a"] if kind is tf.CharField else ["a", "b"]
     with pytest.raises(tf.DataError, match="cache again"):
         forged_batch(tmp_path, kind(), value, "arrays", "values", forgery=np.array(ids))
+
+
+def test_an_empty_array_cannot_claim_a_huge_shape(tmp_path):
+    hollow = np.zeros((0, 2**40), np.float32)
+    with pytest.raises(tf.StateError, match="claims the shape"):
+        forged_batch(tmp_path, tf.ArrayField(), [], "arrays", "values", forgery=hollow)
+    tf.Vectors([], np.zeros((0, 2))).save(path := tmp_path / "a.safetensors")
+    assert tf.Vectors.load(path).dim == 2
+    with pytest.raises(tf.StateError, match="claim 1,099,511,627,776 dimensions"):
+        tf.Vectors.load(forge(path, "arrays", "matrix", value=hollow))

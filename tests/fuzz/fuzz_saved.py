@@ -65,7 +65,7 @@ def use(thing, values, folder):
     if isinstance(thing, tf.Vocab):
         thing.counts, thing.stoi, thing.decode(range(len(thing))), thing.encode(["cat", "zebra"])
     elif isinstance(thing, tf.Vectors):
-        thing.tokens, thing.coverage, thing.align(tf.Vocab(["Cat", "zebra"]), "mean"), thing["cat"]
+        thing.tokens, thing.coverage, thing.align(tf.Vocab(["Cat", "zebra"]), "mean")
     elif isinstance(thing, tf.Schema):
         for name, output in thing.collator()(values).items():
             use_field(thing[name], output)

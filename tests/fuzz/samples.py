@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 import textfields as tf
 
 TEXTS = ["The cat sat", "a dog, a Café", ""]
@@ -101,4 +103,5 @@ def everything(folder):
         *((built(thing, values), values) for thing, values in unbuilt),
         *((thing, TEXTS) for thing in (field, field.vocab, field.vectors, word_pieces(folder))),
         (schema(), ROWS),
+        (tf.Vectors([], np.zeros((0, 2))), TEXTS),
     ]

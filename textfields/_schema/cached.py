@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -17,6 +18,8 @@ from .._base.saved import naming, pack
 from .._base.state import CACHE, CHECKSUM, State, damaged, unflatten
 from .._base.strings import from_bytes
 from .._parts.rows import Rows
+
+_MAX_HOLLOW = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
 
 
 @loadable
@@ -163,4 +166,6 @@ def _checked(state: State) -> State:
             or len(offsets) != len(lengths) + 1
         ):
             raise damaged(f"the offsets of {excerpt(name)} do not fit its values")
+        if not values.size and math.prod(filter(None, values.shape)) > _MAX_HOLLOW:
+            raise damaged(f"{excerpt(name)} is empty, yet claims the shape {values.shape}")
     return state

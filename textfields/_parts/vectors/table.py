@@ -238,6 +238,10 @@ class Vectors(Saved):
         matrix, coverage = state.arrays["matrix"], state.data.get("coverage")
         if matrix.dtype != np.float32 or matrix.ndim != 2 or len(matrix) != len(strings):
             raise StateError("The vectors do not fit their tokens.")
+        if not len(matrix) and matrix.shape[1] > MAX_DIM:  # no bytes vouch for that width
+            raise StateError(
+                f"There are no vectors, yet they claim {matrix.shape[1]:,} dimensions."
+            )
         self = cls._of(strings, matrix, None if coverage is None else float(coverage))
         self._lower_fallback = checks.flag(
             "lower_fallback", state.data.get("lower_fallback", False)
