@@ -63,3 +63,10 @@ def test_an_empty_array_cannot_claim_a_huge_shape(tmp_path):
     assert tf.Vectors.load(path).dim == 2
     with pytest.raises(tf.StateError, match="claim 1,099,511,627,776 dimensions"):
         tf.Vectors.load(forge(path, "arrays", "matrix", value=hollow))
+
+
+def test_a_vocabulary_cannot_pose_as_vectors(tmp_path):
+    built(tf.Field(), "a").save(path := tmp_path / "a.safetensors")
+    vocab = as_tree(tensorfile.loads(path.read_bytes()))["object"]["parts"]["vocab"]
+    with pytest.raises(tf.StateError, match="not those of the vocabulary"):
+        tf.Field.load(forge(path, "parts", "vectors", value=vocab))

@@ -191,7 +191,9 @@ class TokenField(BaseField):
                 f'{size:,} ids do not fit {self.dtype}. Use dtype="int32", or max_size.'
             )
         if vectors is not None and (
-            len(vectors) != len(vocab) or not vectors._strings.starts_with(vocab._strings)
+            not isinstance(vectors, Vectors)
+            or len(vectors) != len(vocab)
+            or not vectors._strings.starts_with(vocab._strings)
         ):
             raise UsageError("The vectors are not those of the vocabulary.")
         for name, token in markers.items():
