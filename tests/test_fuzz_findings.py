@@ -1,8 +1,12 @@
 """What the fuzzers of tests/fuzz found. Files here are forged: their checksums are right."""
 
+import base64
+import json
+
 import numpy as np
 import pytest
 from fuzz.edits import as_file, as_tree
+from fuzz.samples import word_pieces
 from helpers import built
 
 import textfields as tf
@@ -70,3 +74,14 @@ def test_a_vocabulary_cannot_pose_as_vectors(tmp_path):
     vocab = as_tree(tensorfile.loads(path.read_bytes()))["object"]["parts"]["vocab"]
     with pytest.raises(tf.StateError, match="not those of the vocabulary"):
         tf.Field.load(forge(path, "parts", "vectors", value=vocab))
+
+
+def test_a_panic_of_the_tokenizer_is_our_error(tmp_path):
+    word_pieces(tmp_path)
+    spec = json.loads((path := tmp_path / "tokenizer.json").read_text())
+    ascii_only = base64.b64encode((512).to_bytes(4, "little") + bytes(512)).decode()
+    spec["normalizer"] = {"type": "Precompiled", "precompiled_charsmap": ascii_only}
+    path.write_text(json.dumps(spec))
+    field = tf.SubwordField.from_pretrained(path)
+    with pytest.raises(tf.DataError, match="item 1 .*the tokenizer failed"):
+        field.process(["a", "é"])

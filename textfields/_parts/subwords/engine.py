@@ -50,13 +50,20 @@ class Engine:
         """The ids of each text: no markers, nothing cut, nothing padded."""
         try:
             return _flatten(self._encode(texts))
-        except Exception as error:
+        except BaseException as error:
+            if not is_failure(error):
+                raise
             check_encodable(texts)
             raise DataError(f"the tokenizer failed: {cause_of(error)}.") from error
 
     def decode(self, ids: list[int]) -> str:
         """The text for ids that are known to be in range."""
-        raise NotImplementedError
+        try:
+            return self._decode(ids)
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            raise DataError(f"The tokenizer failed to decode: {cause_of(error)}.") from error
 
     def template(self, pairs: bool) -> Template:
         """The markers that the tokenizer itself puts around one text, or around two."""
@@ -84,6 +91,9 @@ class Engine:
         except DataError:  # it has no token for unknown text
             return None
 
+    def _decode(self, ids: list[int]) -> str:
+        raise NotImplementedError
+
     def _encode(self, texts: list[str]) -> list[list[int]]:
         raise NotImplementedError
 
@@ -108,6 +118,11 @@ def check_size(size: int) -> None:
     """Refuse a vocabulary that is empty, or too large to be real."""
     if not 0 < size <= MAX_TOKENS:
         raise DataError(f"A tokenizer must have 1 to {MAX_TOKENS:,} ids, and this has {size:,}.")
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether a library failed. A panic in its Rust is no Exception, and cannot be imported."""
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
 
 
 def cause_of(error: object) -> str:

@@ -20,7 +20,7 @@ from ..._base.errors import (
     excerpt,
 )
 from ..._base.optional import need
-from .engine import Engine, cause_of, check_size
+from .engine import Engine, cause_of, check_size, is_failure
 from .template import MAX_TYPE, Template, with_type
 
 _FILE = "tokenizer.json"
@@ -55,7 +55,7 @@ class HuggingFace(Engine):
             self.pad = next((ids[name] for name in named if name in added and name in ids), None)
             self._single = self._observe(pairs=False)
 
-    def decode(self, ids: list[int]) -> str:
+    def _decode(self, ids: list[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=False))
 
     def template(self, pairs: bool) -> Template:
@@ -153,8 +153,8 @@ def _reading() -> Iterator[None]:
     except TextFieldsError:
         raise
     except BaseException as error:
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-            raise  # a panic in the library's Rust is no Exception, and cannot be imported
+        if not is_failure(error):
+            raise
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise DataError(
             f"This is not a {_FILE} that can be used ({cause_of(cause)}). If it was cut short, get "

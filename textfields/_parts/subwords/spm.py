@@ -28,7 +28,7 @@ class SentencePiece(Engine):
         own = (model.unk_id(), model.pad_id(), model.eos_id())
         self.unk, self.pad, self.eos = (None if index < 0 else index for index in own)
 
-    def decode(self, ids: list[int]) -> str:
+    def _decode(self, ids: list[int]) -> str:
         return str(self._model.decode(ids)) if ids else ""
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
