@@ -121,8 +121,11 @@ def _array(array, choices):
             return array
         _edit(choices, list(_places(inner)))
         return np.frombuffer(json.dumps(inner).encode(), np.uint8)
+    head = line[
+        : choices.pick([400, None])
+    ]  # a sentencepiece model is mostly one table, at its end
     if way % 2:
-        line[choices.below(line.size)] = np.array(choices.pick(NUMBERS)).astype(line.dtype)
+        head[choices.below(head.size)] = np.array(choices.pick(NUMBERS)).astype(line.dtype)
     else:
-        line.view(np.uint8)[choices.below(line.nbytes)] = choices.below(256)
+        head.view(np.uint8)[choices.below(head.nbytes)] = choices.below(256)
     return line.reshape(array.shape)
