@@ -85,3 +85,13 @@ def test_a_panic_of_the_tokenizer_is_our_error(tmp_path):
     field = tf.SubwordField.from_pretrained(path)
     with pytest.raises(tf.DataError, match="item 1 .*the tokenizer failed"):
         field.process(["a", "é"])
+
+
+def test_a_huge_id_is_refused_before_the_library_allocates_for_it(tmp_path, monkeypatch):
+    word_pieces(tmp_path)
+    spec = json.loads((path := tmp_path / "tokenizer.json").read_text())
+    spec["model"]["vocab"]["cat"] = 2**31 - 1
+    path.write_text(json.dumps(spec))
+    monkeypatch.delattr("tokenizers.Tokenizer")  # it would abort the process
+    with pytest.raises(tf.DataError, match="this has 2,147,483,648"):
+        tf.SubwordField.from_pretrained(path)

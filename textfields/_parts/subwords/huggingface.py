@@ -43,6 +43,7 @@ class HuggingFace(Engine):
             model, padding = spec["model"], spec.get("padding") or {}
             if model.get("dropout"):
                 model["dropout"] = None
+            _check_ids(spec)
             self._start(library, spec | {"padding": None, "truncation": None})
             ids: dict[str, int] = self._tokenizer.get_vocab()
             self.tokens = _by_id(ids)
@@ -160,6 +161,14 @@ def _reading() -> Iterator[None]:
             f"This is not a {_FILE} that can be used ({cause_of(cause)}). If it was cut short, get "
             "it again; for a sentencepiece model, use SubwordField.from_sentencepiece."
         ) from error
+
+
+def _check_ids(spec: dict[str, Any]) -> None:
+    """Refuse a huge id before the library makes a table that long, and aborts for lack of memory."""
+    vocab = spec["model"].get("vocab")
+    ids = [token.get("id") for token in spec.get("added_tokens", ())]
+    ids += vocab.values() if isinstance(vocab, dict) else ()
+    check_size(max([0, *(index for index in ids if isinstance(index, int))]) + 1)
 
 
 def _by_id(ids: dict[str, int]) -> list[str]:
