@@ -5,7 +5,7 @@ import torch
 from helpers import built
 from safetensors.torch import load_file, save_file
 
-from textfields import Field, LabelField, Schema, StateError, attach
+from textfields import Field, LabelField, Loader, Schema, StateError, attach
 
 
 def schema(text="a a b", labels="xy", **options):
@@ -83,3 +83,21 @@ def test_copies_and_averages_of_a_model_stay_attached():
     averaged.update_parameters(original)
     for twin in (copy.deepcopy(original).half(), averaged):
         assert Schema.from_state_dict(twin.state_dict()).fingerprint == schema().fingerprint
+
+
+def test_an_average_over_whole_state_dicts():
+    weights = model(schema()).state_dict()
+    for count in range(2, 13):
+        averaged = {key: sum([value / count] * count) for key, value in weights.items()}
+        assert Schema.from_state_dict(averaged).fingerprint == schema().fingerprint
+
+
+def test_a_compiled_model():
+    compiled = attach(torch.compile(model(schema()), backend="eager"), schema())
+    assert not compiled.load_state_dict(compiled.state_dict()).missing_keys
+
+
+def test_a_checkpoint_that_also_holds_a_loader(tmp_path):
+    loader = Loader([("a", "x")], schema(), batch_size=1)
+    torch.save({"model": model(schema()).state_dict(), "loader": loader}, tmp_path / "c.pt")
+    assert Schema.load(tmp_path / "c.pt").fingerprint == schema().fingerprint

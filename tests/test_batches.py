@@ -302,3 +302,38 @@ def test_one_block_of_options_serves_training_and_validation():
 def test_wrong_options(options, message):
     with pytest.raises(tf.UsageError, match=message):
         loader(**options)
+
+
+def test_validation_from_a_training_block_gets_every_row_once():
+    config = {
+        "batch_size": 7,
+        "shuffle": True,
+        "repeat": True,
+        "steps_per_epoch": 9,
+        "drop_last": True,
+    }
+    for data in (ROWS, lambda: iter(ROWS)):
+        assert flat(indices(Loader.from_config(data, SCHEMA, config, shuffle=False))) == list(
+            range(30)
+        )
+
+
+def test_a_state_of_other_rows_is_refused_without_lengths_too():
+    with pytest.raises(tf.StateError, match="the rows are not the same"):
+        loader(ROWS[::-1], bucket=False).load_state_dict(loader(bucket=False).state_dict())
+
+
+def test_a_pass_within_a_pass_and_rows_that_change_are_refused():
+    batches = loader(rows := list(ROWS))
+    with pytest.raises(tf.UsageError, match="Another pass"):
+        for _ in batches:
+            next(iter(batches))
+    rows.append(ROWS[0])
+    with pytest.raises(tf.UsageError, match="had 30 rows, and now has 31"):
+        list(batches)
+
+
+def test_a_batch_that_outgrows_its_plan_warns_once():
+    with pytest.warns(UserWarning, match="over max_tokens=12") as caught:
+        list(loader(max_tokens=12, lengths=[1] * 30))
+    assert len(caught) == 1

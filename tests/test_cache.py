@@ -125,3 +125,12 @@ def test_arrays_of_two_shapes_are_refused_however_far_apart():
     rows = [{"x": [[1, 2]]}] * 64 + [{"x": [[1, 2, 3]]}] * 5
     with pytest.raises(tf.DataError, match="row 64"):
         tf.Schema(x=tf.ArrayField()).cache(rows)
+
+
+def test_a_schema_that_reads_other_columns_is_refused():
+    words, rows = tf.Field(), [{"de": "hund", "en": "dog"}]
+    data = built(tf.Schema(src=("de", words), trg=("en", words)), *rows).cache(rows)
+    with pytest.raises(tf.StateError, match="column"):
+        tf.Schema(src=("en", words), trg=("de", words)).process(data)
+    with pytest.raises(tf.UsageError, match="not with one field"):
+        tf.Loader(data, words, batch_size=1)

@@ -6,7 +6,17 @@ import pytest
 import torch
 from helpers import built, plain
 
-from textfields import DataError, Field, Step, TextFieldsError, UsageError, Vectors, Vocab
+from textfields import (
+    DataError,
+    Field,
+    LabelField,
+    Step,
+    TextFieldsError,
+    UsageError,
+    Vectors,
+    Vocab,
+    register,
+)
 
 
 def test_a_text_is_words_not_letters():
@@ -225,3 +235,35 @@ def test_vocab_alone():
         Vocab(["a", "a"])
     with pytest.raises(UsageError, match="Row 0 must be a list"):
         Vocab.build(["a text"])
+
+
+def test_a_dict_of_ids_keeps_them_and_a_set_has_none():
+    assert Field(vocab={"<pad>": 0, "<unk>": 1, "cat": 3, "dog": 2}).numericalize(
+        "cat"
+    ).tolist() == [3]
+    assert LabelField({"pos": 1, "neg": 0}).classes == ("neg", "pos")
+    for tokens in ({"a", "b"}, {"a": 0, "b": 2}):
+        with pytest.raises(UsageError, match="whose order sets the ids"):
+            Vocab(tokens)
+
+
+def test_a_subclass_has_its_stages_on_every_path():
+    @register("tests.Doubled")
+    class Doubled(Field):
+        def to_ragged(self, values):
+            return super().to_ragged([f"{text} {text}" for text in values])
+
+    field = built(Doubled(), "a")
+    assert field.process(["a"]).ids.tolist() == [field.numericalize("a").tolist()] == [[2, 2]]
+
+
+@pytest.mark.parametrize(("side", "text"), [("right", ""), ("left", "a")])
+def test_decode_where_eos_also_pads(side, text):
+    field = built(Field(pad_token="</s>", eos_token="</s>", padding_side=side), "a")
+    assert field.decode([1, 2, 1]) == text
+
+
+def test_learning_from_counts():
+    field = Field()
+    field.learn({"a": 1, "b": 2})
+    assert field.vocab.itos[2:] == ("b", "a")

@@ -38,8 +38,7 @@ def test_bucketing_on_an_output_whose_lengths_were_not_cached():
     rows = [{"words": "a b"}, {"words": "c"}]
     schema = built(tf.Schema(words=tf.Field(), chars=tf.CharField(follows="words")), *rows)
     options = {"batch_size": 2, "shuffle": True, "only": ["chars"]}
-    with pytest.raises(tf.UsageError, match="no lengths for 'chars'"):
-        list(tf.Loader(schema.cache(rows), schema, **options))
+    assert len(list(tf.Loader(schema.cache(rows), schema, **options))) == 1
     assert len(list(tf.Loader(schema.cache(rows, only=["chars"]), schema, **options))) == 1
     assert len(list(tf.Loader(schema.cache(rows), schema, lengths=[2, 1], **options))) == 1
 

@@ -196,3 +196,20 @@ class Forgetful(tf.BaseField):
 def test_mistakes(call, message):
     with pytest.raises(tf.TextFieldsError, match=message):
         call()
+
+
+def test_an_ignored_tag_keeps_its_place():
+    field = tf.TagField(classes=["N", "V"], on_unknown="ignore")
+    padded = field.process([["N", "X", "V", "X"], ["V"]])
+    assert field.decode(padded) == [["N", None, "V", None], ["V"]]
+    assert field.decode(padded.ids) == [["N", None, "V"], ["V"]]
+
+
+def test_followers_can_be_loaded_from_a_cache_without_their_field():
+    schema, rows = tagger(), [(["c"] * n, ["X"] * n) for n in (3, 1, 2)]
+    loader = tf.Loader(
+        schema.cache(rows), schema, batch_size=3, bucket=True, only=["chars", "tags"]
+    )
+    assert [batch["tags"].lengths.tolist() for batch in loader] == [[1, 2, 3]]
+    with pytest.raises(tf.UsageError, match="Give it no column"):
+        tf.Schema(words=tf.Field(), chars=("raw", tf.CharField(follows="words")))

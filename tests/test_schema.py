@@ -14,6 +14,7 @@ from textfields import (
     Schema,
     StateError,
     TextFieldsError,
+    Vectors,
     read_csv,
 )
 
@@ -123,3 +124,9 @@ def test_an_error_names_file_line_column_and_fix(tmp_path):
 def test_mistakes(call, message):
     with pytest.raises(TextFieldsError, match=message):
         call(sample())
+
+
+def test_a_given_vocabulary_still_gets_vectors():
+    schema = Schema(text=Field(vocab=["<unk>", "<pad>", "z"]))
+    schema.build_vocab(ROWS, vectors=Vectors(["z"], [[7]]))
+    assert schema["text"].vectors.matrix.tolist() == [[0], [0], [7]]

@@ -154,3 +154,47 @@ def test_an_installed_package_offers_a_step(tmp_path, monkeypatch):
 def test_a_kind_of_field_is_no_step():
     with pytest.raises((StepError, StateError), match="not a step"):
         Field("Vocab")
+
+
+def test_our_defaults_are_left_out_and_users_are_saved():
+    assert Step("word_ngrams", max_n=2) == Step("word_ngrams")
+
+    def cell(default):
+        @register("tests.first")
+        def first(text, *, keep=default):
+            return text.split()[:keep]
+
+    cell(100)
+    field = built(Field("tests.first"), "a")
+    cell(50)
+    loaded = Field.from_state_dict(field.state_dict())
+    assert (len(loaded.tokenize("a " * 80)), loaded.fingerprint) == (80, field.fingerprint)
+
+
+def test_a_set_up_that_fails_is_not_taken_for_damage():
+    resources = {"model": str.split}
+
+    @register("tests.costly")
+    class Costly:
+        def __init__(self):
+            self.run = resources["model"]
+
+        def __call__(self, text):
+            return self.run(text)
+
+    state = Field(Costly).state_dict()
+    resources.clear()
+    with pytest.raises(StepError, match="Setting up the step 'tests.costly' raised KeyError"):
+        Field.from_state_dict(state)
+
+
+def test_a_field_outlives_the_cell_that_defined_its_kind():
+    def cell():
+        @register("tests.Redefined")
+        class Redefined(Field):
+            pass
+
+        return built(Redefined(), "a")
+
+    old, new = cell(), cell()
+    assert type(Field.from_state_dict(old.state_dict())) is type(new)

@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import pytest
 from helpers import plain
@@ -122,3 +123,26 @@ def test_a_bad_row_is_named():
         list(loader([Numbers(0, 5), rows], num_workers=1))
     with pytest.raises(tf.DataError, match="row 2: the stream raised OSError"):
         list(loader(broken))
+
+
+def test_without_shuffling_workers_keep_the_order_of_the_shards():
+    batches = list(loader([Numbers(0, 7), Numbers(7, 30)], shuffle=False, num_workers=2))
+    assert (
+        numbers(batches)
+        == [index for batch in batches for index in batch.indices]
+        == list(range(30))
+    )
+
+
+def test_a_stream_that_shuffles_itself_loses_no_row():
+    def shuffled():
+        return iter(random.sample(list(Numbers(0, 50)), 50))
+
+    assert sorted(numbers(loader(shuffled, num_workers=2))) == list(range(50))
+
+
+def test_a_state_with_other_lengths_is_refused():
+    shorter = tf.Schema(SCHEMA, x=tf.ArrayField(max_length=2))
+    other = tf.Loader(Numbers(0, 50), shorter, batch_size=4, shuffle=True, pool_size=12)
+    with pytest.raises(tf.StateError, match="options for length"):
+        other.load_state_dict(loader().state_dict())

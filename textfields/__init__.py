@@ -35,6 +35,8 @@ from ._parts.vocab import Vocab
 from ._report import report
 from ._schema.cached import CachedRows
 from ._schema.schema import Schema
+from ._training.attach import _check_attached as _check_attached
+from ._training.attach import _save_attached as _save_attached
 from ._training.attach import attach
 from ._training.loader import Loader
 from ._training.sampler import BucketSampler

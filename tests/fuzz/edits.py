@@ -8,7 +8,7 @@ import numpy as np
 
 from textfields._base import tensorfile
 from textfields._base.state import CHECKSUM, SPEC, digest
-from textfields._fields.base import BaseField, _defaults
+from textfields._fields.base import BaseField, defaults_of
 
 
 def _kinds(kind=BaseField):
@@ -17,7 +17,7 @@ def _kinds(kind=BaseField):
 
 NUMBERS = [0, 1, -1, 2, 3, 5, 64, -100, 127, 255, 256, 2**16, 2**31 - 1, 2**31, 2**63 - 1]
 DTYPES = ["uint8", "int8", "int32", "uint32", "int64", "uint64", "float16", "float32", "bool"]
-NAMES = sorted({name for kind in _kinds() for name in (*_defaults(kind.__init__), *kind.learned)})
+NAMES = sorted({name for kind in _kinds() for name in (*defaults_of(kind.__init__), *kind.learned)})
 NAMES += ["options", "data", "arrays", "parts", "probes", "version", "module", "incidental"]
 VALUES = [None, True, False, *NUMBERS, 2**63, 2**64, -(2**63) - 1, 10**400, 0.5, -1e308, 1e308]
 VALUES += ["", "a", "\0", "\ud800", "\x1b[2J", "<unk>", "<pad>", "left", "drop", "error", "ignore"]

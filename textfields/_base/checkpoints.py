@@ -11,7 +11,7 @@ import numpy as np
 
 from . import tensorfile
 from .atomic import StrPath
-from .errors import StateError, excerpt, listing, printable
+from .errors import StateError, StepError, excerpt, listing, printable
 from .optional import HAS_TORCH, need_torch, torch
 from .ragged import Array
 from .state import CHECKSUM, SPEC, State, damaged, unflatten
@@ -57,7 +57,10 @@ def unpack(packed: Any) -> State:
         if HAS_TORCH and isinstance(packed, torch.Tensor) and packed.is_floating_point():
             packed = packed.float() if packed.is_contiguous() else None
         with np.errstate(invalid="ignore"):
-            packed = _array(PACKED, packed, copy=False).astype(np.uint8).tobytes()
+            array = _array(PACKED, packed, copy=False)  # an average may leave 41.99999 for 42
+            packed = (
+                (array.round() if array.dtype.kind == "f" else array).astype(np.uint8).tobytes()
+            )
     return unflatten(tensorfile.loads(packed))
 
 
@@ -104,6 +107,8 @@ def _read_torch(path: StrPath, *, is_zip: bool) -> object:
             return torch.load(os.fspath(path), map_location="cpu", weights_only=True, mmap=True)
         with open(path, "rb") as file:
             return torch.load(file, map_location="cpu", weights_only=True)
+    except StepError:
+        raise
     except Exception as error:
         wanted = re.search(r"GLOBAL (\S+)", str(error))
         if isinstance(error, pickle.UnpicklingError) and (wanted or not is_zip):

@@ -65,6 +65,22 @@ def encoding_name(encoding: str) -> str:
         ) from None
 
 
+def in_id_order(name: str, things: Any) -> Any:
+    """What is to be numbered by its order. A dict of ids gives that order, and a set has none."""
+    if isinstance(things, Mapping):
+        ids = list(things.values())
+        if all(isinstance(i, numbers.Integral) for i in ids) and sorted(ids) == list(
+            range(len(ids))
+        ):
+            return sorted(things, key=things.__getitem__)
+    if isinstance(things, Mapping | set | frozenset):
+        raise UsageError(
+            f"{name} must be a list, whose order sets the ids, or a dict of ids that count up from 0; "
+            f"got {excerpt(things)}."
+        )
+    return things
+
+
 def known_keys(owner: str, given: Collection[str], allowed: Collection[str]) -> None:
     """Refuse any key that `owner` does not take."""
     for key in given:

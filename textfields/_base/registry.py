@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import importlib.metadata
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -39,6 +40,10 @@ class Entry(NamedTuple):
 
 
 _entries: dict[str, dict[int, Entry]] = {}
+# Every class that ever had a name. Its objects outlive a notebook cell that is run again.
+_known: weakref.WeakKeyDictionary[Any, tuple[str, int, tuple[str, ...]]] = (
+    weakref.WeakKeyDictionary()
+)
 _carried: contextvars.ContextVar[tuple[Entry, ...]] = contextvars.ContextVar(
     "textfields.carried", default=()
 )
@@ -73,6 +78,7 @@ def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Call
                     "under another name, such as one that starts with your project's."
                 )
         _entries.setdefault(name, {})[version] = entry
+        _remember(entry)
         return target
 
     return decorate
@@ -100,7 +106,15 @@ def entry_of(target: object) -> Entry:
     for entry in (*_carried.get(), *reversed(known)):
         if entry.target is target:
             return entry
+    if isinstance(target, type) and target in _known:
+        name, version, probes = _known[target]
+        return Entry(name, version, target, probes)
     raise unregistered(target)
+
+
+def _remember(entry: Entry) -> None:
+    if isinstance(entry.target, type):
+        _known[entry.target] = entry.name, entry.version, entry.probes
 
 
 def look_up(name: str, version: int | None = None, module: str | None = None) -> Entry:
@@ -145,6 +159,7 @@ def carrying(entries: Iterable[Entry]) -> Iterator[None]:
     entries = tuple(entries)
     for entry in entries:
         _entries.setdefault(entry.name, {}).setdefault(entry.version, entry)
+        _remember(entry)
     token = _carried.set(entries)
     try:
         yield

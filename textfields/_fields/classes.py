@@ -117,11 +117,11 @@ class ClassField(BaseField):
         return self._classes
 
     def _use(self, classes: Iterable[Label]) -> None:
-        if isinstance(classes, str | set | frozenset) or not isinstance(classes, Iterable):
+        if isinstance(classes, str) or not isinstance(classes, Iterable):
             raise UsageError(
                 f"classes must be a list, whose order sets the ids; got {excerpt(classes)}."
             )
-        labels = tuple(as_labels(classes))
+        labels = tuple(as_labels(checks.in_id_order("classes", classes)))
         ids = dict(zip(labels, itertools.count()))
         if not labels or len(ids) < len(labels):
             raise UsageError(

@@ -47,10 +47,12 @@ def id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bool]:
     return [row[kept] for row, kept in zip(array, keep, strict=True)], True
 
 
-def between_markers(ids: list[int], pad: int | None, bos: int | None, eos: int | None) -> list[int]:
+def between_markers(
+    ids: list[int], pad: int | None, bos: int | None, eos: int | None, pads_first: bool
+) -> list[int]:
     """The ids before the first eos, without padding and bos."""
     start = 0
-    while start < len(ids) and ids[start] == pad:
+    while pads_first and start < len(ids) and ids[start] == pad:
         start += 1
     if ids[start : start + 1] == [bos]:  # it may be the same token as eos
         start += 1

@@ -301,10 +301,8 @@ class SubwordField(BaseField):
         if self.pairs:
             runs = itertools.groupby(ids, markers.silent.__contains__)
             return " ".join(engine.decode(list(run)) for is_silent, run in runs if not is_silent)
-        # Where eos also pads on the right, one at the start ends an empty text.
-        leads = markers.fill != markers.eos or self.padding_side == "left"
-        pad = markers.fill if leads and markers.fill in markers.silent else None
-        kept = between_markers(ids, pad, markers.bos, markers.eos)
+        pad = markers.fill if markers.fill in markers.silent else None
+        kept = between_markers(ids, pad, markers.bos, markers.eos, self.padding_side == "left")
         return engine.decode([index for index in kept if index not in markers.silent])
 
     def _knowledge(self, extent: Extent) -> dict[str, Any]:

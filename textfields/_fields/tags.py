@@ -53,11 +53,15 @@ class TagField(ClassField, Follower):
         """The tags of one row of ids, or of each row of a batch, without the padding.
 
         Predictions have no -100 in them, so give those with the `mask` of their batch. If the
-        followed field has markers, `batch["tags"].ids != -100` leaves them out too.
+        followed field has markers, `batch["tags"].ids != -100` leaves them out too. With
+        `on_unknown="ignore"`, an ignored tag is None, so that the others keep their places.
         """
         rows, is_batch = id_rows(ids, mask, self.batch_first)
         names = [self._names(as_array(row).tolist()) for row in rows]
-        names = [[name for name in row if name is not None] for row in names]
+        if self.on_unknown == "error":
+            names = [[name for name in row if name is not None] for row in names]
+        elif mask is None and not hasattr(ids, "mask"):
+            names = list(map(_without_none_at_ends, names))
         return names if is_batch else names[0]
 
     def tally(self, values: Sequence[Any]) -> Counter[Label]:
@@ -85,3 +89,8 @@ class TagField(ClassField, Follower):
                     "Give one tag a token; if the words are split already, use Field(None)."
                 )
         return rows
+
+
+def _without_none_at_ends(row: list[Any]) -> list[Any]:
+    known = [place for place, name in enumerate(row) if name is not None]
+    return row[known[0] : known[-1] + 1] if known else []

@@ -122,11 +122,14 @@ class Field(TokenField):
     def decode(self, ids: Any) -> Any:
         """A text for one row of ids, or a list of texts for a batch. It stops at eos."""
         itos = self._built().itos
-        markers = [self._ids.get(name) for name in ("pad_token", "bos_token", "eos_token")]
+        pad, bos, eos = map(self._ids.get, ("pad_token", "bos_token", "eos_token"))
+        pads_first = self.padding_side == "left"
         rows, is_batch = id_rows(ids, None, self.batch_first)
         texts = []
         for row in rows:
-            kept = between_markers(checked_ids(row, len(itos) + self.hash_buckets), *markers)
+            kept = between_markers(
+                checked_ids(row, len(itos) + self.hash_buckets), pad, bos, eos, pads_first
+            )
             tokens = [itos[i] if i < len(itos) else self.unk_token or "<unk>" for i in kept]
             texts.append(self._pipeline.join(tokens))
         return texts if is_batch else texts[0]
@@ -161,6 +164,7 @@ class Field(TokenField):
             True,
             (),
         )
+        is_usual &= type(self) is Field  # a subclass may have stages of its own
         if native and fused and is_usual and self._missing >= 0 and self.pad_token is not None:
             look_up = (*fused, self._missing)
             self._shortcut = Shortcut(

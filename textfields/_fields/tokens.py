@@ -80,7 +80,7 @@ class TokenField(BaseField):
 
     def learn(
         self,
-        tally: Tally,
+        tally: Tally | Mapping[str, int],
         *,
         min_freq: int = 1,
         max_size: int | None = None,
@@ -93,6 +93,7 @@ class TokenField(BaseField):
         `max_size` does not count specials. `vectors` is a file or a `Vectors`, and words that it
         lacks get `unk_init`: "zeros", "normal" or "mean".
         """
+        tally = tally if isinstance(tally, Tally) else Tally(tally)
         vocab = Vocab._of_specials([*self._markers().values(), *specials], self.unk_token)
         vocab = vocab._extended(tally, min_freq, max_size)._with(_pad_token=self.pad_token)
         self._use(vocab, None if vectors is None else aligned(vectors, vocab, unk_init))
@@ -161,6 +162,9 @@ class TokenField(BaseField):
         total = total or Tally()
         self._pipeline.count(values, total)
         return total
+
+    def _take_vectors(self, vectors: VectorsLike, unk_init: str) -> None:
+        self._use(self._vocab, aligned(vectors, self._built(), unk_init))
 
     def _markers(self) -> dict[str, str]:
         names = ("unk_token", "pad_token", "bos_token", "eos_token")

@@ -35,7 +35,7 @@ class Vocab(Saved):
     _specials = 0  # how many of the first tokens were not chosen by count
 
     def __init__(self, tokens: Iterable[str], unk_token: str | None = None) -> None:
-        listed = string_list("tokens", tokens)
+        listed = string_list("tokens", checks.in_id_order("tokens", tokens))
         if len(set(listed)) < len(listed):
             token = Counter(listed).most_common(1)[0][0]
             raise UsageError(f"{excerpt(token)} is among the tokens twice. Each can have one id.")
@@ -62,7 +62,7 @@ class Vocab(Saved):
         >>> Vocab.build([["b", "a", "b"]], unk_token="<unk>").itos
         ('<unk>', 'b', 'a')
         """
-        specials = string_list("specials", specials)
+        specials = string_list("specials", checks.in_id_order("specials", specials))
         if unk_token is not None and unk_token not in specials:
             specials.insert(0, unk_token)
         if isinstance(source, Mapping):
@@ -148,7 +148,7 @@ class Vocab(Saved):
 
     @classmethod
     def _of_specials(cls, specials: Iterable[str], unk_token: str | None) -> "Vocab":
-        vocab = cls(dict.fromkeys(specials), unk_token)
+        vocab = cls(list(dict.fromkeys(specials)), unk_token)
         return vocab._with(_specials=len(vocab))
 
     def _extended(

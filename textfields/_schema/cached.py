@@ -78,22 +78,21 @@ class CachedRows(Rows):
         source: str | None = self._state.data.get("source")
         return source
 
-    def _lengths_of(self, names: Sequence[str]) -> Array:
+    def _lengths_of(self, names: Sequence[str]) -> Array | None:
         lengths, held = self._state.arrays["lengths"], self._state.data["sequences"]
-        if missing := [name for name in names if name not in held]:
-            raise UsageError(
-                f"The cache holds no lengths for {listing(missing)}. Cache with the same only=[...] "
-                "as you load with, or give the Loader lengths=."
-            )
+        if not set(names) <= set(held):
+            return None
         return lengths if list(names) == held else lengths[:, [held.index(name) for name in names]]
 
     def _check_made_by(self, signatures: Mapping[str, str]) -> None:
         for name, signature in signatures.items():
+            if not name:
+                raise UsageError("A cache goes with the schema that made it, not with one field.")
             if name not in self._state.parts:
                 raise UsageError(f"The cache has no {excerpt(name)}. Leave it out with only=[...].")
             if self._state.parts[name].data["signature"] != signature:
                 raise StateError(
-                    f"{excerpt(name)} was cached with another vocabulary or other options than this "
+                    f"{excerpt(name)} was cached with another vocabulary, column or options than this "
                     "schema has. Call cache again with this schema."
                 )
 

@@ -54,9 +54,7 @@ def _key(encoder: Encoder, rows: Any) -> str | None:
     if not isinstance(rows, Rows) or (source := rows._identity()) is None:
         return None
     pipelines = [field._pipeline for field in encoder.fields.values() if field._pipeline]
-    columns = [
-        [name, output.keys, encoder.signatures[name]] for name, output in encoder.outputs.items()
-    ]
+    columns = list(encoder.signatures.items())
     return digest(
         to_json([source, columns, [p.probes() for p in pipelines], unicodedata.unidata_version])
     )

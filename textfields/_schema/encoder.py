@@ -10,7 +10,9 @@ import numpy as np
 from .._base.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
 from .._base.outputs import Batch, as_tensors
 from .._base.ragged import Array, Layout, Ragged
+from .._base.registry import entry_of
 from .._base.saved import BARE
+from .._base.state import digest, to_json
 from .._fields.base import BaseField
 from .._fields.follower import Follower
 from .._parts.chunks import iterate
@@ -77,15 +79,12 @@ class Encoder:
     @functools.cached_property
     def signatures(self) -> dict[str, str]:
         """For each output, a digest of all that decides its `Ragged`, which padding does not."""
-        signatures = {}
-        for name, (field, _) in self.outputs.items():
-            involved = [field, field._leader] if isinstance(field, Follower) else [field]
-            states = [each._describe(BARE) for each in involved if each is not None]
-            ignored = (*Layout._fields, "given")
-            signatures[name] = "".join(
-                dataclasses.replace(s, incidental=ignored).fingerprint for s in states
+        return {
+            name: digest(
+                to_json([keys, _encoding(field), _encoding(getattr(field, "_leader", None))])
             )
-        return signatures
+            for name, (field, keys) in self.outputs.items()
+        }
 
     def process(self, rows: Iterable[Any], return_tensors: str = "pt") -> Any:
         """The batch for rows that are at hand."""
@@ -176,6 +175,13 @@ class ValueEncoder(Encoder):
 
     def _columns_alone(self, rows: Rows, indices: Sequence[int]) -> None:
         return None
+
+
+def _encoding(field: BaseField | None) -> str | None:
+    if field is None:
+        return None
+    ignored = (*Layout._fields, "given") if entry_of(type(field)).built_in else ()
+    return dataclasses.replace(field._describe(BARE), incidental=ignored).fingerprint
 
 
 def names_among(fields: Mapping[str, BaseField], names: Iterable[str] | None) -> list[str]:

@@ -65,8 +65,12 @@ class Schema(Saved, Mapping[str, Any]):
                     raise UsageError(
                         f"{excerpt(name)} follows nothing. {no_such_output(field.follows, self)}"
                     )
-                if field._reads_leaders_column and key is None:
+                if field._reads_leaders_column:
                     self._keys[name] = self._keys[field.follows]
+                    if key not in (None, self._keys[name]):
+                        raise UsageError(
+                            f"{excerpt(name)} reads the words that it follows. Give it no column."
+                        )
         self._encoder()
 
     def build_vocab(
@@ -83,8 +87,12 @@ class Schema(Saved, Mapping[str, Any]):
         field that was given its vocabulary or tokenizer keeps it.
         """
         Field()._check_learning(options)
-        names = [n for n in names_among(self, only) if self[n]._learns() and not self[n]._given]
+        only = names_among(self, only)
+        names = [n for n in only if self[n]._learns() and not self[n]._given]
         plans = self._learning_plans(names, options, per_field or {})
+        for field in {id(self[name]): self[name] for name in only}.values():
+            if field._given and field._takes_shared_options and options.get("vectors") is not None:
+                field._take_vectors(options["vectors"], options.get("unk_init", "zeros"))
         if not names:
             return
         job = functools.partial(_tally_chunk, self if executor is None else self._snapshot(), names)

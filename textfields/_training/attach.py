@@ -8,6 +8,7 @@ from .._base import checkpoints
 from .._base.differences import differences
 from .._base.errors import StateError, UsageError, excerpt
 from .._base.optional import need_torch, torch
+from .._base.pickling import loadable
 from .._base.saved import BARE, Extent, pack
 from .._base.tensorfile import PACKED
 from .._fields.base import BaseField
@@ -28,21 +29,24 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
             f"attach takes a model, then a field or schema; "
             f"got {excerpt(model)} and {excerpt(preprocessing)}."
         )
-    if PACKED not in vars(model):
-        model._register_state_dict_hook(_add_state)  # type: ignore[no-untyped-call]
-        model.register_load_state_dict_pre_hook(_check_state)  # type: ignore[no-untyped-call]
+    inner = getattr(model, "_orig_mod", model)  # torch.compile's wrapper passes attributes on to it
+    if PACKED not in vars(inner):
+        inner._register_state_dict_hook(_save_attached)
+        inner.register_load_state_dict_pre_hook(_check_attached)
     # Under the entry's own name, since torch.distributed.checkpoint looks up each key as an attribute.
-    setattr(model, PACKED, (preprocessing, check))
+    setattr(inner, PACKED, (preprocessing, check))
     return model
 
 
-def _add_state(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
+@loadable
+def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
     preprocessing, _ = getattr(model, PACKED)
     packed = pack(preprocessing._to_keep(Extent(vectors=False)))
     state_dict[prefix + PACKED] = torch.from_numpy(np.frombuffer(packed, np.uint8).copy())
 
 
-def _check_state(
+@loadable
+def _check_attached(
     model: Any,
     state_dict: dict[str, Any],
     prefix: str,

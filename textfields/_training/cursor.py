@@ -7,6 +7,12 @@ from .._base import checks
 from .._base.errors import StateError, UsageError, excerpt
 
 _FORMAT = 1
+_DIGESTS = {
+    "data": "the rows are not the same",
+    "lengths": "the rows or max_length are not the same",
+    "fingerprint": "the vocabulary or the steps are not the same",
+    "encoding": "the outputs, or their options for length and padding, are not the same",
+}
 
 
 class Cursor:
@@ -50,7 +56,9 @@ class Cursor:
 def mismatches(a: Mapping[str, Any], b: Mapping[str, Any], a_name: str, b_name: str) -> str:
     """The entries in which two settings differ, with both values; empty if there are none."""
     return "; ".join(
-        f"{excerpt(key)} is {excerpt(a.get(key))} ({a_name}) and {excerpt(b.get(key))} ({b_name})"
+        f"{excerpt(key)} differs between {a_name} and {b_name}, so {_DIGESTS[key]}"
+        if key in _DIGESTS
+        else f"{excerpt(key)} is {excerpt(a.get(key))} ({a_name}) and {excerpt(b.get(key))} ({b_name})"
         for key in sorted(a.keys() | b.keys(), key=str)
         if a.get(key) != b.get(key)
     )

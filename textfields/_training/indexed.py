@@ -10,6 +10,7 @@ import numpy as np
 from .._base.errors import UsageError, listing, warn
 from .._base.progress import progress
 from .._base.ragged import Array
+from .._base.state import digest
 from .._parts.plans import Batching, Sizes
 from .._parts.rows import Rows, as_rows, keyed_epoch
 from .._schema.cached import CachedRows
@@ -18,21 +19,34 @@ from .schedule import Schedule
 from .workers import Workers
 
 _SLOW_SECONDS = 10
+_SAMPLED = 64
 
 
 class _Doer:
     """What runs in the workers. A task is an epoch and rows; with no epoch, they are measured."""
 
-    def __init__(self, data: Any, encoder: Encoder, seed: int) -> None:
-        self.rows, self.encoder, self.seed = as_rows(data, "Loader"), encoder, seed
+    def __init__(self, data: Any, encoder: Encoder, batching: Batching) -> None:
+        self.rows, self.encoder, self.batching = as_rows(data, "Loader"), encoder, batching
+        self.watches_budget = batching.max_tokens is not None
 
     def __getitem__(self, task: tuple[int | None, Sequence[int]]) -> Any:
         epoch, indices = task
-        with keyed_epoch(self.seed, epoch or 0):
+        with keyed_epoch(self.batching.seed, epoch or 0):
             encoded = self.encoder.encode_at(self.rows, indices)
         if epoch is None:
             return self.encoder.lengths(encoded, len(indices))
+        if self.watches_budget and len(indices) > 1:
+            self._watch_budget(self.encoder.lengths(encoded, len(indices)))
         return self.encoder.collate(encoded, indices=list(indices))
+
+    def _watch_budget(self, lengths: Array) -> None:
+        if (cells := len(lengths) * int(lengths.max(initial=0))) > (self.batching.max_tokens or 0):
+            self.watches_budget = False
+            warn(
+                f"A batch has {cells:,} cells, over max_tokens={self.batching.max_tokens}: its rows are "
+                "longer than they were when it was planned. Pass lengths= with a column for each "
+                "sequence, and the most that augmentation can make of each row."
+            )
 
 
 class Indexed:
@@ -48,7 +62,8 @@ class Indexed:
         num_workers: int,
         options: Mapping[str, Any],
     ) -> None:
-        doer = _Doer(data, encoder, batching.seed)
+        doer = _Doer(data, encoder, batching)
+        self._is_at_hand = type(data) in (list, tuple, CachedRows) or hasattr(data, "iloc")
         self._rows: Rows = doer.rows
         self._encoder, self._batching, self._given, self._sort_by = (
             encoder,
@@ -66,7 +81,7 @@ class Indexed:
 
     def setting(self, world_size: int) -> dict[str, Any]:
         """All that the sequence of batches depends on. The number of ranks is no part of it."""
-        return self._schedule.setting | {"data": self._rows._identity()}
+        return self._schedule.setting | {"data": self._data_digest}
 
     def count(self, epoch: int, rank: int, world_size: int) -> int | None:
         """How many batches a rank gets in a whole epoch."""
@@ -76,6 +91,10 @@ class Indexed:
         self, epoch: int, start: int, rank: int, world_size: int
     ) -> Iterator[tuple[int, Any]]:
         """A rank's batches from `start` on, each with the position once it is handed over."""
+        if len(self._rows) != (planned_rows := len(self._schedule.sizes.lengths)):
+            raise UsageError(
+                f"The data had {planned_rows:,} rows, and now has {len(self._rows):,}. Make a new Loader."
+            )
         planned = functools.partial(self._schedule.batches, epoch, start, rank, world_size)
         results = self._workers.run(
             lambda: ((epoch, rows.tolist()) for _, rows in planned()),
@@ -91,6 +110,19 @@ class Indexed:
         return next(self._schedule.batches(epoch, position, rank, world_size), None) is None
 
     @functools.cached_property
+    def _data_digest(self) -> str | None:
+        """Of the files, or else of some rows. A dataset may be slow or random, and is not read."""
+        if (identity := self._rows._identity()) is not None or not self._is_at_hand:
+            return identity
+        everything = range(len(self._rows))
+        encoded = self._encoder.encode_at(
+            self._rows, everything[:: len(everything) // _SAMPLED + 1]
+        )
+        return digest(
+            b"".join(r.values.tobytes() for r in encoded.values() if not r.values.dtype.hasobject)
+        )
+
+    @functools.cached_property
     def _schedule(self) -> Schedule:
         if len(self._rows) and self._given is None and self._batching.needs_lengths:
             lengths = self._measure()
@@ -102,8 +134,8 @@ class Indexed:
 
     def _measure(self) -> Array:
         rows, names = self._rows, self._encoder.sequences
-        if isinstance(rows, CachedRows):
-            return rows._lengths_of(names)
+        if isinstance(rows, CachedRows) and (stored := rows._lengths_of(names)) is not None:
+            return stored
         everything, began = range(len(rows)), time.monotonic()
         step = (
             1024 if rows._identity() else 64

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._base import checks
+from .._base.checkpoints import leave_packed
 from .._base.errors import StateError, UsageError, excerpt, listing, warn
 from .._base.optional import need_torch, torch
 from .._base.pickling import flatten_array, loadable, unflatten_array
@@ -117,7 +118,8 @@ class Loader:
     ) -> "Loader":
         """A Loader from a block of options, such as JSON gives. Unknown keys raise.
 
-        One block serves for any data: options for streams are left out if the data is not one.
+        One block serves for any data: options for streams are left out if the data is not one,
+        and overriding `shuffle` to False also leaves out those that would drop or repeat rows.
 
             valid_loader = Loader.from_config(valid, schema, config["loader"], shuffle=False)
         """
@@ -125,7 +127,9 @@ class Loader:
         if not isinstance(config, Mapping):
             raise UsageError(f"from_config takes a mapping of options; got {excerpt(config)}.")
         checks.known_keys("Loader", config, [*_own_options(), *dataloader_options()])
-        unused = ("steps_per_epoch", "repeat") if shards_of(data) is None else ()
+        unused = {"steps_per_epoch", "repeat"} if shards_of(data) is None else set()
+        if config.get("shuffle") and overrides.get("shuffle") is False:
+            unused = {"steps_per_epoch", "repeat", "drop_last"}
         return cls(
             data,
             field_or_schema,
@@ -171,9 +175,15 @@ class Loader:
         ):
             cursor.set_epoch(cursor.epoch + 1)  # the last pass took every batch, and stopped there
         epoch, cursor.position = cursor.epoch, cursor.start
+        this_pass = self._latest_pass = object()
         for position, batch in self._work.batches(epoch, cursor.start, *rank):
             cursor.position = position
             yield batch
+            if self._latest_pass is not this_pass:
+                raise UsageError(
+                    "Another pass over this Loader began during this one, and it has one place and "
+                    "one set of workers. Make a second Loader for that."
+                )
         if cursor.epoch == epoch:
             cursor.set_epoch(epoch + 1)
 
@@ -188,6 +198,8 @@ class Loader:
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if leave_packed.get():  # a checkpoint is being searched for something else
+            return
         lengths = state["options"]["lengths"]
         options = state["options"] | {"lengths": lengths and unflatten_array(lengths)}
         Loader.__init__(self, state["data"], state["source"], **options)
@@ -234,7 +246,7 @@ class Loader:
         if isinstance(self._work, Streamed) and self._options["shuffle"] and not endless:
             warn(
                 "Ranks may get unequal numbers of batches from a stream, "
-                "which hangs DDP. Set steps_per_epoch."
+                "which hangs DDP. Set steps_per_epoch, with repeat=True."
             )
 
 

@@ -1,14 +1,15 @@
 """A Loader's work on rows that can only be iterated over.
 
-Each worker of each rank is a lane. A lane takes whole shards if there are enough, or else every
-n-th row, and batches them a pool at a time. A pass is a pure function of its keys, so resuming is
-replaying it without padding what has been handed over.
+Each worker of each rank is a lane. When shuffling, a lane takes whole shards if there are enough;
+otherwise it reads everything and keeps its turns. It batches rows a pool at a time. A pass is a pure
+function of its keys, so resuming is replaying it without padding what has been handed over.
 """
 
 import contextlib
 import dataclasses
 import functools
 import itertools
+import random
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from .._base.chance import Chance
 from .._base.errors import DataError, TextFieldsError, UsageError, describe
 from .._base.optional import torch
 from .._base.ragged import Array, Ragged, gather
+from .._base.state import digest, to_json
 from .._parts.plans import Batching, Plan, make_plan
 from .._parts.rows import check_collection, is_indexable, keyed_row
 from .._schema.encoder import Encoder
@@ -53,17 +55,22 @@ class _Pass(NamedTuple):
     lanes: int
 
 
+class _Row(NamedTuple):
+    shard: int
+    number: int  # within the shard
+    label: int  # for `Batch.indices`
+    value: Any
+
+
 class _Pool:
     """Some rows of a lane. They are encoded only if a batch of them is wanted, or must be counted."""
 
-    def __init__(
-        self, doer: "_Doer", rows: list[tuple[int, int, Any]], keys: tuple[int, ...]
-    ) -> None:
+    def __init__(self, doer: "_Doer", rows: list[_Row], keys: tuple[int, ...]) -> None:
         self.doer, self.rows, self.keys = doer, rows, keys
 
     @functools.cached_property
     def encoded(self) -> dict[str, Ragged]:
-        values = [row for _, _, row in self.rows]
+        values = [row.value for row in self.rows]
         return self.doer.encoder.encode(values, lambda i: self.doer.where(*self.rows[i][:2]))
 
     @functools.cached_property
@@ -86,7 +93,7 @@ class _Pool:
     def batch(self, place: int) -> Any:
         picked: Array = self.plan[place]
         encoded = {name: gather(ragged, picked) for name, ragged in self.encoded.items()}
-        return self.doer.encoder.collate(encoded, indices=[self.rows[i][1] for i in picked])
+        return self.doer.encoder.collate(encoded, indices=[self.rows[i].label for i in picked])
 
 
 class _Doer:
@@ -99,7 +106,9 @@ class _Doer:
         batching: Batching,
         sort_by: Sequence[str] | None,
         pool_size: int,
+        in_workers: bool,
     ) -> None:
+        self.in_workers = in_workers
         self.shards, self.encoder, self.batching, self.sort_by = shards, encoder, batching, sort_by
         in_order = not batching.shuffle and not batching.needs_lengths
         self.pool_size = batching.whole_batches(1 if in_order else pool_size)
@@ -131,17 +140,25 @@ class _Doer:
             pool = _Pool(self, held, (*share, number))
             yield from (functools.partial(pool.batch, place) for place in range(len(pool)))
 
-    def _rows(self, share: _Pass) -> Iterator[tuple[int, int, Any]]:
+    def _rows(self, share: _Pass) -> Iterator[_Row]:
         count, chance = len(self.shards), Chance(self.batching.seed, share.epoch, share.reading)
         order = (chance.permutation(count) if self.batching.shuffle else np.arange(count)).tolist()
-        if count >= share.lanes:
+        if self.batching.shuffle and count >= share.lanes:
             return itertools.chain(
                 *(self._read(i, share) for i in order[share.lane :: share.lanes])
             )
-        everything = itertools.chain(*(self._read(index, share) for index in order))
-        return itertools.islice(everything, share.lane, None, share.lanes)
+        if self.in_workers:
+            _seed_this_worker(int(chance.bits(1)[0]) >> 32)
+        everything = enumerate(itertools.chain(*(self._read(index, share) for index in order)))
+        if self.batching.shuffle:
+            return (row for place, row in everything if place % share.lanes == share.lane)
+        return (  # a pool at a time, so that lanes which take turns keep the stream's order
+            row._replace(label=place)
+            for place, row in everything
+            if place // self.pool_size % share.lanes == share.lane
+        )
 
-    def _read(self, index: int, share: _Pass) -> Iterator[tuple[int, int, Any]]:
+    def _read(self, index: int, share: _Pass) -> Iterator[_Row]:
         shard, rows, end = self.shards[index], None, object()
         for number in itertools.count():
             try:
@@ -157,7 +174,14 @@ class _Doer:
                 ) from error
             if row is end:
                 return
-            yield index, number, row
+            yield _Row(index, number, number, row)
+
+
+def _seed_this_worker(seed: int) -> None:
+    """Lanes that share a stream row by row must all see one order, even if it shuffles itself."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
 
 
 @contextlib.contextmanager
@@ -190,7 +214,9 @@ class Streamed:
         options: Mapping[str, Any],
     ) -> None:
         self._workers = Workers(
-            _Doer(shards, encoder, batching, sort_by, pool_size), num_workers, options
+            _Doer(shards, encoder, batching, sort_by, pool_size, bool(num_workers)),
+            num_workers,
+            options,
         )
         self._batching, self._steps, self._repeat = batching, steps, repeat
         self._setting = dataclasses.asdict(batching) | {
@@ -198,6 +224,9 @@ class Streamed:
             "pool_size": pool_size,
             "steps_per_epoch": steps,
             "repeat": repeat,
+            "encoding": digest(
+                to_json([encoder.signatures, [o.field._layout for o in encoder.outputs.values()]])
+            ),
             "shards": len(shards),
             "num_workers": self._workers.count,
         }

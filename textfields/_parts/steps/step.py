@@ -2,12 +2,13 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from ..._base import checks
-from ..._base.errors import StepError, UsageError, excerpt, printable
+from ..._base.errors import StepError, TextFieldsError, UsageError, describe, excerpt, printable
 from ..._base.pickling import loadable
 from ..._base.registry import entry_of, look_up
 from ..._base.saved import Saved, with_code
@@ -29,16 +30,7 @@ class Step:
             raise StepError(
                 f"{self.name!r} is registered as version {self.version}, not {version}."
             )
-        self._args: dict[str, Any] = checks.plain_json(f"An argument of {self.name!r}", args)
-        target = self._entry.target
-        if isinstance(target, type) and issubclass(target, Saved):
-            raise StepError(f"{self.name!r} is a kind of saved object, not a step.")
-        self._check_arguments(() if isinstance(target, type) else ("",))
-        self._run: Callable[[Any], Any] = target
-        if isinstance(target, type):
-            self._run = target(**self.args)
-        elif args:
-            self._run = functools.partial(target, **self.args)
+        self._set_up(args if self._entry.built_in else _simple_defaults(self._entry.target) | args)
 
     @property
     def name(self) -> str:
@@ -80,6 +72,31 @@ class Step:
             {"args": self.args} if self._args else {}
         )
 
+    def _set_up(self, args: Mapping[str, Any]) -> None:
+        """Our own defaults are frozen, and left out. Users' may change, and are saved."""
+        target = self._entry.target
+        if isinstance(target, type) and issubclass(target, Saved):
+            raise StepError(f"{self.name!r} is a kind of saved object, not a step.")
+        defaults = _simple_defaults(target) if self._entry.built_in else {}
+        self._args: dict[str, Any] = {
+            name: value
+            for name, value in checks.plain_json(f"An argument of {self.name!r}", args).items()
+            if name not in defaults or repr(value) != repr(defaults[name])
+        }
+        self._check_arguments(() if isinstance(target, type) else ("",))
+        self._run: Callable[[Any], Any] = (
+            functools.partial(target, **self.args) if self._args else target
+        )
+        if isinstance(target, type):
+            try:
+                self._run = target(**self.args)
+            except TextFieldsError:
+                raise
+            except Exception as error:
+                raise StepError(
+                    f"Setting up the step {self.name!r} raised {describe(error)}."
+                ) from error
+
     def _check_arguments(self, leading: tuple[str, ...]) -> None:
         try:
             signature = inspect.signature(self._entry.target)
@@ -94,6 +111,21 @@ class Step:
             ) from None
 
 
+def _simple_defaults(target: Callable[..., Any]) -> dict[str, Any]:
+    """The defaults of a step's arguments, where JSON holds them exactly."""
+    try:
+        parameters = list(inspect.signature(target).parameters.values())
+    except ValueError:  # written in C
+        return {}
+    return {
+        p.name: p.default
+        for p in parameters[0 if isinstance(target, type) else 1 :]
+        if p.kind is not p.POSITIONAL_ONLY
+        and type(p.default) in (type(None), bool, int, float, str)
+        and (not isinstance(p.default, float) or math.isfinite(p.default))
+    }
+
+
 StepLike = Step | str | Callable[..., Any] | Mapping[str, Any]
 
 
@@ -105,7 +137,10 @@ def as_step(step: StepLike) -> Step:
         checks.known_keys("A step", step, ("name", "version", "args"))
         version = checks.whole_or_none("A step's version", step.get("version"), 1)
         if isinstance(step.get("name"), str) and isinstance(step.get("args", {}), Mapping):
-            return Step(step["name"], version=version, **step.get("args", {}))
+            exact = object.__new__(Step)  # with no arguments added, or its fingerprint could change
+            exact._entry = look_up(step["name"], version)
+            exact._set_up(step.get("args", {}))
+            return exact
     elif isinstance(step, str) or callable(step):
         return Step(step)
     raise UsageError(f"A step is a name, a registered function or a Step; got {excerpt(step)}.")

@@ -123,7 +123,7 @@ class Vectors(Saved):
         listed = tables if isinstance(tables, list | tuple) else ()
         if not listed or not all(isinstance(table, Vectors) for table in listed):
             raise UsageError(f"concat takes a list of Vectors; got {excerpt(tables)}.")
-        vocab = Vocab(dict.fromkeys(itertools.chain(*listed)))._with(_pad_token=None)
+        vocab = Vocab(list(dict.fromkeys(itertools.chain(*listed))))._with(_pad_token=None)
         joined = Vectors._of(vocab._strings, side_by_side(listed, vocab, "zeros").matrix)
         joined._lower_fallback = all(table._lower_fallback for table in listed)
         return joined

@@ -191,5 +191,5 @@ def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
         counts[cells[0]] = int(cells[1]) if width == 2 else 0
     # A special that the file lists keeps its place there, and so does the first of two equal tokens.
     counts = {t: 0 for t in ("<unk>", "<blank>", "<s>", "</s>") if t not in counts} | counts
-    vocab = Vocab(counts, "<unk>")._with(_pad_token="<blank>")
+    vocab = Vocab(list(counts), "<unk>")._with(_pad_token="<blank>")
     return vocab._with(_counts=np.array([*counts.values()], np.int64)) if width == 2 else vocab
