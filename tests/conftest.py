@@ -29,3 +29,8 @@ def _private_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEXTFIELDS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Archives hold the time, and parallel workers must agree on the names of tests."""
+    return argname if isinstance(val, bytes) else None

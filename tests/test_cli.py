@@ -279,7 +279,7 @@ def test_tokens_stay_on_their_line_and_off_the_terminal(cli):
         ("diff field.pt nope.pt", "", "nope.pt: No such file"),
         ("convert nope.pt -o x.pt", "", "nope.pt"),
     ],
-    ids=lambda value: ascii(value)[:40],
+    ids=lambda value: ascii(value)[:40] if isinstance(value, str) else None,
 )
 def test_an_error_is_one_line(cli, line, stdin, message):
     status, _, err = cli(line, stdin)

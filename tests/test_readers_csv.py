@@ -205,3 +205,11 @@ def test_public_files_agree_with_the_csv_module(data, name, columns, count):
     assert len(rows) == count
     assert list(rows) == expected
     assert rows[::-97] == expected[::-97]
+
+
+@pytest.mark.parametrize("header", ["text,label\n", '"text","label"\r\n', "\ufefftext,label\n"])
+def test_files_joined_end_to_end_are_refused(tmp_path, header):
+    (path := tmp_path / "joined.csv").write_bytes(f"{header}a,1\n{header}b,2\n".encode())
+    with pytest.raises(DataError, match="line 3: the header stands here again"):
+        read_csv(path)
+    assert len(read_csv(path, columns=["x", "y"], skip=1)) == 3

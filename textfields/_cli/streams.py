@@ -89,13 +89,13 @@ def _utf8(path: str, label: str, encoding: str) -> Iterator[bytes]:
     with opened(path) as file:
         raw = _unpacked(file, label)
         head = _head(raw)
-        mark = next((mark for mark in text._MARKS if head.startswith(mark)), b"")
-        encoding = text._MARKS.get(mark, encoding)
-        text._check_is_text(head, label, encoding)
+        mark = next((mark for mark in text.MARKS if head.startswith(mark)), b"")
+        encoding = text.MARKS.get(mark, encoding)
+        text.check_is_text(head, label, encoding)
         blocks: Iterator[bytes] = itertools.chain([head[len(mark) :]], raw)
         if encoding != "utf-8":
-            blocks = text._transcoded(blocks, encoding, label)
-        ahead = text._through_first_line(blocks)
+            blocks = text.transcode(blocks, encoding, label)
+        ahead = text.through_first_line(blocks)
         only_cr = not any(b"\n" in block for block in ahead)
         for block in itertools.chain(ahead, blocks):
             if only_cr and b"\n" in block:
@@ -105,7 +105,7 @@ def _utf8(path: str, label: str, encoding: str) -> Iterator[bytes]:
 
 def _unpacked(file: io.BufferedReader, label: str) -> Iterator[bytes]:
     head = _head(_arriving(file, label))
-    for module, magic in text._PACKED.items():
+    for module, magic in text.PACKINGS.items():
         if magic.match(head):
             return _arriving(importlib.import_module(module).open(_Rejoined(head, file)), label)
     return itertools.chain([head], _arriving(file, label))
@@ -114,7 +114,7 @@ def _unpacked(file: io.BufferedReader, label: str) -> Iterator[bytes]:
 def _arriving(file: Any, label: str) -> Iterator[bytes]:
     """Blocks of whatever has come so far, so that a line gets its answer without waiting for more."""
     eager: Any = types.SimpleNamespace(read=file.read1)
-    return text._blocks(eager, label)
+    return text.read_blocks(eager, label)
 
 
 def _head(blocks: Iterator[bytes]) -> bytes:

@@ -1,6 +1,7 @@
 """CSV and TSV."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -98,6 +99,7 @@ class Delimited(Format):
         for at in np.flatnonzero(keep & ((widths < least) | (widths > self.width)))[:1]:
             record = block[starts[at] : stops[at]].decode().rstrip("\r\n")
             raise FlawError(int(first[at]), self._misfit(record, int(widths[at]), least))
+        self._refuse_another_header(block, starts, stops, first)
         return Found(first[keep], last[keep], int(last[-1]) + 1)
 
     def rows(self, data: bytes, sizes: Ints) -> list[Any]:
@@ -120,6 +122,22 @@ class Delimited(Format):
             [cell.removeprefix(" ") for cell in column] if self.spaced and place else column
             for place, column in zip(places, columns, strict=True)
         ]
+
+    def _refuse_another_header(self, block: bytes, starts: Ints, stops: Ints, lines: Ints) -> None:
+        """Files that were joined end to end have their headers among the rows."""
+        if sum(map(bool, self.names)) < 2:
+            return
+        joint = self.delimiter + " " * self.spaced
+        for quote, mark in itertools.product(("", '"'), ("", "\ufeff")):
+            header = (mark + joint.join(quote + name + quote for name in self.names)).encode()
+            sizes = stops - starts - len(header)
+            for at in np.flatnonzero((sizes == 1) | (sizes == 2)).tolist():
+                if block[starts[at] : stops[at]].rstrip(b"\r\n") == header:
+                    raise FlawError(
+                        int(lines[at]),
+                        "the header stands here again. Remove the line, or pass the files that were "
+                        "joined as a list. If it is a row, rename the columns with columns= and skip=1.",
+                    )
 
     def _misfit(self, record: str, width: int, least: int) -> str:
         fix = "Add what is missing, and quote a cell that holds a line break."

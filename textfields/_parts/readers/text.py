@@ -17,7 +17,7 @@ from .store import Draft
 BLOCK = 1 << 18
 MAX_RECORD = 32 << 20
 
-_PACKED = {
+PACKINGS = {
     "gzip": re.compile(rb"\x1f\x8b"),
     "bz2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
     "lzma": re.compile(rb"\xfd7zXZ\x00"),
@@ -29,7 +29,7 @@ _NOT_TEXT = {
     rb"PAR1\x15": "a Parquet file. Use read_parquet",
     rb"(?s).{257}ustar(\x0000|  \x00)": "a tar archive. Unpack it",
 }
-_MARKS = {  # UTF-32 first, since its mark begins with that of UTF-16
+MARKS = {  # UTF-32 first, since its mark begins with that of UTF-16
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -71,7 +71,7 @@ def unpacked(source: Source) -> Iterator[tuple[BinaryIO, bool]]:
     with source.opened() as file:
         head = file.read(16)
         file.seek(0)
-        for module, magic in _PACKED.items():
+        for module, magic in PACKINGS.items():
             if magic.match(head):
                 with importlib.import_module(module).open(file, "rb") as content:
                     yield content, True
@@ -82,15 +82,15 @@ def unpacked(source: Source) -> Iterator[tuple[BinaryIO, bool]]:
 def prepare(source: Source, encoding: str, draft: Draft) -> Text:
     """The text of `source`. If it needs a copy, that is written to `draft`."""
     with unpacked(source) as (file, packed):
-        raw = _blocks(file, source.label)
+        raw = read_blocks(file, source.label)
         head = next(raw, b"")
-        mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
-        encoding = _MARKS.get(mark, encoding)
-        _check_is_text(head, source.label, encoding)
+        mark = next((mark for mark in MARKS if head.startswith(mark)), b"")
+        encoding = MARKS.get(mark, encoding)
+        check_is_text(head, source.label, encoding)
         blocks: Iterator[bytes] = itertools.chain([head[len(mark) :]], raw)
         if encoding != "utf-8":
-            blocks = _transcoded(blocks, encoding, source.label)
-        ahead = _through_first_line(blocks)
+            blocks = transcode(blocks, encoding, source.label)
+        ahead = through_first_line(blocks)
         only_cr = not any(b"\n" in block for block in ahead) and any(b"\r" in b for b in ahead)
         if not (packed or only_cr or encoding != "utf-8"):
             return Text(source.label, plain_reader(source), len(mark), source.stamp[0])
@@ -111,7 +111,7 @@ def plain_reader(source: Source) -> Callable[[int, int], bytes]:
     return lambda start, stop: source.read([[start, stop]])[0]
 
 
-def _blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
+def read_blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
     damage: tuple[type[Exception], ...] = (OSError, EOFError, zlib.error)
     with contextlib.suppress(ImportError):  # some Pythons are built without lzma
         damage += (importlib.import_module("lzma").LZMAError,)
@@ -124,7 +124,7 @@ def _blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
         ) from None
 
 
-def _check_is_text(head: bytes, label: str, encoding: str) -> None:
+def check_is_text(head: bytes, label: str, encoding: str) -> None:
     for magic, what in _NOT_TEXT.items():
         if re.match(magic, head):
             raise DataError(f"{label} is {what}.")
@@ -136,7 +136,7 @@ def _check_is_text(head: bytes, label: str, encoding: str) -> None:
         )
 
 
-def _transcoded(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
+def transcode(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(encoding)()
     feeds = returns = 0
     for block in itertools.chain(filter(None, blocks), [b""]):
@@ -155,7 +155,7 @@ def _transcoded(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[
         yield text.encode("utf-8", "surrogatepass")
 
 
-def _through_first_line(blocks: Iterator[bytes]) -> list[bytes]:
+def through_first_line(blocks: Iterator[bytes]) -> list[bytes]:
     taken, size = [], 0
     for block in blocks:
         taken.append(block)
