@@ -2,6 +2,7 @@
 
 import base64
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -94,3 +95,14 @@ def test_a_huge_id_is_refused_before_the_library_allocates_for_it(tmp_path, monk
     monkeypatch.delattr("tokenizers.Tokenizer")  # it would abort the process
     with pytest.raises(tf.DataError, match="this has 2,147,483,648"):
         tf.SubwordField.from_pretrained(path)
+
+
+def test_a_damaged_length_in_an_old_torch_file_takes_no_memory(tmp_path):
+    (path := tmp_path / "a.pt").write_bytes(b"\x80\2X" + (2**30).to_bytes(4, "little") + b"ab")
+    tracemalloc.start()
+    try:
+        with pytest.raises(tf.StateError, match="cut short"):
+            tf.Field.load(path)
+        assert tracemalloc.get_traced_memory()[1] < 2**26
+    finally:
+        tracemalloc.stop()

@@ -1,6 +1,7 @@
 """Finding our saved state in a file or a dict, alone or among a model's weights."""
 
 import contextvars
+import io
 import os
 import pickle
 import re
@@ -99,13 +100,22 @@ def _array(key: object, value: Any, *, copy: bool) -> Array:
     return array
 
 
+class _BoundedReader(io.BufferedReader):
+    """A plain `read` sets aside all the memory that a damaged length asks for, however few bytes follow."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is not None and size > io.DEFAULT_BUFFER_SIZE:
+            size = min(size, os.fstat(self.fileno()).st_size)
+        return super().read(size)
+
+
 def _read_torch(path: StrPath, *, is_zip: bool) -> object:
     need_torch("Reading a torch file", "save the file with the suffix .safetensors")
     token = leave_packed.set(True)
     try:
         if is_zip and not os.fspath(path).endswith(".safetensors"):  # torch goes by that suffix
             return torch.load(os.fspath(path), map_location="cpu", weights_only=True, mmap=True)
-        with open(path, "rb") as file:
+        with _BoundedReader(io.FileIO(path)) as file:
             return torch.load(file, map_location="cpu", weights_only=True)
     except StepError:
         raise
