@@ -163,6 +163,7 @@ class Forgetful(tf.BaseField):
         (lambda: built(tf.LabelField(), 1.0, float("nan")), "row 1: .*missing"),
         (lambda: built(tf.LabelField(), 1, "1"), "differ only in type"),
         (lambda: built(tf.LabelField(), "yes", "yes "), "'yes ' and 'yes' differ only"),
+        (lambda: built(tf.LabelField(), "é", "e\u0301"), "Unicode form"),
         (lambda: built(tf.LabelField(), ["a", "b"]), "MultiLabelField"),
         (lambda: built(tf.LabelField(["a"]), "a", "b"), "row 1: 'b' is not a known class"),
         (lambda: tf.LabelField({"a", "b"}), "whose order"),

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
@@ -186,12 +187,15 @@ def _check_spellings(labels: Iterable[Label]) -> None:
     folded: dict[str, Label] = {}
     twins = []
     for label in sorted(labels, key=repr):
-        if (other := exact.setdefault(str(label).strip(), label)) != label:
+        plain = unicodedata.normalize("NFC", str(label).strip())
+        if (other := exact.setdefault(plain, label)) != label:
             raise DataError(
-                f"The labels {excerpt(other)} and {excerpt(label)} differ only in type or in spaces. "
+                f"The labels {excerpt(other)} and {excerpt(label)} differ only in type, spaces or Unicode form. "
                 "Make them alike or, if they are two classes, list the classes with classes=."
             )
-        if (other := folded.setdefault(str(label).strip().casefold(), label)) != label:
+        if (
+            other := folded.setdefault(unicodedata.normalize("NFKC", plain).casefold(), label)
+        ) != label:
             twins.append((other, label))
     if twins:
         warn(

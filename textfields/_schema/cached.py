@@ -19,6 +19,7 @@ from .._base.state import CACHE, CHECKSUM, State, damaged, unflatten
 from .._base.strings import from_bytes
 from .._parts.rows import Rows
 
+AS_JSON = "+json"  # ends the signature of a column of Python objects
 _MAX_HOLLOW = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
 
 
@@ -100,7 +101,7 @@ class CachedRows(Rows):
         part = self._state.parts[name]
         whole = Ragged._trusted(part.arrays["values"], part.arrays["offsets"])
         ragged = gather(whole, np.asarray(indices, np.int64))
-        if not part.data.get("json"):
+        if not str(part.data["signature"]).endswith(AS_JSON):
             return ragged
         try:
             values = [json.loads(from_bytes(ragged[row].tobytes())) for row in range(len(ragged))]

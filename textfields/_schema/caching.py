@@ -151,7 +151,7 @@ def _encode_all(
         parts = {
             name: State(
                 "Ragged",
-                data={"signature": encoder.signatures[name], "json": is_json[name]},
+                data={"signature": encoder.signatures[name]},
                 arrays={"values": values[name].mapped(), "offsets": offsets[name].mapped()},
             )
             for name in nothing

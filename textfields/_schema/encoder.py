@@ -18,7 +18,7 @@ from .._fields.follower import Follower
 from .._parts.chunks import iterate
 from .._parts.rows import Rows
 from .._parts.values import Where, in_batch, located
-from .cached import CachedRow, CachedRows, gather_cached
+from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
 from .columns import Key, Source, pick_columns
 
 
@@ -79,12 +79,13 @@ class Encoder:
     @functools.cached_property
     def signatures(self) -> dict[str, str]:
         """For each output, a digest of all that decides its `Ragged`, which padding does not."""
-        return {
-            name: digest(
-                to_json([keys, _encoding(field), _encoding(getattr(field, "_leader", None))])
-            )
-            for name, (field, keys) in self.outputs.items()
-        }
+        signatures = {}
+        for name, (field, keys) in self.outputs.items():
+            leader = getattr(field, "_leader", None)
+            signatures[name] = digest(to_json([keys, _encoding(field), _encoding(leader)]))
+            if located(field._checked_ragged, [], column=name or None).values.dtype.hasobject:
+                signatures[name] += AS_JSON
+        return signatures
 
     def process(self, rows: Iterable[Any], return_tensors: str = "pt") -> Any:
         """The batch for rows that are at hand."""
