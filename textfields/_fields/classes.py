@@ -190,8 +190,8 @@ def _check_spellings(labels: Iterable[Label]) -> None:
         plain = unicodedata.normalize("NFC", str(label).strip())
         if (other := exact.setdefault(plain, label)) != label:
             raise DataError(
-                f"The labels {excerpt(other)} and {excerpt(label)} differ only in type, spaces or Unicode form. "
-                "Make them alike or, if they are two classes, list the classes with classes=."
+                f"The labels {excerpt(other)} and {excerpt(label)} differ only in type, spaces or "
+                "Unicode form. Make them alike or, if they are two classes, list the classes with classes=."
             )
         if (
             other := folded.setdefault(unicodedata.normalize("NFKC", plain).casefold(), label)

@@ -4,6 +4,7 @@ A small batch spends more time passing from stage to stage than in them. The res
 stages, which take over for whatever this declines.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,46 +13,40 @@ from .._base import kernel
 from .._base.optional import HAS_TORCH, torch
 from .._base.outputs import Padded
 from .._base.ragged import BOOL, INT64, Layout, framing_for_kernel
+from .._base.tables import Fused
+
+Shortcut = Callable[[list[Any], str], Padded | None]
 
 
-class Shortcut:
-    """The arguments of each call, worked out once."""
+def shortcut(
+    table: Any, how: Fused, missing: int, framing: tuple[Any, ...], fill: int, layout: Layout
+) -> Shortcut:
+    """A function from texts and `return_tensors` to their batch, with every argument worked out once."""
+    find, frame, pad = table.find, kernel.native.frame, kernel.native.pad
+    tokenizer, lower = how
+    most, from_left, before, after = framing_for_kernel(*framing)
+    is_framed = most >= 0 or bool(before or after)
+    least, multiple, on_left = (
+        layout.min_width,
+        layout.pad_to_multiple_of,
+        layout.padding_side == "left",
+    )
+    array, wrap = np.ndarray, torch.from_numpy if HAS_TORCH else None
 
-    def __init__(
-        self,
-        find: Any,
-        look_up: tuple[Any, ...],
-        framing: tuple[Any, ...],
-        fill: int,
-        layout: Layout,
-    ) -> None:
-        self.find, self.look_up = find, look_up
-        max_length, _, bos, eos = framing
-        self.framing = (
-            None if (max_length, bos, eos) == (None, None, None) else framing_for_kernel(*framing)
-        )
-        self.padding = (
-            fill,
-            layout.min_width,
-            layout.pad_to_multiple_of,
-            layout.padding_side == "left",
-        )
-
-    def __call__(self, texts: list[Any], return_tensors: str) -> Padded | None:
-        if not (return_tensors == "np" or (return_tensors == "pt" and HAS_TORCH)):
+    def process(texts: list[Any], return_tensors: str) -> Padded | None:
+        if (rows := find(texts, tokenizer, lower, missing)) is None:
             return None
-        if (rows := self.find(texts, *self.look_up)) is None:
-            return None
-        if self.framing:
-            rows = kernel.native.frame(*rows + self.framing)
-        ids, lengths, mask, width = kernel.native.pad(*rows + self.padding)
+        if is_framed:
+            rows = frame(rows[0], rows[1], most, from_left, before, after)
+        ids, lengths, mask, width = pad(rows[0], rows[1], fill, least, multiple, on_left)
         shape = (len(lengths) // 8, width)
         a, b, c = (
-            np.ndarray(shape, INT64, ids),
-            np.ndarray(shape[0], INT64, lengths),
-            np.ndarray(shape, BOOL, mask),
+            array(shape, INT64, ids),
+            array(shape[0], INT64, lengths),
+            array(shape, BOOL, mask),
         )
-        if return_tensors == "np":
-            return Padded(a, b, c)
-        wrap = torch.from_numpy
-        return tuple.__new__(Padded, (wrap(a), wrap(b), wrap(c)))
+        if return_tensors == "pt" and wrap:
+            return tuple.__new__(Padded, (wrap(a), wrap(b), wrap(c)))
+        return Padded(a, b, c) if return_tensors == "np" else None
+
+    return process

@@ -14,7 +14,7 @@ from .._parts.vectors import Vectors
 from .._parts.vocab import Vocab, checked_ids
 from .base import SIDES, checked_layout
 from .padded import between_markers, id_rows, id_sequences
-from .shortcut import Shortcut
+from .shortcut import Shortcut, shortcut
 from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField, step_options
 
 
@@ -166,7 +166,7 @@ class Field(TokenField):
         )
         is_usual &= type(self) is Field  # a subclass may have stages of its own
         if native and fused and is_usual and self._missing >= 0 and self.pad_token is not None:
-            look_up = (*fused, self._missing)
-            self._shortcut = Shortcut(
-                native.find, look_up, self._framing, self._ids["pad_token"], self._layout
+            fill = self._ids["pad_token"]
+            self._shortcut = shortcut(
+                native, fused, self._missing, self._framing, fill, self._layout
             )

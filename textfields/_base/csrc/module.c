@@ -179,6 +179,7 @@ static bool find_str_isascii(void) {
 
 PyMODINIT_FUNC PyInit__kernel(void) {
     init_spellings();
+    init_bit_places();
     PyObject *module = find_str_isascii() ? PyModule_Create(&definition) : NULL;
     PyObject *type = module ? PyType_FromSpec(&table_spec) : NULL;
     if (!type || PyModule_AddObjectRef(module, "Table", type) < 0) Py_CLEAR(module);

@@ -25,8 +25,7 @@ static uint64_t hash_key[2];
 ALWAYS_INLINE uint64_t mix(uint64_t a, uint64_t b) {
     a ^= hash_key[0], b ^= hash_key[1];
 #if defined(__SIZEOF_INT128__) && !defined(PORTABLE)
-    __uint128_t product = (__uint128_t)a * b;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    return a * b ^ (uint64_t)((__uint128_t)a * b >> 64);
 #else
     uint64_t high =
         (a >> 32) * (b >> 32) + ((a >> 32) * (uint32_t)b >> 32) + ((b >> 32) * (uint32_t)a >> 32);

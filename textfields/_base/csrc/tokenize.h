@@ -164,11 +164,27 @@ ALWAYS_INLINE uint32_t count_bits(uint64_t bits) {
     return ((bits + (bits >> 4)) & UINT64_C(0x0F0F0F0F0F0F0F0F)) * UINT64_C(0x0101010101010101) >> 56;
 }
 
-/* The place of the lowest bit, which is then cleared. */
-ALWAYS_INLINE uint32_t take_bit(uint64_t *bits) {
-    uint32_t place = (uint32_t)__builtin_ctzll(*bits | UINT64_C(1) << 63);
-    *bits &= *bits - 1;
-    return place;
+/* For each byte whose set bits lie apart, as those of starts and of ends do: where, and how many. */
+typedef uint32_t Places __attribute__((vector_size(16)));
+static Places bit_places[256];
+static uint8_t bit_counts[256];
+
+static void init_bit_places(void) {
+    for (int byte = 0; byte < 256; byte++)
+        for (int bit = 0; bit < 8 && bit_counts[byte] < 4; bit++)
+            if (byte >> bit & 1) bit_places[byte][bit_counts[byte]++] = (uint32_t)bit;
+}
+
+/* Write the place of each set bit, with no branch to be mispredicted. */
+ALWAYS_INLINE uint32_t *write_places(uint64_t bits, uint32_t base, uint32_t *out) {
+    Places offset = {base, base, base, base};
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; i++, bits >>= 8, offset += 8) {
+        Places places = bit_places[bits & 0xFF] + offset;
+        memcpy(out, &places, sizeof places);
+        out += bit_counts[bits & 0xFF];
+    }
+    return out;
 }
 
 /* Write where each token of `text` starts and ends, and return their number. `text` ends with a
@@ -176,24 +192,16 @@ ALWAYS_INLINE uint32_t take_bit(uint64_t *bits) {
 static size_t find_edges(uint8_t *text, size_t size, Mode mode, uint32_t *starts, uint32_t *ends,
                          Block *blocks) {
     memset(text + size, GAP, 64);
-    size_t count = 0;
+    const uint32_t *first = starts;
     uint64_t after_gap = 1;
     for (uint32_t base = 0; base <= size; base += 64) {
         uint64_t gaps = gaps_in(text + base, mode), shifted = gaps << 1 | after_gap;
-        uint64_t start_bits = shifted & ~gaps, end_bits = gaps & ~shifted;
-        uint32_t *start = starts + count, *end = ends + count - !after_gap;
-        *blocks++ = (Block){start_bits, count};
-        count += count_bits(start_bits);
+        *blocks++ = (Block){shifted & ~gaps, (uint64_t)(starts - first)};
+        starts = write_places(shifted & ~gaps, base, starts);
+        ends = write_places(gaps & ~shifted, base, ends);
         after_gap = gaps >> 63;
-        /* Many at a time, wanted or not: an exact loop would be mispredicted at its end. */
-#pragma GCC unroll 14
-        for (int i = 0; i < 14; i++)
-            *start++ = base + take_bit(&start_bits), *end++ = base + take_bit(&end_bits);
-        while (RARELY(start_bits | end_bits))
-            for (int i = 0; i < 4; i++)
-                *start++ = base + take_bit(&start_bits), *end++ = base + take_bit(&end_bits);
     }
-    return count;
+    return (size_t)(starts - first);
 }
 
 /* How many tokens start before `place`. */
