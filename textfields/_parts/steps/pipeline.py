@@ -80,14 +80,13 @@ class Pipeline:
 
     def tokens(self, values: Sequence[Any]) -> list[Sequence[str]]:
         """Each value's tokens, ready for look-up."""
-        if self.tokenize is not None and self.tokenize._run is tokenizers.whitespace:
-            texts = self._normalized(
-                check_texts(values)
-            )  # no letter's case depends on another word
+        split = self.tokenize._run if self.tokenize else None
+        if split is tokenizers.whitespace:  # no letter's case depends on another word
+            texts = self._normalized(check_texts(values))
             rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
         else:
             rows = self.words(values)
-            if self.lower:
+            if self.lower and split is not tokenizers.basic_english:  # which has lowercased
                 rows = [list(map(str.lower, row)) for row in rows]
         for step in self.transform:
             rows = _run(step, [list(row) for row in rows], list)
