@@ -93,7 +93,7 @@ def processing(
         makers |= {"plain Python": plain_python}
     name = f"process, {corpus}" if tokenize == "whitespace" else f"{tokenize}, {corpus}"
     name = name if rows > 1 else f"one text at a time, {len(lines) // scale:,} of {corpus}"
-    return Contest(name, target, {who: entrant(make) for who, make in makers.items()}, digests)
+    return Contest(name, target, {who: entrant(make) for who, make in makers.items()}, digests, 15)
 
 
 def building(data: Path, corpus: str, scale: int) -> Contest:

@@ -1,6 +1,8 @@
 """The contest on reading word vectors from text."""
 
+import contextlib
 import hashlib
+import io
 import ssl
 import tempfile
 from pathlib import Path
@@ -31,7 +33,8 @@ def reading(folder: Path, scale: int, peer: str) -> Contest:
 
     def old_torchtext():
         checking = ssl._create_default_https_context
-        vectors = torchtext.vocab.Vectors(str(path), cache=tempfile.mkdtemp(dir=folder))
+        with contextlib.redirect_stderr(io.StringIO()):  # its progress bar
+            vectors = torchtext.vocab.Vectors(str(path), cache=tempfile.mkdtemp(dir=folder))
         ssl._create_default_https_context = checking  # torchtext switches certificate checks off
         return vectors.itos, vectors.vectors.numpy()
 
