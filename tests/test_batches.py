@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import multiprocessing
 
 import hypothesis.strategies as st
 import numpy as np
@@ -256,6 +257,19 @@ def test_trouble_in_a_worker_raises(text, error, message):
     field = built(tf.Field(own.fussy), "a")
     with pytest.raises(error, match=message):
         list(Loader(["a"] * 5 + [text], field, batch_size=2, num_workers=1, timeout=3))
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_bad_row_leaves_no_workers_and_the_loader_serves_again(persistent):
+    texts, others = ["a"] * 5 + [None] + ["a"] * 20, set(multiprocessing.active_children())
+    batches = Loader(
+        texts, built(tf.Field(), "a"), batch_size=2, num_workers=2, persistent_workers=persistent
+    )
+    with pytest.raises(tf.DataError, match="row 5"):
+        list(batches)
+    assert set(multiprocessing.active_children()) <= others
+    texts[5] = "a"
+    assert len(list(batches)) == 13
 
 
 def test_one_field_a_dataframe_and_only():

@@ -48,8 +48,10 @@ def test_a_bad_row_comes_out_as_our_error():
     loader = DataLoader(
         ["a", None], batch_size=2, collate_fn=built(Field(), "a").collator(), num_workers=1
     )
+    batches = iter(loader)
     with pytest.raises(DataError, match="item 1 of the batch"):
-        list(loader)
+        next(batches)
+    assert list(batches) == []  # which also ends the worker
 
 
 def test_small_and_large_tensors_both_leave_a_worker():

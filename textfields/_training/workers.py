@@ -1,5 +1,6 @@
 """Running a Loader's tasks through a stock DataLoader."""
 
+import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -33,6 +34,22 @@ def dataloader_options() -> list[str]:
         for name in inspect.signature(torch.utils.data.DataLoader).parameters
         if name not in _OURS
     ]
+
+
+@contextlib.contextmanager
+def one_pass(loader: Any) -> Iterator[Iterator[Any]]:
+    """A DataLoader's iterator, whose workers stop at an error.
+
+    The traceback would keep them until some later garbage collection, which waits 5 s for each.
+    """
+    results = iter(loader)
+    try:
+        yield results
+    except Exception:
+        loader._iterator = None  # persistent workers are started again next time
+        if loader.num_workers:
+            results._shutdown_workers()
+        raise
 
 
 class _Tasks:
@@ -74,16 +91,15 @@ class Workers:
         """The results of `tasks()`. `keys` seed the workers' own global generators."""
         self._generator.manual_seed(int(Chance(*keys).bits(1)[0]))
         self._tasks.make = tasks
-        results = iter(self._loader)
-        for task in tasks():
-            try:
-                result = next(results)
-            except RuntimeError as error:
-                if not str(error).startswith("DataLoader "):
-                    raise
-                self._loader._iterator = None  # persistent workers are started again next time
-                raise WorkerError(
-                    f"While waiting for {describe(task)}: {error}. The cause lies in those rows or in "
-                    "ones being prefetched, or memory ran out. Try num_workers=0 to see it."
-                ) from error
-            yield result
+        with one_pass(self._loader) as results:
+            for task in tasks():
+                try:
+                    result = next(results)
+                except RuntimeError as error:
+                    if not str(error).startswith("DataLoader "):
+                        raise
+                    raise WorkerError(
+                        f"While waiting for {describe(task)}: {error}. The cause lies in those rows "
+                        "or in ones being prefetched, or memory ran out. Try num_workers=0 to see it."
+                    ) from error
+                yield result

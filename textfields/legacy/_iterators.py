@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 
 from .._base import checks
 from .._base.errors import UsageError, warn
+from .._training.workers import one_pass
 from ._batch import Batch
 from ._dataset import Dataset
 from ._order import SizeFunction, _Shuffler, batch, pool
@@ -198,15 +199,15 @@ class BucketIterator(Iterator):
             yield from super()._made(batches)
             return
         work = _Work(list(batches), self.dataset.fields)
-        generator = (
-            torch.Generator()
-        )  # so that workers leave torch's own random numbers as they are
+        generator = torch.Generator()  # torch's own random numbers are left as they are
         generator.manual_seed(hash(self._random_state_this_epoch[1]) % 2**63)
-        for made in DataLoader(work, None, num_workers=self.num_workers, generator=generator):
-            made.dataset = self.dataset
-            if self.device is not None:
-                made._move(self.device)
-            yield made
+        loader = DataLoader(work, None, num_workers=self.num_workers, generator=generator)
+        with one_pass(loader) as results:
+            for made in results:
+                made.dataset = self.dataset
+                if self.device is not None:
+                    made._move(self.device)
+                yield made
 
 
 @exported("data")
