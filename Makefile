@@ -27,10 +27,11 @@ test-sanitized: $(VENV)/.test
 	.ci/sanitize $(BIN)/python
 
 test-frameworks: $(VENV)/.frameworks
-	$(BIN)/python -m pytest -q tests/frameworks $(ARGS)
+	$(BIN)/python -m pytest -q tests/frameworks tests/test_split.py $(ARGS)
 
 dist: $(VENV)/.dist
 	.ci/dist $(BIN)/python
+
 # make fuzz SECONDS=60 TARGETS="saved kernel". By default every target gets ten minutes.
 fuzz: $(VENV)/.fuzz
 	$(BIN)/python tests/fuzz/run.py --seconds $(or $(SECONDS),600) $(ARGS) $(TARGETS)
