@@ -99,9 +99,7 @@ def tag(args: argparse.Namespace) -> None:
     model = attach(Tagger(schema), schema).eval()
     model.load_state_dict(load_file(path))
 
-    split_words = Step(
-        "regex", pattern=WORD
-    )  # the schema takes lists of words, as CoNLL-U has them
+    split_words = Step("regex", pattern=WORD)  # the schema takes lists of words
     sentences = [split_words(text) for text in args.texts]
     batch = schema.process([{"form": words} for words in sentences], only=["words", "chars"])
     with torch.no_grad():

@@ -121,9 +121,8 @@ def _array(array, choices):
             return array
         _edit(choices, list(_places(inner)))
         return np.frombuffer(json.dumps(inner).encode(), np.uint8)
-    head = line[
-        : choices.pick([400, None])
-    ]  # a sentencepiece model is mostly one table, at its end
+    # A sentencepiece model is mostly one table, at its end.
+    head = line[: choices.pick([400, None])]
     if way % 2:
         head[choices.below(head.size)] = np.array(choices.pick(NUMBERS)).astype(line.dtype)
     else:

@@ -114,9 +114,8 @@ def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
     chance, count = Chance(batching.seed, *keys), len(sizes.lengths)
     rows = chance.permutation(count) if batching.shuffle else np.arange(count)
     if batching.drop_last and batching.batch_size and batching.max_tokens is None:
-        rows = rows[
-            : count - count % batching.batch_size
-        ]  # before sorting, or the longest would go
+        # Before sorting, or the longest would go.
+        rows = rows[: count - count % batching.batch_size]
     counts, oversized = [np.empty(0, np.int64)], 0
     step = batching.whole_batches(_SORTED_TOGETHER)
     for start in range(0, len(rows), step):

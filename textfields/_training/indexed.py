@@ -137,9 +137,8 @@ class Indexed:
         if isinstance(rows, CachedRows) and (stored := rows._lengths_of(names)) is not None:
             return stored
         everything, began = range(len(rows)), time.monotonic()
-        step = (
-            1024 if rows._identity() else 64
-        )  # a dataset may be slow, and `timeout` is for a task
+        # A dataset may be slow, and `timeout` is for a task.
+        step = 1024 if rows._identity() else 64
         lengths = np.empty((len(rows), len(names)), np.int32)
         parts = self._workers.run(
             lambda: ((None, everything[i : i + step]) for i in everything[::step]),

@@ -252,9 +252,8 @@ class Streamed:
         self, epoch: int, start: int, rank: int, world_size: int
     ) -> Iterator[tuple[int, Any]]:
         """A rank's batches from `start` on, each with the position once it is handed over."""
-        first = (
-            epoch * self._steps if self._repeat and self._steps else 0
-        )  # the epochs are one stream
+        # When repeating, the epochs are one stream.
+        first = epoch * self._steps if self._repeat and self._steps else 0
         if self._paused is not None and self._paused[0] == first + start:
             source = self._paused[1]
         else:
@@ -295,9 +294,8 @@ class Streamed:
             _Pass(epoch, reading, rank + i * world_size, width * world_size) for i in range(width)
         ]
 
-        def tasks() -> Iterator[
-            tuple[_Pass, int | None]
-        ]:  # a DataLoader deals them to workers in turn
+        def tasks() -> Iterator[tuple[_Pass, int | None]]:
+            """A DataLoader deals these to its workers in turn."""
             yield from ((share, skip // width) for share in shares)
             yield from itertools.cycle([(share, None) for share in shares])
 
