@@ -59,6 +59,15 @@ def test_cached_ids_are_checked_before_they_index(tmp_path, kind, ids):
         forged_batch(tmp_path, kind(), value, "arrays", "values", forgery=np.array(ids))
 
 
+@pytest.mark.parametrize("key", ["sequences", "source"])
+@pytest.mark.parametrize("forgery", [{}, [], 1])
+def test_the_names_in_a_cache_are_text(tmp_path, key, forgery):
+    rows = [{"a": "a b"}]
+    built(tf.Schema(a=tf.Field()), *rows).cache(rows, path := tmp_path / "cache")
+    with pytest.raises(tf.StateError, match="not text"):
+        tf.CachedRows._open(str(forge(path, "data", key, value=[forgery])), verify=True)
+
+
 def test_an_empty_array_cannot_claim_a_huge_shape(tmp_path):
     hollow = np.zeros((0, 2**40), np.float32)
     with pytest.raises(tf.StateError, match="claims the shape"):

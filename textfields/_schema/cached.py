@@ -154,6 +154,10 @@ def _checked(state: State) -> State:
     lengths, sequences = state.arrays.get("lengths"), state.data.get("sequences")
     if lengths is None or not isinstance(sequences, list) or lengths.shape[1:] != (len(sequences),):
         raise damaged("its lengths do not fit its columns")
+    if not all(isinstance(name, str) for name in sequences):
+        raise damaged("its columns' names are not text")
+    if not isinstance(state.data.get("source"), str | None):
+        raise damaged("the digest of its source is not text")
     if lengths.dtype != np.int32 or lengths.min(initial=0) < 0:
         raise damaged("its lengths are not lengths")
     for name, part in state.parts.items():
