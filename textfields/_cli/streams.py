@@ -88,13 +88,7 @@ def _utf8(path: str, label: str, encoding: str) -> Iterator[bytes]:
     encoding = checks.encoding_name(encoding)
     with opened(path) as file:
         raw = _unpacked(file, label)
-        head = _head(raw)
-        mark = next((mark for mark in text.MARKS if head.startswith(mark)), b"")
-        encoding = text.MARKS.get(mark, encoding)
-        text.check_is_text(head, label, encoding)
-        blocks: Iterator[bytes] = itertools.chain([head[len(mark) :]], raw)
-        if encoding != "utf-8":
-            blocks = text.transcode(blocks, encoding, label)
+        blocks, _, _ = text.as_utf8(_head(raw), raw, encoding, label)
         ahead = text.through_first_line(blocks)
         only_cr = not any(b"\n" in block for block in ahead)
         for block in itertools.chain(ahead, blocks):

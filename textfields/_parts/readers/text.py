@@ -29,7 +29,7 @@ _NOT_TEXT = {
     rb"PAR1\x15": "a Parquet file. Use read_parquet",
     rb"(?s).{257}ustar(\x0000|  \x00)": "a tar archive. Unpack it",
 }
-MARKS = {  # UTF-32 first, since its mark begins with that of UTF-16
+_MARKS = {  # UTF-32 first, since its mark begins with that of UTF-16
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -83,13 +83,7 @@ def prepare(source: Source, encoding: str, draft: Draft) -> Text:
     """The text of `source`. If it needs a copy, that is written to `draft`."""
     with unpacked(source) as (file, packed):
         raw = read_blocks(file, source.label)
-        head = next(raw, b"")
-        mark = next((mark for mark in MARKS if head.startswith(mark)), b"")
-        encoding = MARKS.get(mark, encoding)
-        check_is_text(head, source.label, encoding)
-        blocks: Iterator[bytes] = itertools.chain([head[len(mark) :]], raw)
-        if encoding != "utf-8":
-            blocks = transcode(blocks, encoding, source.label)
+        blocks, mark, encoding = as_utf8(next(raw, b""), raw, encoding, source.label)
         ahead = through_first_line(blocks)
         only_cr = not any(b"\n" in block for block in ahead) and any(b"\r" in b for b in ahead)
         if not (packed or only_cr or encoding != "utf-8"):
@@ -124,7 +118,20 @@ def read_blocks(file: BinaryIO, label: str) -> Iterator[bytes]:
         ) from None
 
 
-def check_is_text(head: bytes, label: str, encoding: str) -> None:
+def as_utf8(
+    head: bytes, rest: Iterator[bytes], encoding: str, label: str
+) -> tuple[Iterator[bytes], bytes, str]:
+    """The blocks after any byte-order mark, as UTF-8; that mark; and the encoding they were in."""
+    mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
+    encoding = _MARKS.get(mark, encoding)
+    _check_is_text(head, label, encoding)
+    blocks: Iterator[bytes] = itertools.chain([head[len(mark) :]], rest)
+    if encoding != "utf-8":
+        blocks = _transcoded(blocks, encoding, label)
+    return blocks, mark, encoding
+
+
+def _check_is_text(head: bytes, label: str, encoding: str) -> None:
     for magic, what in _NOT_TEXT.items():
         if re.match(magic, head):
             raise DataError(f"{label} is {what}.")
@@ -136,7 +143,7 @@ def check_is_text(head: bytes, label: str, encoding: str) -> None:
         )
 
 
-def transcode(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
+def _transcoded(blocks: Iterator[bytes], encoding: str, label: str) -> Iterator[bytes]:
     decoder = codecs.getincrementaldecoder(encoding)()
     feeds = returns = 0
     for block in itertools.chain(filter(None, blocks), [b""]):
