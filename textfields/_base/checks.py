@@ -69,9 +69,8 @@ def in_id_order(name: str, things: Any) -> Any:
     """What is to be numbered by its order. A dict of ids gives that order, and a set has none."""
     if isinstance(things, Mapping):
         ids = list(things.values())
-        if all(isinstance(i, numbers.Integral) for i in ids) and sorted(ids) == list(
-            range(len(ids))
-        ):
+        are_whole = all(isinstance(i, numbers.Integral) for i in ids)
+        if are_whole and sorted(ids) == list(range(len(ids))):
             return sorted(things, key=things.__getitem__)
     if isinstance(things, Mapping | set | frozenset):
         raise UsageError(

@@ -38,9 +38,7 @@ class ClassField(BaseField):
         super().__init__(classes=self._classes, on_unknown=on_unknown, **options)
 
     @property
-    def classes(
-        self,
-    ) -> tuple[Label, ...] | Any:  # Any, so that a checker lets built fields be used
+    def classes(self) -> tuple[Label, ...] | Any:  # Any, so that built fields pass a checker
         """The classes, by id; None until they are given or built."""
         return self._classes
 
@@ -193,9 +191,8 @@ def _check_spellings(labels: Iterable[Label]) -> None:
                 f"The labels {excerpt(other)} and {excerpt(label)} differ only in type, spaces or "
                 "Unicode form. Make them alike or, if they are two classes, list the classes with classes=."
             )
-        if (
-            other := folded.setdefault(unicodedata.normalize("NFKC", plain).casefold(), label)
-        ) != label:
+        caseless = unicodedata.normalize("NFKC", plain).casefold()
+        if (other := folded.setdefault(caseless, label)) != label:
             twins.append((other, label))
     if twins:
         warn(
