@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard textfields/_base/csrc/*.[ch])
 
-.PHONY: demo test lint test-pure test-sanitized test-frameworks dist fuzz bench
+.PHONY: demo test compat lint test-pure test-sanitized test-frameworks dist fuzz bench
 
 demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/train.py --out checkpoint
@@ -13,6 +13,10 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+# make compat ARGS=--help. An absolute VENV may be another checkout's, so nothing is installed in it.
+compat: $(if $(filter /%,$(VENV)),,$(VENV)/.test $(VENV)/.compat)
+	PYTHONPATH=tests $(BIN)/python -m compat $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

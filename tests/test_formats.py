@@ -2,11 +2,13 @@
 
 import inspect
 import json
+import shutil
 from pathlib import Path
 
 import own  # noqa: F401  (registers what the files name)
 import pytest
 import torch
+from compat import saving
 from helpers import plain
 
 import textfields as tf
@@ -67,3 +69,10 @@ def test_the_defaults_that_files_leave_out(folder, expected):
     for kind, defaults in expected["defaults"].items():
         parameters = inspect.signature(getattr(tf, kind)).parameters
         assert as_json({name: parameters[name].default for name in defaults}) == defaults
+
+
+@pytest.mark.parametrize("name", saving.GOLDEN)
+def test_readers_caches_loaders_and_legacy_objects(folder, name, tmp_path, monkeypatch):
+    """The files name their data by relative paths. See tests/compat for how they were written."""
+    monkeypatch.chdir(shutil.copytree(folder / "cases", tmp_path / "cases"))
+    saving.check(name, saving.read_records(Path())[name])
