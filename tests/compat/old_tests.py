@@ -1,10 +1,12 @@
 """Runs a release's own tests against today's code. This module is also that run's pytest plugin.
 
 Private modules may change freely, so a test is skipped at the moment it uses a name from one. The
-summary lists each such test. Tests that no longer hold are listed in superseded.toml.
+summary lists each such test. Tests that no longer hold are listed in superseded.toml. Tests
+that download from the Hugging Face Hub are deselected.
 """
 
 import fnmatch
+import os
 import pkgutil
 import re
 import shutil
@@ -24,20 +26,29 @@ REGISTRY_PATCH = 'monkeypatch.setattr("textfields._base.registry._entries", copi
 
 
 class Private:
-    """Stands in for a private name, and skips the test that uses it."""
+    """Stands in for a private name, and skips the test that uses it.
+
+    While a module is imported it gives placeholders, so that the other tests there still run.
+    """
 
     def __init__(self, path):
         self.path = path
 
     def __call__(self, *args, **kwargs):
         __tracebackhide__ = True
-        pytest.skip(f"uses the private {self.path}", allow_module_level=True)
+        if "PYTEST_CURRENT_TEST" in os.environ:
+            pytest.skip(f"uses the private {self.path}")
+        return self
+
+    def __iter__(self):
+        self()
+        return iter([self.path])
 
     def __getattr__(self, name):
         __tracebackhide__ = True
         if name.startswith(("__", "_pytest", "_fixture")):  # pytest's own look at a module's names
             raise AttributeError(name)
-        self()
+        return self()
 
 
 def resolve(module, name):
@@ -73,7 +84,7 @@ def run(release, arguments):
             path.write_text(PRIVATE_IMPORT.sub(replace_import, source), "utf-8")
         (folder / "compat").symlink_to(HERE)
         command = [sys.executable, "-m", "pytest", "-q", "-n", "2", "-o", "testpaths=tests"]
-        command += ["-p", __name__, "--release", release.commit, *arguments]
+        command += ["-m", "not hub", "-p", __name__, "--release", release.commit, *arguments]
         return subprocess.run(command, cwd=folder, env=environment(folder)).returncode
 
 
