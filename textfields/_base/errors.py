@@ -1,6 +1,7 @@
 """Our errors, and the wording that their messages share.
 
 Each takes one argument, because a DataLoader rebuilds a worker's error as `type(e)(text)`.
+The names of the classes must never change: a probe saves the name of the error that a step raised.
 """
 
 import difflib

@@ -24,6 +24,15 @@ class Layout(NamedTuple):
     padding_side: str = "right"
     batch_first: bool = True
 
+    def to_saved(self) -> dict[str, Any]:
+        """The options by their public names. Saved digests depend on this order."""
+        return {
+            "min_width": self.min_width,
+            "pad_to_multiple_of": self.pad_to_multiple_of,
+            "padding_side": self.padding_side,
+            "batch_first": self.batch_first,
+        }
+
     def widths(self, lengths: Array) -> Array:
         """The padded width of a batch, for each length that its longest row might have."""
         step = self.pad_to_multiple_of
@@ -32,6 +41,7 @@ class Layout(NamedTuple):
 
 
 _PLAIN = Layout()
+LAYOUT_OPTIONS = tuple(_PLAIN.to_saved())
 
 
 def offsets_from(lengths: ArrayLike) -> NDArray[np.int64]:

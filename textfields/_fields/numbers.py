@@ -8,7 +8,7 @@ import numpy as np
 from .._base import checks
 from .._base.errors import DataError, UsageError, excerpt
 from .._base.outputs import PaddedArray, as_array
-from .._base.ragged import Array, Layout, Ragged, frame, offsets_from
+from .._base.ragged import LAYOUT_OPTIONS, Array, Ragged, frame, offsets_from
 from .._base.registry import register
 from .._parts.values import DECIMAL, is_missing, wrong_value
 from .base import SIDES, BaseField, checked_layout
@@ -49,7 +49,7 @@ class ArrayField(BaseField):
     [[0.5, 1.0], [2.0, 0.0]]
     """
 
-    incidental = ("dtype", "pad_value", "max_length", "truncation_side", *Layout._fields)
+    incidental = ("dtype", "pad_value", "max_length", "truncation_side", *LAYOUT_OPTIONS)
     is_sequence = True
 
     dtype: str
@@ -80,7 +80,7 @@ class ArrayField(BaseField):
             pad_value=pad_value,
             max_length=checks.whole_or_none("max_length", max_length, 1),
             truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
-            **self._layout._asdict(),
+            **self._layout.to_saved(),
         )
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:

@@ -12,7 +12,7 @@ from .._base.atomic import StrPath
 from .._base.errors import UsageError, excerpt
 from .._base.optional import need_torch, torch
 from .._base.outputs import Padded, PaddedPair, as_tensors
-from .._base.ragged import Layout, Ragged
+from .._base.ragged import LAYOUT_OPTIONS, Ragged
 from .._base.registry import register
 from .._base.saved import Extent
 from .._base.state import State, damaged
@@ -44,7 +44,7 @@ class SubwordField(BaseField):
     learned = (*_ENGINES, "given", "probe_ids")
     incidental = (
         *("max_length", "truncation_side", "dtype", "given", "probe_ids"),
-        *Layout._fields,
+        *LAYOUT_OPTIONS,
         *_TRAINING,  # all that they did is in the tokenizer's bytes
     )
     is_sequence = True
@@ -114,7 +114,7 @@ class SubwordField(BaseField):
             pairs=checks.flag("pairs", pairs),
             max_length=checks.whole_or_none("max_length", max_length, 1),
             truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
-            **self._layout._asdict(),
+            **self._layout.to_saved(),
             dtype=checks.dtype_name(dtype, ID_DTYPES),
         )
         if self.vocab_size - 1 > np.iinfo(self.dtype).max:

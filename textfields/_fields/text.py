@@ -6,7 +6,7 @@ from typing import Any
 from .._base import checks
 from .._base.errors import DataError, UsageError, excerpt
 from .._base.outputs import Padded, as_tensors
-from .._base.ragged import Layout, Ragged, frame
+from .._base.ragged import LAYOUT_OPTIONS, Ragged, frame
 from .._base.registry import register
 from .._parts.steps import Pipeline, Step, StepLike
 from .._parts.values import located
@@ -30,7 +30,7 @@ class Field(TokenField):
 
     incidental = (
         *("max_length", "truncation_side", "dtype", "on_unknown", "on_empty", "vectors", "given"),
-        *Layout._fields,
+        *LAYOUT_OPTIONS,
     )
     is_sequence = True
     _takes_shared_options = True
@@ -88,7 +88,7 @@ class Field(TokenField):
             eos_token=eos_token,
             max_length=checks.whole_or_none("max_length", max_length),
             truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
-            **self._layout._asdict(),
+            **self._layout.to_saved(),
             dtype=checks.dtype_name(dtype, ID_DTYPES),
             on_unknown=on_unknown,
             on_empty=on_empty,

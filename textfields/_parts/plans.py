@@ -64,6 +64,18 @@ class Batching:
             checks.flag("drop_last", drop_last),
         )
 
+    def to_saved(self) -> dict[str, Any]:
+        """The options by their public names, as states and pickles hold them."""
+        return {
+            "batch_size": self.batch_size,
+            "max_tokens": self.max_tokens,
+            "shuffle": self.shuffle,
+            "bucket": self.bucket,
+            "seed": self.seed,
+            "noise": self.noise,
+            "drop_last": self.drop_last,
+        }
+
     @property
     def needs_lengths(self) -> bool:
         """Whether a plan depends on more than the number of rows."""

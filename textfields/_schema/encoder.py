@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
 from .._base.outputs import Batch, as_tensors
-from .._base.ragged import Array, Layout, Ragged
+from .._base.ragged import LAYOUT_OPTIONS, Array, Ragged
 from .._base.registry import entry_of
 from .._base.saved import BARE
 from .._base.state import digest, to_json
@@ -181,7 +181,7 @@ class ValueEncoder(Encoder):
 def _encoding(field: BaseField | None) -> str | None:
     if field is None:
         return None
-    ignored = (*Layout._fields, "given") if entry_of(type(field)).built_in else ()
+    ignored = (*LAYOUT_OPTIONS, "given") if entry_of(type(field)).built_in else ()
     return dataclasses.replace(field._describe(BARE), incidental=ignored).fingerprint
 
 

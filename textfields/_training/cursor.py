@@ -7,6 +7,9 @@ from .._base import checks
 from .._base.errors import StateError, UsageError, excerpt
 
 _FORMAT = 1
+# A setting at its default is None. It is left out of a state, and an absent key reads as None, so a
+# new option changes no old state. The first release wrote these keys even then, and they stay.
+_ALWAYS_SAVED = ("batch_size", "max_tokens", "data", "sort_by", "steps_per_epoch")
 _DIGESTS = {
     "data": "the rows are not the same",
     "lengths": "the rows or max_length are not the same",
@@ -18,10 +21,19 @@ _DIGESTS = {
 class Cursor:
     """An epoch, and how many of its batches have been handed over."""
 
-    def __init__(self) -> None:
-        self.epoch = 0
-        self.position = 0
-        self.start = 0  # where a pass begins: past 0 only in an epoch that was resumed
+    def __init__(self, epoch: int = 0, position: int = 0, start: int = 0) -> None:
+        self.epoch = epoch
+        self.position = position
+        self.start = start  # where a pass begins: past 0 only in an epoch that was resumed
+
+    def to_saved(self) -> dict[str, int]:
+        """What a pickled Loader or sampler holds. The keys must never change."""
+        return {"epoch": self.epoch, "position": self.position, "start": self.start}
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, int]) -> "Cursor":
+        """The cursor that `to_saved` described."""
+        return cls(saved["epoch"], saved["position"], saved["start"])
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of `epoch`, unless it is the one that has just been resumed."""
@@ -31,7 +43,8 @@ class Cursor:
 
     def state_dict(self, setting: Mapping[str, Any]) -> dict[str, Any]:
         """The place, with the `setting` in which it has its meaning."""
-        return {"format": _FORMAT, "epoch": self.epoch, "position": self.position, **setting}
+        chosen = {k: v for k, v in setting.items() if v is not None or k in _ALWAYS_SAVED}
+        return {"format": _FORMAT, "epoch": self.epoch, "position": self.position, **chosen}
 
     def load_state_dict(self, state: Mapping[str, Any], setting: Mapping[str, Any]) -> None:
         """Go to a saved place, if it was saved in the same `setting`."""

@@ -89,7 +89,7 @@ class Loader:
             None if rank is None and world_size is None else checked_rank(rank, world_size)
         )
         self._options: dict[str, Any] = (
-            vars(batching)
+            batching.to_saved()
             | options
             | {
                 "lengths": lengths,
@@ -194,7 +194,7 @@ class Loader:
             "data": self._data,
             "source": self._source,
             "options": options,
-            "cursor": dict(vars(self._cursor)),
+            "cursor": self._cursor.to_saved(),
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
@@ -203,7 +203,7 @@ class Loader:
         lengths = state["options"]["lengths"]
         options = state["options"] | {"lengths": lengths and unflatten_array(lengths)}
         Loader.__init__(self, state["data"], state["source"], **options)
-        vars(self._cursor).update(state["cursor"])
+        self._cursor = Cursor.from_saved(state["cursor"])
 
     def _rank(self) -> tuple[int, int]:
         """Asked late, since a Loader is often made before the process group."""

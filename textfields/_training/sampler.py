@@ -1,6 +1,5 @@
 """Bucketed batches for a stock DataLoader."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -89,12 +88,12 @@ class BucketSampler:
             self.set_epoch(self._waiting)
 
     def __getstate__(self) -> dict[str, Any]:
-        options = dataclasses.asdict(self._schedule.batching)
+        options = self._schedule.batching.to_saved()
         del options["bucket"]
         options["rank"], options["world_size"] = self._rank
         lengths = flatten_array(self._schedule.sizes.lengths)
-        return {"lengths": lengths, "options": options, "cursor": dict(vars(self._cursor))}
+        return {"lengths": lengths, "options": options, "cursor": self._cursor.to_saved()}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         BucketSampler.__init__(self, unflatten_array(state["lengths"]), **state["options"])
-        vars(self._cursor).update(state["cursor"])
+        self._cursor = Cursor.from_saved(state["cursor"])

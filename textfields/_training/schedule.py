@@ -1,6 +1,5 @@
 """The batches of every epoch, for rows that have numbers."""
 
-import dataclasses
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -22,11 +21,11 @@ class Schedule:
     @functools.cached_property
     def setting(self) -> dict[str, Any]:
         """All that the plans depend on, besides the epoch."""
-        setting = dataclasses.asdict(self.batching) | {"rows": len(self.sizes.lengths)}
+        setting = self.batching.to_saved() | {"rows": len(self.sizes.lengths)}
         if self.batching.needs_lengths:
             setting["lengths"] = digest(self.sizes.lengths)[:16]
             setting["sort_by"] = list(self.sizes.sort_by)
-            setting["widths"] = [list(layout[:2]) for layout in self.sizes.layouts]
+            setting["widths"] = [[x.min_width, x.pad_to_multiple_of] for x in self.sizes.layouts]
         return setting
 
     def plan(self, epoch: int) -> Plan:

@@ -6,7 +6,6 @@ function of its keys, so resuming is replaying it without padding what has been 
 """
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import random
@@ -219,14 +218,13 @@ class Streamed:
             options,
         )
         self._batching, self._steps, self._repeat = batching, steps, repeat
-        self._setting = dataclasses.asdict(batching) | {
+        layouts = [list(o.field._layout.to_saved().values()) for o in encoder.outputs.values()]
+        self._setting = batching.to_saved() | {
             "sort_by": None if sort_by is None else list(sort_by),
             "pool_size": pool_size,
             "steps_per_epoch": steps,
             "repeat": repeat,
-            "encoding": digest(
-                to_json([encoder.signatures, [o.field._layout for o in encoder.outputs.values()]])
-            ),
+            "encoding": digest(to_json([encoder.signatures, layouts])),
             "shards": len(shards),
             "num_workers": self._workers.count,
         }

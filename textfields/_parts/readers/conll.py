@@ -21,6 +21,8 @@ _NOT_A_WORD = re.compile(r"[0-9]++[-.][0-9]++\t")
 class Conll(Format):
     """Lines of `width` cells, of which those at `places` are the columns `names`."""
 
+    saved_keys = ("names", "places", "width", "tabbed")
+
     names: list[str]
     places: list[int]
     width: int

@@ -24,6 +24,8 @@ class Delimited(Format):
     `title` counts the lines that were taken for one. `spaced` says that a space follows delimiters.
     """
 
+    saved_keys = ("names", "width", "delimiter", "quoting", "title", "spaced")
+
     names: list[str]
     width: int
     delimiter: str

@@ -1,7 +1,6 @@
 """The rows of files: one after another, or side by side."""
 
 import bisect
-import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -31,7 +30,7 @@ class Files(Reader):
         return f"<{len(self):,} rows of {listing([s.source.label for s in self._shards], 3)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduced("files", [dataclasses.asdict(shard) for shard in self._shards])
+        return reduced("files", [shard.to_saved() for shard in self._shards])
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
         return (self._gather(indices, None) or [[]])[0]

@@ -1,8 +1,9 @@
 """What a text format must say, and the loop that indexes a file with it, a block at a time."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,19 @@ class Found(NamedTuple):
 
 class Format(ABC):
     """A way to find and parse records. Subclasses are dataclasses of plain values."""
+
+    saved_keys: ClassVar[tuple[str, ...]] = ()
+    """The key under which each dataclass field is saved, in order. These must never change."""
+
+    def to_saved(self) -> dict[str, Any]:
+        """The layout of a file, as it is kept in indexes and pickled readers."""
+        values = dataclasses.astuple(cast(Any, self))
+        return dict(zip(self.saved_keys, values, strict=True))
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        """The format that `to_saved` described."""
+        return cls(*(saved[key] for key in cls.saved_keys))
 
     @classmethod
     @abstractmethod

@@ -9,7 +9,6 @@ from .files import Files, Parallel
 from .parquet import ParquetShard
 from .reader import Column
 from .shard import Shard
-from .source import Source
 from .subset import Subset
 
 
@@ -18,7 +17,7 @@ def _restore_rows(kind: str, *state: Any) -> Rows:
     """Build a reader from what its `__reduce__` gave. No file is touched until rows are read."""
     try:
         if kind == "files":
-            return Files([_shard(**shard) for shard in state[0]])
+            return Files([_shard(shard) for shard in state[0]])
         if kind == "parallel":
             return Parallel(*state)
         if kind == "column":
@@ -33,5 +32,5 @@ def _restore_rows(kind: str, *state: Any) -> Rows:
     )
 
 
-def _shard(source: dict[str, Any], kind: str, **rest: Any) -> Shard:
-    return (ParquetShard if kind == "parquet" else Shard)(Source(**source), kind, **rest)
+def _shard(saved: dict[str, Any]) -> Shard:
+    return (ParquetShard if saved["kind"] == "parquet" else Shard).from_saved(saved)

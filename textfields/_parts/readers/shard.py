@@ -2,11 +2,12 @@
 
 import bisect
 import contextlib
+import copy
 import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,33 @@ class Shard:
     def __post_init__(self) -> None:
         self._held: tuple[Entry, int] | None = None
         self._file: str | None = None
+
+    def to_saved(self) -> dict[str, Any]:
+        """What a pickled reader holds for this shard. The keys must never change."""
+        source = self.source
+        return {
+            "source": {
+                "path": source.path,
+                "label": source.label,
+                "stamp": list(source.stamp),
+                "digest": source.digest,
+            },
+            "kind": self.kind,
+            "options": copy.deepcopy(self.options),
+            "large": self.large,
+            "layout": copy.deepcopy(self.layout),
+            "copied": self.copied,
+            "first": self.first,
+            "count": self.count,
+            "window": copy.copy(self.window),
+        }
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        """The shard that `to_saved` described."""
+        source = Source(*(saved["source"][key] for key in ("path", "label", "stamp", "digest")))
+        keys = ("kind", "options", "large", "layout", "copied", "first", "count", "window")
+        return cls(source, *(saved[key] for key in keys))
 
     def open(self) -> bool:
         """Index the file, unless an index of these very bytes is kept. True if one was made."""
@@ -115,13 +143,13 @@ class Shard:
 
     @functools.cached_property
     def _format(self) -> Format:
-        return _FORMATS[self.kind](**self.layout)
+        return _FORMATS[self.kind].from_saved(self.layout)
 
     def _write(self, draft: Draft) -> dict[str, Any]:
         """Write the copy and the index, and give the layout."""
         text = prepare(self.source, self.options["encoding"], draft)
         draft.begin_index()
-        return vars(_FORMATS[self.kind].index(text, self.options, draft))
+        return _FORMATS[self.kind].index(text, self.options, draft).to_saved()
 
     def _count(self, entry: Entry) -> int:
         return len(entry.index)
