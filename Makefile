@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-KERNEL := $(wildcard textfields/_base/csrc/*.[ch])
+KERNEL := $(wildcard textfields/_arrays/csrc/*.[ch])
 
 .PHONY: demo test compat lint test-pure test-sanitized test-frameworks dist fuzz bench
 
@@ -31,7 +31,7 @@ test-sanitized: $(VENV)/.test
 	.ci/sanitize $(BIN)/python
 
 test-frameworks: $(VENV)/.frameworks
-	$(BIN)/python -m pytest -q tests/frameworks tests/test_split.py $(ARGS)
+	$(BIN)/python -m pytest -q tests/frameworks tests/data/test_split.py $(ARGS)
 
 dist: $(VENV)/.dist
 	.ci/dist $(BIN)/python

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from textfields._base import kernel
+from textfields._arrays import kernel
 
 OURS, PURE = "textfields", "textfields, no kernel"
 

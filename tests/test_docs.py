@@ -19,7 +19,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 def test_examples_run(page, tmp_path, monkeypatch):
     module = types.ModuleType("example_" + page.stem.replace("-", "_"))
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    monkeypatch.setattr("textfields._base.registry._entries", copied_registry())
+    monkeypatch.setattr("textfields._utils.registry._entries", copied_registry())
     monkeypatch.chdir(tmp_path)
     text = page.read_text("utf-8")
     for block in BLOCK.finditer(text):
@@ -28,7 +28,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 
 def copied_registry():
-    return {name: dict(versions) for name, versions in textfields._base.registry._entries.items()}
+    return {name: dict(versions) for name, versions in textfields._utils.registry._entries.items()}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,11 +1,20 @@
 """Raw text to tensors, with the preprocessing saved beside the model."""
 
-from ._base.errors import DataError, StateError, StepError, TextFieldsError, UsageError
-from ._base.kernel import backend
-from ._base.outputs import Bag, Batch, Padded, PaddedArray, PaddedChars, PaddedPair
-from ._base.ragged import Ragged
-from ._base.registry import register
-from ._base.saved import _restore as _restore  # pickles call it by this name
+from ._arrays.kernel import backend
+from ._arrays.outputs import Bag, Batch, Padded, PaddedArray, PaddedChars, PaddedPair
+from ._arrays.ragged import Ragged
+from ._data.read import (
+    read_conll,
+    read_conllu,
+    read_csv,
+    read_jsonl,
+    read_lines,
+    read_parallel,
+    read_parquet,
+)
+from ._data.restore import _restore_rows as _restore_rows
+from ._data.rows import row_rng
+from ._data.split import split
 from ._fields.bag import BagField
 from ._fields.base import BaseField
 from ._fields.chars import CharField
@@ -17,29 +26,20 @@ from ._fields.raw import RawField
 from ._fields.subword import SubwordField
 from ._fields.tags import TagField
 from ._fields.text import Field
-from ._parts.readers import _restore_rows as _restore_rows
-from ._parts.readers import (
-    read_conll,
-    read_conllu,
-    read_csv,
-    read_jsonl,
-    read_lines,
-    read_parallel,
-    read_parquet,
-    split,
-)
-from ._parts.rows import row_rng
-from ._parts.steps import Step
-from ._parts.vectors import Vectors
-from ._parts.vocab import Vocab
+from ._loading.attach import _check_attached as _check_attached
+from ._loading.attach import _save_attached as _save_attached
+from ._loading.attach import attach
+from ._loading.loader import Loader
+from ._loading.sampler import BucketSampler
 from ._report import report
 from ._schema.cached import CachedRows
 from ._schema.schema import Schema
-from ._training.attach import _check_attached as _check_attached
-from ._training.attach import _save_attached as _save_attached
-from ._training.attach import attach
-from ._training.loader import Loader
-from ._training.sampler import BucketSampler
+from ._serialization.serializable import _restore as _restore  # pickles call it by this name
+from ._steps import Step
+from ._utils.errors import DataError, StateError, StepError, TextFieldsError, UsageError
+from ._utils.registry import register
+from ._vectors import Vectors
+from ._vocab.vocab import Vocab
 
 __all__ = [
     "ArrayField",

@@ -6,9 +6,9 @@ import json
 
 import numpy as np
 
-from textfields._base import tensorfile
-from textfields._base.state import CHECKSUM, SPEC, digest
 from textfields._fields.base import BaseField, defaults_of
+from textfields._serialization import tensorfile
+from textfields._serialization.state import CHECKSUM, SPEC, digest
 
 
 def _kinds(kind=BaseField):

@@ -8,8 +8,8 @@ from edits import as_file, as_tree, edited
 from inputs import Choices, only_our_errors, written
 
 import textfields as tf
-from textfields._base import tensorfile
 from textfields._schema.caching import _reusable
+from textfields._serialization import tensorfile
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import numpy as np
 from inputs import Choices, only_our_errors, unzipped, written, zipped
 
 import textfields as tf
-from textfields._base.saved import Extent, pack
+from textfields._serialization.serializable import Extent, pack
 from textfields.legacy import convert
 
 FILE, ZIPPED, FOLDER = range(3)

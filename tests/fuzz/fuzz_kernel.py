@@ -6,9 +6,9 @@ import numpy as np
 from inputs import Choices
 
 import textfields as tf
-from textfields._base import kernel, ragged
-from textfields._parts.readers.line_ends import line_ends
-from textfields._parts.vectors.numbers import parse_lines
+from textfields._arrays import kernel, ragged
+from textfields._arrays.line_ends import line_ends
+from textfields._arrays.vector_lines import parse_lines
 
 SIDES = ["right", "left"]
 

@@ -8,8 +8,8 @@ from edits import as_file, as_tree, edited
 from inputs import Choices, only_our_errors, unzipped, written, zipped
 
 import textfields as tf
-from textfields._base import tensorfile
-from textfields._base.saved import Saved
+from textfields._serialization import tensorfile
+from textfields._serialization.serializable import Saved
 
 RAW, PICKLE, FORGED = range(3)
 

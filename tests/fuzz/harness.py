@@ -28,7 +28,7 @@ def load(target, *, with_torch):
     sys.path.insert(0, str(ROOT))
     sys.modules.update(dict.fromkeys(["spacy", "sacremoses", *([] if with_torch else ["torch"])]))
     if built := os.environ.get("FUZZ_KERNEL"):
-        spec = importlib.util.spec_from_file_location("textfields._base._kernel", built)
+        spec = importlib.util.spec_from_file_location("textfields._arrays._kernel", built)
         sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[spec.name])
     module = importlib.import_module(f"fuzz_{target}")

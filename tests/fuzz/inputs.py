@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 
 from textfields import TextFieldsError
-from textfields._parts.readers import source
+from textfields._io import source
 
 source._TICK_SECONDS = 0  # or a reader would wait for each file, as it was only just written
 

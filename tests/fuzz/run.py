@@ -29,7 +29,7 @@ def sanitized_kernel(folder):
     clang = shutil.which("clang")
     compiler = [clang, "-fsanitize=fuzzer-no-link"] if clang else ["gcc"]
     print(f"kernel: ASan, {'with' if clang else 'without clang, and so without'} coverage of C")
-    source, built = ROOT / "textfields/_base/csrc/module.c", folder / "_kernel.so"
+    source, built = ROOT / "textfields/_arrays/csrc/module.c", folder / "_kernel.so"
     options = ["-fsanitize=address", "-O1", "-g", "-fPIC", f"-I{sysconfig.get_path('include')}"]
     subprocess.run([*compiler, *options, "-c", source, "-o", folder / "kernel.o"], check=True)
     # Linked without a sanitizer's runtime, since atheris brings its own.

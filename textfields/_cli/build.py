@@ -3,10 +3,10 @@
 import argparse
 from typing import Any
 
-from .._base.errors import UsageError
-from .._base.optional import need_torch
-from .._base.saved import naming
 from .._schema.schema import Schema
+from .._serialization.serializable import naming
+from .._utils.errors import UsageError
+from .._utils.optional import need_torch
 from . import config, inspect, output, saved, sources
 from .sources import text
 

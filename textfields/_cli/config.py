@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .._base import checks
-from .._base.errors import DataError, TextFieldsError, UsageError, excerpt, listing, suggestion
-from .._base.registry import look_up, names
 from .._fields.base import BaseField, defaults_of
 from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._schema.schema import Schema
+from .._utils import checks
+from .._utils.errors import DataError, TextFieldsError, UsageError, excerpt, listing, suggestion
+from .._utils.registry import look_up, names
 from . import streams
 
 MAX_CHARACTERS = 16 << 20

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 
-from .._base.errors import UsageError, listing
+from .._utils.errors import UsageError, listing
 from ..legacy import convert
 from ..legacy._convert.entry import FORMATS
 from . import output, saved

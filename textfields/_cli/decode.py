@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from .._base.errors import DataError, excerpt, printable
 from .._fields.base import BaseField
-from .._parts.values import located
 from .._schema.schema import Schema
+from .._utils.errors import DataError, excerpt, printable
+from .._utils.row_errors import located
 from . import ids, output, saved, streams
 from .encode import watched
 

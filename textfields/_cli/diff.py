@@ -5,9 +5,9 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from .._base.differences import differences
-from .._base.errors import UsageError, listing
-from .._base.state import State
+from .._serialization.differences import differences
+from .._serialization.state import State
+from .._utils.errors import UsageError, listing
 from . import output, saved
 from .inspect import making_sense, tokens_of
 

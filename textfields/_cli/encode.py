@@ -4,12 +4,12 @@ import argparse
 import sys
 from collections.abc import Iterable, Iterator
 
-from .._base.errors import DataError, UsageError, excerpt
-from .._base.progress import progress
-from .._parts.chunks import chunks
-from .._parts.rows import Rows
+from .._data.chunks import chunks
+from .._data.rows import Rows
 from .._schema.encoder import ValueEncoder
 from .._schema.schema import Schema
+from .._utils.errors import DataError, UsageError, excerpt
+from .._utils.progress import progress
 from . import ids, output, saved, sources, streams
 
 SUMMARY = "turn raw text or rows into ids, as JSON Lines"

@@ -10,8 +10,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .._base.errors import TextFieldsError, UsageError, describe, excerpt
-from .._base.kernel import backend
+from .._arrays.kernel import backend
+from .._utils.errors import TextFieldsError, UsageError, describe, excerpt
 from . import build, convert, decode, diff, encode, inspect, report
 from .messages import complain
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import DataError, excerpt
-from .._base.ragged import Ragged
+from .._arrays.ragged import Ragged
 from .._fields.bag import BagField
 from .._fields.base import BaseField
 from .._fields.chars import END_OF_WORD, CharField
@@ -17,8 +16,9 @@ from .._fields.raw import RawField
 from .._fields.subword import SubwordField
 from .._fields.tags import TagField
 from .._fields.text import Field
-from .._parts.subwords import unpack_types
-from .._parts.vocab import checked_ids
+from .._subwords import unpack_types
+from .._utils.errors import DataError, excerpt
+from .._vocab.vocab import checked_ids
 
 
 def to_json(field: BaseField, ragged: Ragged) -> list[Any]:

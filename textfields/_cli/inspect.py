@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._base import checks
-from .._base.errors import TextFieldsError, describe, excerpt
-from .._base.saved import naming
-from .._base.state import CACHE, State, damaged
-from .._base.strings import Strings
+from .._arrays.strings import Strings
+from .._serialization.serializable import naming
+from .._serialization.state import CACHE, State, damaged
+from .._utils import checks
+from .._utils.errors import TextFieldsError, describe, excerpt
 from . import output, saved
 
 SUMMARY = "show the pipeline, vocabulary and fingerprint in any saved file or checkpoint"

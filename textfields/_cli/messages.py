@@ -4,8 +4,8 @@ import argparse
 import re
 import sys
 
-from .._base.errors import printable
-from .._schema.columns import OTHER_COLUMNS
+from .._data.columns import OTHER_COLUMNS
+from .._utils.errors import printable
 
 _PHRASES = {
     OTHER_COLUMNS: "",

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable
 
-from .._base.errors import UsageError, printable
+from .._utils.errors import UsageError, printable
 
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 

@@ -4,12 +4,12 @@ import argparse
 import os
 from typing import TypeVar
 
-from .._base import checkpoints, tensorfile
-from .._base.errors import StateError, UsageError, excerpt, listing
-from .._base.saved import Saved, naming
-from .._base.state import CACHE, SPEC, State, unflatten
 from .._fields.base import BaseField
 from .._schema.schema import Schema
+from .._serialization import checkpoints, tensorfile
+from .._serialization.serializable import Saved, naming
+from .._serialization.state import CACHE, SPEC, State, unflatten
+from .._utils.errors import StateError, UsageError, excerpt, listing
 from .sources import text
 
 T = TypeVar("T")

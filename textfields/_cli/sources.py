@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BufferedReader
 from typing import Any, cast
 
-from .._base.errors import UsageError, excerpt, listing
-from .._parts import readers
-from .._parts.readers.reader import Column
-from .._parts.rows import Rows
+from .._data import read as readers
+from .._data.reader import Column
+from .._data.rows import Rows
+from .._utils.errors import UsageError, excerpt, listing
 
 STDIN = "stdin"
 

@@ -8,11 +8,11 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._base import checks
-from .._base.errors import DataError, excerpt, printable
-from .._parts.chunks import Held
-from .._parts.readers import text
-from .._parts.readers.nested import Nested
+from .._data import text
+from .._data.chunks import Held
+from .._data.formats.nested import Nested
+from .._utils import checks
+from .._utils.errors import DataError, excerpt, printable
 from .sources import STDIN, opened
 
 _MAX_ROWS = 4096

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checks
-from .._base.optional import need_torch, torch
-from .._base.outputs import Bag
-from .._base.ragged import Ragged
-from .._base.registry import register
-from .._parts.steps import Pipeline, StepLike
-from .._parts.vocab import Vocab
+from .._arrays.outputs import Bag
+from .._arrays.ragged import Ragged
+from .._steps import Pipeline, StepLike
+from .._utils import checks
+from .._utils.optional import need_torch, torch
+from .._utils.registry import register
+from .._vocab.vocab import Vocab
 from .tokens import MAX_BUCKETS, TokenField, step_options
 
 

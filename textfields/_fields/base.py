@@ -9,21 +9,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._base import checks
-from .._base.errors import DataError, StateError, UsageError, excerpt, listing, printable
-from .._base.outputs import as_tensors
-from .._base.ragged import Array, Layout, Ragged
-from .._base.registry import Entry, entry_of, look_up
-from .._base.saved import Extent, Saved, construct
-from .._base.state import State, damaged, to_json
-from .._base.tensorfile import check_storable
-from .._parts.chunks import iterate
-from .._parts.rows import Rows
-from .._parts.steps import Pipeline, Step, probes
-from .._parts.tasks import fold_chunks
-from .._parts.values import located
+from .._arrays.outputs import as_tensors
+from .._arrays.ragged import Array, Layout, Ragged
+from .._data.chunks import iterate
+from .._data.rows import Rows
+from .._data.tasks import fold_chunks
+from .._serialization.serializable import Extent, Saved, construct
+from .._serialization.state import State, damaged, to_json
+from .._serialization.tensorfile import check_storable
+from .._steps import Pipeline, Step, probes
+from .._utils import checks
+from .._utils.errors import DataError, StateError, UsageError, excerpt, listing, printable
+from .._utils.registry import Entry, entry_of, look_up
+from .._utils.row_errors import located
 from .collator import Collator
-from .spellings import check_options
+from .torchtext_options import check_options
 
 
 class BaseField(Saved):

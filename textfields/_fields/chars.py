@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checks
-from .._base.errors import DataError, UsageError
-from .._base.outputs import PaddedChars
-from .._base.ragged import Array, Layout, Ragged, frame, gather, offsets_from
-from .._base.registry import register
-from .._base.tables import Tally
-from .._parts.steps import Pipeline
-from .._parts.steps.pipeline import token_list
-from .._parts.vocab import Vocab
+from .._arrays.outputs import PaddedChars
+from .._arrays.ragged import Array, Layout, Ragged, frame, gather, offsets_from
+from .._arrays.tables import Tally
+from .._steps import Pipeline
+from .._steps.pipeline import token_list
+from .._utils import checks
+from .._utils.errors import DataError, UsageError
+from .._utils.registry import register
+from .._vocab.vocab import Vocab
 from .base import checked_layout
 from .follower import Follower
 from .padded import check_id_line

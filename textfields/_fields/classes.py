@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._base import checks
-from .._base.errors import DataError, UsageError, excerpt, listing, suggestion, warn
-from .._base.outputs import as_tensors
-from .._base.ragged import Array
-from .._base.saved import Extent
-from .._parts.values import DECIMAL, wrong_value
+from .._arrays.outputs import as_tensors
+from .._arrays.ragged import Array
+from .._serialization.serializable import Extent
+from .._utils import checks
+from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion, warn
+from .._utils.row_errors import DECIMAL, wrong_value
 from .base import BaseField
 
 IGNORE = -100  # the target that torch's losses skip

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from .._base.errors import UsageError, excerpt
-from .._base.pickling import loadable
+from .._utils.errors import UsageError, excerpt
+from .._utils.pickling import loadable
 
 
 @loadable

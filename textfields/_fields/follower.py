@@ -4,8 +4,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
-from .._base.errors import DataError, UsageError, excerpt
-from .._base.ragged import Ragged, fill_empty, frame
+from .._arrays.ragged import Ragged, fill_empty, frame
+from .._utils.errors import DataError, UsageError, excerpt
 from .base import BaseField
 from .text import Field
 

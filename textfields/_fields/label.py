@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._base.outputs import as_array
-from .._base.ragged import Array, Ragged
-from .._base.registry import register
+from .._arrays.outputs import as_array
+from .._arrays.ragged import Array, Ragged
+from .._utils.registry import register
 from .classes import ClassField, Label
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checks
-from .._base.errors import UsageError
-from .._base.outputs import as_array, as_tensors
-from .._base.ragged import Array, Ragged, offsets_from, select
-from .._base.registry import register
-from .._base.saved import Extent
+from .._arrays.outputs import as_array, as_tensors
+from .._arrays.ragged import Array, Ragged, offsets_from, select
+from .._serialization.serializable import Extent
+from .._utils import checks
+from .._utils.errors import UsageError
+from .._utils.registry import register
 from .classes import ClassField, Label, checked_sep, label_list
 from .padded import check_id_line
 

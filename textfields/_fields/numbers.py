@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checks
-from .._base.errors import DataError, UsageError, excerpt
-from .._base.outputs import PaddedArray, as_array
-from .._base.ragged import LAYOUT_OPTIONS, Array, Ragged, frame, offsets_from
-from .._base.registry import register
-from .._parts.values import DECIMAL, is_missing, wrong_value
+from .._arrays.outputs import PaddedArray, as_array
+from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, frame, offsets_from
+from .._utils import checks
+from .._utils.errors import DataError, UsageError, excerpt
+from .._utils.registry import register
+from .._utils.row_errors import DECIMAL, is_missing, wrong_value
 from .base import SIDES, BaseField, checked_layout
 
 DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")

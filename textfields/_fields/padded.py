@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import DataError, UsageError, excerpt
-from .._base.outputs import as_array
-from .._base.ragged import Ragged
-from .._parts.chunks import iterate
-from .._parts.vocab import checked_ids
+from .._arrays.outputs import as_array
+from .._arrays.ragged import Ragged
+from .._data.chunks import iterate
+from .._utils.errors import DataError, UsageError, excerpt
+from .._vocab.vocab import checked_ids
 
 
 def id_sequences(sequences: Iterable[Any], size: int) -> Ragged:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.ragged import Ragged
-from .._base.registry import register
+from .._arrays.ragged import Ragged
+from .._utils.registry import register
 from .base import BaseField
 
 

@@ -7,20 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base import checks
-from .._base.atomic import StrPath
-from .._base.errors import UsageError, excerpt
-from .._base.optional import need_torch, torch
-from .._base.outputs import Padded, PaddedPair, as_tensors
-from .._base.ragged import LAYOUT_OPTIONS, Ragged
-from .._base.registry import register
-from .._base.saved import Extent
-from .._base.state import State, damaged
-from .._parts import subwords
-from .._parts.steps import Pipeline, Step, StepLike
-from .._parts.subwords import Engine, HuggingFace, Markers, Sample, SentencePiece, Template
-from .._parts.values import located, wrong_value
-from .._parts.vocab import Vocab, checked_ids
+from .. import _subwords as subwords
+from .._arrays.outputs import Padded, PaddedPair, as_tensors
+from .._arrays.ragged import LAYOUT_OPTIONS, Ragged
+from .._serialization.serializable import Extent
+from .._serialization.state import State, damaged
+from .._steps import Pipeline, Step, StepLike
+from .._subwords import Engine, HuggingFace, Markers, Sample, SentencePiece, Template
+from .._utils import checks
+from .._utils.atomic import StrPath
+from .._utils.errors import UsageError, excerpt
+from .._utils.optional import need_torch, torch
+from .._utils.registry import register
+from .._utils.row_errors import located, wrong_value
+from .._vocab.vocab import Vocab, checked_ids
 from .base import SIDES, BaseField, checked_layout
 from .padded import between_markers, id_rows, id_sequences
 from .tokens import ID_DTYPES

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._base import checks
-from .._base.errors import DataError, excerpt
-from .._base.outputs import Padded, as_array
-from .._base.ragged import Layout, Ragged, offsets_from
-from .._base.registry import register
+from .._arrays.outputs import Padded, as_array
+from .._arrays.ragged import Layout, Ragged, offsets_from
+from .._utils import checks
+from .._utils.errors import DataError, excerpt
+from .._utils.registry import register
 from .classes import IGNORE, ClassField, Label, checked_sep, label_list
 from .follower import Follower
 from .padded import id_rows

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._base import checks
-from .._base.errors import DataError, UsageError, excerpt
-from .._base.outputs import Padded, as_tensors
-from .._base.ragged import LAYOUT_OPTIONS, Ragged, frame
-from .._base.registry import register
-from .._parts.steps import Pipeline, Step, StepLike
-from .._parts.values import located
-from .._parts.vectors import Vectors
-from .._parts.vocab import Vocab, checked_ids
+from .._arrays.outputs import Padded, as_tensors
+from .._arrays.ragged import LAYOUT_OPTIONS, Ragged, frame
+from .._steps import Pipeline, Step, StepLike
+from .._utils import checks
+from .._utils.errors import DataError, UsageError, excerpt
+from .._utils.registry import register
+from .._utils.row_errors import located
+from .._vectors import Vectors
+from .._vocab.vocab import Vocab, checked_ids
 from .base import SIDES, checked_layout
+from .fast_path import Shortcut, shortcut
 from .padded import between_markers, id_rows, id_sequences
-from .shortcut import Shortcut, shortcut
 from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField, step_options
 
 

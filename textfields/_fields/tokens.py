@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checks
-from .._base.errors import DataError, UsageError, excerpt
-from .._base.optional import need_torch, torch
-from .._base.ragged import Ragged, fill_empty, select
-from .._base.saved import Extent
-from .._base.strings import to_bytes
-from .._base.tables import Table, Tally
-from .._parts.steps import Pipeline
-from .._parts.vectors import Vectors, VectorsLike, aligned, check_source
-from .._parts.vectors.table import check_unk_init
-from .._parts.vocab import Vocab, string_list
+from .._arrays.ragged import Ragged, fill_empty, select
+from .._arrays.strings import to_bytes
+from .._arrays.tables import Table, Tally
+from .._serialization.serializable import Extent
+from .._steps import Pipeline
+from .._utils import checks
+from .._utils.errors import DataError, UsageError, excerpt
+from .._utils.optional import need_torch, torch
+from .._vectors import Vectors, VectorsLike, aligned, check_source
+from .._vectors.table import check_unk_init
+from .._vocab.vocab import Vocab, string_list
 from .base import BaseField
 
 ID_DTYPES = ("int64", "int32", "int16", "int8", "uint8")

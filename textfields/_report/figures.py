@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.ragged import Array, Layout
-from .._parts.plans import Batching, Sizes, make_plan
-from .._parts.vectors import Vectors
-from .._parts.vectors.table import word_mask
-from .._parts.vocab import Vocab
+from .._arrays.ragged import Array, Layout
+from .._loading.plans import Batching, Sizes, make_plan
+from .._vectors import Vectors
+from .._vectors.table import word_mask
+from .._vocab.vocab import Vocab
 
 LISTED = 50
 _BINS = 60

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.ragged import Array, Ragged, select
+from .._arrays.ragged import Array, Ragged, select
 from .._fields.base import BaseField
 from .._fields.chars import CharField
 from .._fields.classes import ClassField, Label, as_labels
@@ -17,8 +17,8 @@ from .._fields.numbers import ArrayField, NumberField
 from .._fields.subword import SubwordField
 from .._fields.tags import TagField
 from .._fields.tokens import TokenField
-from .._parts.plans import MAX_LENGTH
-from .._parts.values import is_missing
+from .._loading.plans import MAX_LENGTH
+from .._utils.row_errors import is_missing
 from . import figures
 
 

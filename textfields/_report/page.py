@@ -3,7 +3,7 @@
 import base64
 from html import escape
 
-from .._base.errors import printable
+from .._utils.errors import printable
 from . import plots
 from .sections import Figures, Section, presence, sections
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.optional import need
+from .._utils.optional import need
 from .sections import Figures
 
 _BLUE, _ORANGE, _GREY, _FAINT = "#3b6fd4", "#e0782f", "#667085", "#e7eaf0"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._base.errors import excerpt
+from .._utils.errors import excerpt
 
 Figures = Mapping[str, Any]
 

@@ -5,17 +5,17 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._base import checks
-from .._base.atomic import StrPath, replacing
-from .._base.errors import DataError, MissingPackageError, UsageError, excerpt
+from .._data.columns import Key, pick_columns
+from .._data.rows import Rows, no_such_column
+from .._data.tasks import over_chunks
 from .._fields.base import BaseField
-from .._parts.rows import Rows, no_such_column
-from .._parts.tasks import over_chunks
-from .._parts.values import located
 from .._schema.cached import CachedRows
-from .._schema.columns import Key, pick_columns
 from .._schema.encoder import Encoder, ValueEncoder
 from .._schema.schema import Schema
+from .._utils import checks
+from .._utils.atomic import StrPath, replacing
+from .._utils.errors import DataError, MissingPackageError, UsageError, excerpt
+from .._utils.row_errors import located
 from . import figures, page, text
 from .meters import Meter, meter_for
 

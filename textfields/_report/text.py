@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._base.errors import printable
+from .._utils.errors import printable
 from .sections import Figures, Section, presence, sections
 
 _WIDTH = 100

@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .._base import checkpoints, tensorfile
-from .._base.errors import StateError, UsageError, excerpt, listing
-from .._base.pickling import loadable
-from .._base.ragged import Array, Ragged, concatenate, gather, offsets_fit
-from .._base.saved import naming, pack
-from .._base.state import CACHE, CHECKSUM, State, damaged, unflatten
-from .._base.strings import from_bytes
-from .._parts.rows import Rows
+from .._arrays.ragged import Array, Ragged, concatenate, gather, offsets_fit
+from .._arrays.strings import from_bytes
+from .._data.rows import Rows
+from .._serialization import checkpoints, tensorfile
+from .._serialization.serializable import naming, pack
+from .._serialization.state import CACHE, CHECKSUM, State, damaged, unflatten
+from .._utils.errors import StateError, UsageError, excerpt, listing
+from .._utils.pickling import loadable
 
 AS_JSON = "+json"  # ends the signature of a column of Python objects
 _MAX_HOLLOW = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded

@@ -12,16 +12,16 @@ from typing import IO, Any
 
 import numpy as np
 
-from .._base import tensorfile
-from .._base.atomic import StrPath, replacing
-from .._base.checks import plain_json
-from .._base.errors import DataError, StateError, UsageError, excerpt, printable
-from .._base.ragged import Array, Ragged
-from .._base.state import CACHE, State, digest, flatten, to_json
+from .._arrays.ragged import Array, Ragged
+from .._data.rows import Rows
+from .._data.tasks import over_chunks
 from .._fields.base import gains_from_threads
-from .._parts.rows import Rows
-from .._parts.tasks import over_chunks
-from .._parts.values import located
+from .._serialization import tensorfile
+from .._serialization.state import CACHE, State, digest, flatten, to_json
+from .._utils.atomic import StrPath, replacing
+from .._utils.checks import plain_json
+from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
+from .._utils.row_errors import located
 from .cached import CachedRows
 from .encoder import Encoder
 

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
-from .._base.outputs import Batch, as_tensors
-from .._base.ragged import LAYOUT_OPTIONS, Array, Ragged
-from .._base.registry import entry_of
-from .._base.saved import BARE
-from .._base.state import digest, to_json
+from .._arrays.outputs import Batch, as_tensors
+from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged
+from .._data.chunks import iterate
+from .._data.columns import Key, Source, pick_columns
+from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.follower import Follower
-from .._parts.chunks import iterate
-from .._parts.rows import Rows
-from .._parts.values import Where, in_batch, located
+from .._serialization.serializable import BARE
+from .._serialization.state import digest, to_json
+from .._utils.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
+from .._utils.registry import entry_of
+from .._utils.row_errors import Where, in_batch, located
 from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
-from .columns import Key, Source, pick_columns
 
 
 class Output(NamedTuple):

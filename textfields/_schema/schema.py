@@ -5,21 +5,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, Self
 
-from .._base.atomic import StrPath
-from .._base.errors import StateError, UsageError, excerpt, listing
-from .._base.outputs import Batch
-from .._base.registry import Entry, register
-from .._base.saved import Extent, Saved, construct
-from .._base.state import State
+from .._arrays.outputs import Batch
+from .._data.columns import Key, Source
+from .._data.rows import Rows
+from .._data.tasks import fold_chunks
 from .._fields.base import BaseField, gains_from_threads, merged, nothing_to_learn_from
 from .._fields.collator import Collator
 from .._fields.follower import Follower
 from .._fields.text import Field
-from .._parts.rows import Rows
-from .._parts.tasks import fold_chunks
+from .._serialization.serializable import Extent, Saved, construct
+from .._serialization.state import State
+from .._utils.atomic import StrPath
+from .._utils.errors import StateError, UsageError, excerpt, listing
+from .._utils.registry import Entry, register
 from .cached import CachedRows
 from .caching import cache
-from .columns import Key, Source
 from .encoder import Encoder, names_among, no_such_output
 
 Declaration = BaseField | tuple[Source, BaseField]

@@ -3,7 +3,7 @@
 from textfields.legacy import data, datasets, vocab
 """
 
-from .._base.optional import HAS_TORCH
+from .._utils.optional import HAS_TORCH
 from ._convert import convert
 
 if HAS_TORCH:  # importing them also lets plain torch.load rebuild their objects

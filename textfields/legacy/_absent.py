@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import NoReturn
 
-from .._base.errors import TextFieldsError
+from .._utils.errors import TextFieldsError
 
 REVTOK = "It needs revtok. Use textfields.SubwordField, whose decode gives the text back."
 

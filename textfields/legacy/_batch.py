@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import torch
 
-from .._base.errors import excerpt, listing
+from .._utils.errors import excerpt, listing
 from ._portable import Portable, exported
 
 

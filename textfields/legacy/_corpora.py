@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-from .._base.atomic import StrPath
-from .._base.errors import DataError, excerpt, warn
-from .._parts.readers import read_lines, read_parallel
+from .._data.read import read_lines, read_parallel
+from .._utils.atomic import StrPath
+from .._utils.errors import DataError, excerpt, warn
 from ._dataset import Dataset
 from ._example import Example
 from ._order import interleave_keys

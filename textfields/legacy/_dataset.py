@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import torch.utils.data
 
-from .._base.errors import UsageError, excerpt, listing, suggestion
+from .._utils.errors import UsageError, excerpt, listing, suggestion
 from ._order import _Shuffler
 from ._portable import Portable, exported
 

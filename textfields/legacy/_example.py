@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from .._base.errors import DataError, excerpt, listing, printable, suggestion
-from .._base.optional import need
+from .._utils.errors import DataError, excerpt, listing, printable, suggestion
+from .._utils.optional import need
 from ._portable import exported
 
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import torch
 
-from .._base.errors import DataError, UsageError, excerpt, printable
 from .._fields.base import BaseField
+from .._utils.errors import DataError, UsageError, excerpt, printable
 from . import _native
 from ._dataset import Dataset
 from ._portable import Portable, exported

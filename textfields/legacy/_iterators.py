@@ -7,9 +7,9 @@ from typing import Any, Self
 import torch
 from torch.utils.data import DataLoader
 
-from .._base import checks
-from .._base.errors import UsageError, warn
-from .._training.workers import one_pass
+from .._loading.workers import one_pass
+from .._utils import checks
+from .._utils.errors import UsageError, warn
 from ._batch import Batch
 from ._dataset import Dataset
 from ._order import SizeFunction, _Shuffler, batch, pool

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from .._base.errors import StepError, UsageError, excerpt
 from .._fields.base import BaseField
 from .._fields.chars import CharField
 from .._fields.label import LabelField
@@ -13,9 +12,10 @@ from .._fields.numbers import ArrayField, NumberField
 from .._fields.raw import RawField
 from .._fields.text import Field
 from .._fields.tokens import TokenField
-from .._parts.steps import Step
-from .._parts.vectors import Vectors
-from .._parts.vocab import Vocab
+from .._steps import Step
+from .._utils.errors import StepError, UsageError, excerpt
+from .._vectors import Vectors
+from .._vocab.vocab import Vocab
 from ._text import Pipeline
 
 _BLIND_TO_LINE_ENDS = ("whitespace", "words", "basic_english")

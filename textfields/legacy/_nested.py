@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from .._base.errors import UsageError, excerpt
 from .._fields.base import BaseField
+from .._utils.errors import UsageError, excerpt
 from . import _native
 from ._fields import Field
 from ._portable import exported

@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .._base import checks
-from .._base.errors import UsageError, excerpt
+from .._utils import checks
+from .._utils.errors import UsageError, excerpt
 from ._portable import exported
 
 SizeFunction = Callable[[Any, int, Any], Any]

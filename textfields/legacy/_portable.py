@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 
-from .._base.errors import StepError, excerpt
-from .._base.optional import need
-from .._base.registry import entry_of, look_up
+from .._utils.errors import StepError, excerpt
+from .._utils.optional import need
+from .._utils.registry import entry_of, look_up
 
 T = TypeVar("T", bound=Callable[..., Any])
 

@@ -7,12 +7,12 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._base import checks
-from .._base.atomic import StrPath
-from .._base.errors import DataError, UsageError, excerpt, printable
-from .._parts.readers import read_jsonl, read_lines
-from .._parts.readers.text import MAX_RECORD
-from .._parts.rows import no_such_column
+from .._data.read import read_jsonl, read_lines
+from .._data.rows import no_such_column
+from .._data.text import MAX_RECORD
+from .._utils import checks
+from .._utils.atomic import StrPath
+from .._utils.errors import DataError, UsageError, excerpt, printable
 from ._dataset import Dataset
 from ._example import Example, pairs_of
 from ._portable import exported

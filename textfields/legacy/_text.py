@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self
 
-from .._base.errors import UsageError, excerpt, listing
-from .._base.optional import need
-from .._parts.steps import Step
+from .._steps import Step
+from .._utils.errors import UsageError, excerpt, listing
+from .._utils.optional import need
 from ._absent import REVTOK
 from ._portable import Portable, exported, harmless
 

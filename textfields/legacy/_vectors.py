@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from .._base.atomic import StrPath
-from .._base.errors import UsageError, excerpt
-from .._parts import vectors as core
-from .._parts.readers.source import NoSuchFileError
+from .. import _vectors as core
+from .._io.source import NoSuchFileError
+from .._utils.atomic import StrPath
+from .._utils.errors import UsageError, excerpt
 from ._portable import Portable, exported
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._base.errors import MissingKeyError, excerpt, warn
+from .._utils.errors import MissingKeyError, excerpt, warn
 from ._portable import Portable, exported
 from ._vectors import Vectors, as_vectors
 

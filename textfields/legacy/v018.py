@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import torch
 
-from .._base.errors import TextFieldsError, UsageError, excerpt
-from .._parts import vocab as core
+from .._utils.errors import TextFieldsError, UsageError, excerpt
+from .._vocab import vocab as core
 from ._portable import exported
 from ._text import get_tokenizer
 

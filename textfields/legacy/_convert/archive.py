@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
-from ..._base.errors import StateError, excerpt
+from ..._utils.errors import StateError, excerpt
 from . import limits
 from .limits import Budget, damaged, too_much
 from .nodes import Node, listed, name_of

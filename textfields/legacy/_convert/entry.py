@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..._base import checks
-from ..._base.atomic import StrPath
-from ..._base.errors import DataError, StateError, UsageError, excerpt, printable, warn
-from ..._parts.readers.source import Source
-from ..._parts.steps import Pipeline, StepLike
+from ..._io.source import Source
+from ..._steps import Pipeline, StepLike
+from ..._utils import checks
+from ..._utils.atomic import StrPath
+from ..._utils.errors import DataError, StateError, UsageError, excerpt, printable, warn
 from . import texts
 from .archive import ZIP, Archive
 from .fields import Converter

@@ -4,14 +4,6 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from ..._base.errors import (
-    MissingPackageError,
-    StateError,
-    StepError,
-    UsageError,
-    excerpt,
-    listing,
-)
 from ..._fields.base import BaseField
 from ..._fields.chars import CharField
 from ..._fields.label import LabelField
@@ -19,8 +11,16 @@ from ..._fields.numbers import ArrayField, NumberField
 from ..._fields.raw import RawField
 from ..._fields.text import Field
 from ..._fields.tokens import ID_DTYPES
-from ..._parts.steps import Step
-from ..._parts.vocab import Vocab
+from ..._steps import Step
+from ..._utils.errors import (
+    MissingPackageError,
+    StateError,
+    StepError,
+    UsageError,
+    excerpt,
+    listing,
+)
+from ..._vocab.vocab import Vocab
 from . import code, places
 from .archive import Archive
 from .limits import damaged

@@ -1,6 +1,6 @@
 """How much a stranger's file may ask of us, and the errors for one that is damaged or too much."""
 
-from ..._base.errors import StateError
+from ..._utils.errors import StateError
 
 MAX_DEPTH = 1000
 MAX_INSTRUCTIONS = 100_000_000  # also the highest memo index

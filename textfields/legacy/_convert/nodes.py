@@ -7,7 +7,7 @@ and are never printed, so no nesting or sharing makes any of that slow.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._base.errors import excerpt
+from ..._utils.errors import excerpt
 
 _OLD_NAMES = {"__builtin__": "builtins", "copy_reg": "copyreg", "dill.dill": "dill._dill"}
 _GETATTR = ("builtins.getattr", "dill._dill._getattr", "dill._dill._get_attr")

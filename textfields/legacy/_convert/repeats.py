@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..._base.errors import listing
+from ..._utils.errors import listing
 
 
 def distinct(

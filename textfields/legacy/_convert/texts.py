@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._base.errors import DataError, excerpt, printable
-from ..._parts.readers import read_lines
-from ..._parts.readers.source import Source
-from ..._parts.readers.text import unpacked
-from ..._parts.vocab import Vocab
+from ..._data.read import read_lines
+from ..._data.text import unpacked
+from ..._io.source import Source
+from ..._utils.errors import DataError, excerpt, printable
+from ..._vocab.vocab import Vocab
 from . import limits
 from .repeats import distinct
 

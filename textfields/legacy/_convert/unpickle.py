@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from ..._base.errors import StateError
+from ..._utils.errors import StateError
 from . import limits
 from .limits import damaged, too_deep, too_much
 from .nodes import Node, named

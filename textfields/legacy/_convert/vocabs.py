@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._base.errors import StateError, listing
-from ..._parts.vectors import Vectors
-from ..._parts.vocab import Vocab
+from ..._utils.errors import StateError, listing
+from ..._vectors import Vectors
+from ..._vocab.vocab import Vocab
 from . import limits, tensors
 from .archive import Archive
 from .limits import Budget, damaged, too_much

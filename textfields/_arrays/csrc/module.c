@@ -1,0 +1,188 @@
+/* The kernel as Python sees it. It uses the stable ABI, and links to neither torch nor NumPy:
+   arrays come in through the buffer protocol and go out as bytearrays. _kernel.pyi lists the calls. */
+
+#include "arrays.h"
+#include "lines.h"
+#include "ranking.h"
+#include "texts.h"
+
+typedef struct {
+    PyObject_HEAD
+    Table table;
+} TableObject;
+
+static Table *table_of(PyObject *self) { return &((TableObject *)self)->table; }
+
+static PyObject *failure(void) { return PyErr_Occurred() ? NULL : PyErr_NoMemory(); }
+
+/* Copy and check the tokens. Counts start at zero if there are none. */
+static bool fill_table(Table *table, const Ragged *tokens, const Py_buffer *counts) {
+    size_t size = table->size = row_count(tokens);
+    if (!append(&table->blob, tokens->values.buf, (size_t)tokens->values.len) ||
+        !append(&table->offsets, tokens->offsets.buf, (size_t)tokens->offsets.len) ||
+        !(table->counts.data = calloc(8 * size + SLACK, 1)))
+        return false;
+    table->counts.size = table->counts.capacity = 8 * size;
+    Row row;
+    Ragged copy = {.offsets = {.buf = table->offsets.data, .len = (Py_ssize_t)table->offsets.size}};
+    bool fits =
+        table->offsets.size == 8 * (size + 1) && load64(table->offsets.data + 8 * size) == table->blob.size;
+    for (size_t id = 0; fits && id < size; id++) fits = row_of(&copy, id, table->blob.size, &row);
+    if (!fits || (counts->len && (size_t)counts->len != 8 * size)) return bad_offsets();
+    if (counts->len) memcpy(table->counts.data, counts->buf, 8 * size);
+
+    PyThreadState *saved = release_gil_if_large(table->blob.size);
+    int64_t entered = make_slots(table);
+    take_gil_back(saved);
+    if (entered >= 0 && (size_t)entered < size) PyErr_SetString(PyExc_ValueError, "a token is there twice");
+    return entered == (int64_t)size;
+}
+
+static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    Ragged tokens;
+    Py_buffer counts;
+    if (!PyArg_ParseTuple(args, "y*y*y*", &tokens.values, &tokens.offsets, &counts)) return NULL;
+    PyObject *self = PyType_GenericAlloc(type, 0);
+    if (self && !fill_table(table_of(self), &tokens, &counts)) Py_CLEAR(self);
+    PyBuffer_Release(&counts);
+    release(&tokens);
+    return self ? self : failure();
+}
+
+static void table_dealloc(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    free_table(table_of(self));
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)type);
+}
+
+/* `find` and `count`. A tokenizer of -1 says that the rows are tokens already. */
+static PyObject *pour_rows(PyObject *args, Sink sink) {
+    PyObject *rows, *result;
+    int tokenizer, lower;
+    if (!PyArg_ParseTuple(args, "O!ip|i", &PyList_Type, &rows, &tokenizer, &lower, &sink.missing))
+        return NULL;
+    if (tokenizer >= TOKENIZERS || !describe_page) Py_RETURN_NONE;
+    size_t count = (size_t)PyList_Size(rows);
+    PyObject *offsets = new_array(count + 1, 1, 8, &sink.offsets);
+    if (!offsets) return NULL;
+    sink.offsets[0] = 0;
+    Mode mode = {tokenizer, lower || tokenizer == BASIC_ENGLISH};
+    Outcome outcome =
+        tokenizer < 0 ? pour_tokens(rows, count, &sink) : pour_texts(rows, count, mode, &sink);
+    if (outcome != DONE) result = outcome == FAILED ? failure() : Py_NewRef(Py_None);
+    else result = sink.counting ? Py_NewRef(Py_True) : Py_BuildValue("NO", array_of(&sink.ids), offsets);
+    Py_DECREF(offsets);
+    free(sink.ids.data);
+    return result;
+}
+
+static PyObject *table_find(PyObject *self, PyObject *args) {
+    return pour_rows(args, (Sink){.table = table_of(self)});
+}
+
+static PyObject *table_count(PyObject *self, PyObject *args) {
+    return pour_rows(args, (Sink){.table = table_of(self), .counting = true});
+}
+
+/* The slot stays taken, so that searches go on past it, but no token has its head. */
+static PyObject *table_pop(PyObject *self, PyObject *string) {
+    Table *table = table_of(self);
+    Buffer token = {0};
+    Key key;
+    Slot *slot = key_of_string(string, &token, &key) ? slot_for(table, &key) : NULL;
+    free(token.data);
+    if (!slot) return failure();
+    int64_t count = 0;
+    if (slot->number) {
+        count = counts_of(table)[slot->number - 1];
+        counts_of(table)[slot->number - 1] = 0;
+        slot->first = UINT64_C(0xFEFEFEFEFEFEFEFE);
+    }
+    return PyLong_FromLongLong(count);
+}
+
+static PyObject *table_merge(PyObject *self, PyObject *other) {
+    if (Py_TYPE(other) != Py_TYPE(self) || other == self)
+        return PyErr_Format(PyExc_TypeError, "expected another table");
+    const Table *from = table_of(other);
+    PyThreadState *saved = release_gil_if_large(from->blob.size);
+    bool ok = merge_counts(table_of(self), from);
+    take_gil_back(saved);
+    return ok ? Py_NewRef(Py_None) : failure();
+}
+
+static PyObject *table_ranked(PyObject *self, PyObject *args) {
+    long long min_count;
+    Py_ssize_t most;
+    if (!PyArg_ParseTuple(args, "Ln", &min_count, &most)) return NULL;
+    Table ranked = {0};
+    PyThreadState *saved = release_gil_if_large(table_of(self)->blob.size);
+    bool ok = rank_tokens(table_of(self), min_count, (size_t)most, &ranked);
+    take_gil_back(saved);
+    PyObject *result = !ok ? failure()
+                           : Py_BuildValue("y#NN", ranked.blob.data, (Py_ssize_t)ranked.blob.size,
+                                           array_of(&ranked.offsets), array_of(&ranked.counts));
+    free_table(&ranked);
+    return result;
+}
+
+/* Only the first call counts, since tables that exist depend on the key. */
+static PyObject *set_up(PyObject *module, PyObject *args) {
+    PyObject *describe;
+    unsigned long long first, second;
+    if (!PyArg_ParseTuple(args, "OKK", &describe, &first, &second)) return NULL;
+    if (!describe_page) describe_page = Py_NewRef(describe), hash_key[0] = first, hash_key[1] = second;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef table_methods[] = {
+    {"find", table_find, METH_VARARGS, NULL},
+    {"count", table_count, METH_VARARGS, NULL},
+    {"pop", table_pop, METH_O, NULL},
+    {"merge", table_merge, METH_O, NULL},
+    {"ranked", table_ranked, METH_VARARGS, NULL},
+    {0},
+};
+static PyType_Slot table_slots[] = {
+    {Py_tp_new, table_new},
+    {Py_tp_dealloc, table_dealloc},
+    {Py_tp_methods, table_methods},
+    {0},
+};
+static PyType_Spec table_spec = {"textfields._arrays._kernel.Table", sizeof(TableObject), 0,
+                                 Py_TPFLAGS_DEFAULT, table_slots};
+
+static PyMethodDef functions[] = {
+    {"set_up", set_up, METH_VARARGS, NULL},
+    {"pad", pad, METH_VARARGS, NULL},
+    {"gather", gather, METH_VARARGS, NULL},
+    {"frame", frame, METH_VARARGS, NULL},
+    {"line_ends", line_ends, METH_VARARGS, NULL},
+    {"parse_vectors", parse_vectors, METH_VARARGS, NULL},
+    {0},
+};
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_size = -1,
+                                 .m_methods = functions};
+
+/* The stable ABI has no test for ASCII, but it does give the C function behind `str.isascii`. */
+static bool find_str_isascii(void) {
+    PyObject *empty = PyUnicode_FromString("");
+    PyObject *method = empty ? PyObject_GetAttrString(empty, "isascii") : NULL;
+    if (method && PyCFunction_Check(method) && PyCFunction_GetFlags(method) == METH_NOARGS)
+        str_isascii = PyCFunction_GetFunction(method);
+    Py_XDECREF(method);
+    Py_XDECREF(empty);
+    if (!str_isascii) PyErr_SetString(PyExc_ImportError, "str.isascii is not a plain C method here");
+    return str_isascii != NULL;
+}
+
+PyMODINIT_FUNC PyInit__kernel(void) {
+    init_spellings();
+    init_bit_places();
+    PyObject *module = find_str_isascii() ? PyModule_Create(&definition) : NULL;
+    PyObject *type = module ? PyType_FromSpec(&table_spec) : NULL;
+    if (!type || PyModule_AddObjectRef(module, "Table", type) < 0) Py_CLEAR(module);
+    Py_XDECREF(type);
+    return module;
+}

@@ -1,0 +1,189 @@
+"""What fields give back, and its way from NumPy to torch, out of a worker and onto a device."""
+
+from collections.abc import Callable
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from .._utils.checks import choice
+from .._utils.optional import HAS_TORCH, need_torch, torch
+from .._utils.pickling import loadable
+
+T = TypeVar("T")
+
+# Sharing a tensor's memory with another process has a fixed cost, about that of copying this much.
+_COPIED_BYTES = 256 * 1024
+
+
+def _map(change: Callable[[Any, str], Any], output: Any, name: str = "") -> Any:
+    """`output` with `change(member, its name)` in place of each member."""
+    if isinstance(output, Batch):
+        changed = Batch({key: _map(change, value) for key, value in output.items()})
+        changed.indices = output.indices
+        return changed
+    if isinstance(output, tuple) and hasattr(output, "_fields"):
+        return type(output)(
+            *[_map(change, *pair) for pair in zip(output, output._fields, strict=True)]
+        )
+    if type(output) is tuple:
+        return tuple(_map(change, member) for member in output)
+    if type(output) is dict:
+        return {key: _map(change, member, key) for key, member in output.items()}
+    return change(output, name)
+
+
+def _is_tensor(value: object) -> bool:
+    return HAS_TORCH and isinstance(value, torch.Tensor)
+
+
+def _to(self: T, device: Any, non_blocking: bool = False) -> T:
+    """A copy on `device`. Lengths stay on the CPU, where `pack_padded_sequence` wants them."""
+    need_torch("Moving to a device")
+    target = device if isinstance(device, torch.device) else torch.device(device)
+
+    def move(member: Any, name: str) -> Any:
+        stays = not _is_tensor(member) or str(name).endswith("lengths")
+        return member if stays else member.to(target, non_blocking=non_blocking)
+
+    return _map(move, self)  # type: ignore[no-any-return]
+
+
+def _pin_memory(self: T) -> T:
+    """A copy in pinned memory."""
+    return _map(lambda member, _: member.pin_memory() if _is_tensor(member) else member, self)  # type: ignore[no-any-return]
+
+
+def as_tensors(output: Any, return_tensors: str = "pt") -> Any:
+    """A NumPy output in the form asked for. Tensors share the arrays' memory."""
+    if type(output) is Padded and return_tensors == "pt" and HAS_TORCH:  # the common case, at speed
+        return Padded(*map(torch.from_numpy, output))
+    if choice("return_tensors", return_tensors, ("pt", "np")) == "np":
+        return output
+    need_torch("Returning tensors", 'pass return_tensors="np"')
+    return _map(lambda x, _: torch.from_numpy(x) if isinstance(x, np.ndarray) else x, output)
+
+
+def as_array(values: Any) -> np.ndarray[Any, Any]:
+    """A tensor from any device, or anything like an array, as a NumPy array."""
+    if _is_tensor(values):
+        values = values.detach().cpu()
+        return (values.float() if values.dtype == torch.bfloat16 else values).numpy()  # type: ignore[no-any-return]
+    return np.asarray(values)
+
+
+class _Copied:
+    """A small tensor on its way to another process, where it unpickles as a tensor."""
+
+    def __init__(self, array: np.ndarray[Any, Any]) -> None:
+        self.array = array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _tensor_from, (self.array.tobytes(), self.array.dtype.str, self.array.shape)
+
+
+def _tensor_from(content: bytes, dtype: str, shape: tuple[int, ...]) -> Any:
+    return torch.from_numpy(np.frombuffer(content, dtype).reshape(shape).copy())
+
+
+def _by_copy(member: Any, _: str) -> Any:
+    if _is_tensor(member) and member.nbytes <= _COPIED_BYTES:
+        try:
+            return _Copied(member.numpy())
+        except (TypeError, RuntimeError):  # on a GPU, with a gradient, or of a dtype NumPy lacks
+            pass
+    return member
+
+
+def _reduce_between_processes(output: Any) -> tuple[Any, ...]:
+    light = _map(_by_copy, output)
+    return light.__reduce__() if isinstance(light, Batch) else (type(light), tuple(light))
+
+
+def _output(kind: type[T]) -> type[T]:
+    ForkingPickler.register(kind, _reduce_between_processes)
+    return loadable(kind)
+
+
+@_output
+class Padded(NamedTuple):
+    """Sequences in a rectangle. `mask` is True on real tokens; `lengths` counts markers."""
+
+    ids: Any
+    lengths: Any
+    mask: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Padded":
+        """A copy on `device`, but for `lengths`, which stays on the CPU."""
+        return _to(self, device, non_blocking)
+
+
+@_output
+class PaddedPair(NamedTuple):
+    """Pairs of texts in a rectangle, as in `Padded`. `type_ids` tells the two apart; padding has 0."""
+
+    ids: Any
+    lengths: Any
+    mask: Any
+    type_ids: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedPair":
+        """A copy on `device`, but for `lengths`, which stays on the CPU."""
+        return _to(self, device, non_blocking)
+
+
+@_output
+class PaddedChars(NamedTuple):
+    """Characters as `[batch, words, chars]`. `lengths` and `mask` are those of the words."""
+
+    ids: Any
+    lengths: Any
+    mask: Any
+    char_lengths: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedChars":
+        """A copy on `device`, but for both lengths, which stay on the CPU."""
+        return _to(self, device, non_blocking)
+
+
+@_output
+class PaddedArray(NamedTuple):
+    """Arrays padded along their first dimension."""
+
+    values: Any
+    lengths: Any
+    mask: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedArray":
+        """A copy on `device`, but for `lengths`, which stays on the CPU."""
+        return _to(self, device, non_blocking)
+
+
+@_output
+class Bag(NamedTuple):
+    """All rows' ids in a line, and where each row starts: the arguments of `nn.EmbeddingBag`."""
+
+    ids: Any
+    offsets: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Bag":
+        """A copy on `device`."""
+        return _to(self, device, non_blocking)
+
+
+@_output
+class Batch(dict[str, Any]):
+    """Outputs by name. `indices` lists the rows that they came from, if a Loader made the batch."""
+
+    indices: list[int] | None = None
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Batch":
+        """A copy on `device`, but for lengths, which stay on the CPU."""
+        return _to(self, device, non_blocking)
+
+    def pin_memory(self) -> "Batch":
+        """A copy in pinned memory."""
+        return _pin_memory(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batch, (dict(self),), {"indices": self.indices}

@@ -1,0 +1,229 @@
+"""Rows of different lengths in one flat array: the only thing that passes between stages."""
+
+import itertools
+import struct
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .._utils.errors import UsageError
+from .._utils.pickling import flatten_array, loadable, unflatten_array
+from . import kernel
+
+Array = NDArray[Any]
+INT32, INT64, BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(bool)
+
+
+class Layout(NamedTuple):
+    """How rows are laid into a rectangle."""
+
+    min_width: int = 1
+    pad_to_multiple_of: int = 1
+    padding_side: str = "right"
+    batch_first: bool = True
+
+    def to_saved(self) -> dict[str, Any]:
+        """The options by their public names. Saved digests depend on this order."""
+        return {
+            "min_width": self.min_width,
+            "pad_to_multiple_of": self.pad_to_multiple_of,
+            "padding_side": self.padding_side,
+            "batch_first": self.batch_first,
+        }
+
+    def widths(self, lengths: Array) -> Array:
+        """The padded width of a batch, for each length that its longest row might have."""
+        step = self.pad_to_multiple_of
+        widths: Array = -(-np.maximum(lengths, self.min_width) // step) * step
+        return widths
+
+
+_PLAIN = Layout()
+LAYOUT_OPTIONS = tuple(_PLAIN.to_saved())
+
+
+def offsets_from(lengths: ArrayLike) -> NDArray[np.int64]:
+    """Where each row starts, followed by where the last one ends."""
+    if isinstance(lengths, list):
+        return np.fromiter(itertools.accumulate(lengths, initial=0), np.int64, len(lengths) + 1)
+    offsets = np.zeros(np.size(lengths) + 1, np.int64)
+    offsets[1:] = lengths
+    return offsets.cumsum(out=offsets)
+
+
+def int32s(numbers: Iterable[int], count: int) -> Array:
+    """`count` Python integers as an array. `struct` reads them faster than NumPy does."""
+    return np.frombuffer(bytearray(struct.Struct(f"{count}i").pack(*numbers)), INT32)
+
+
+def offsets_fit(offsets: Array, size: int) -> bool:
+    """Whether `offsets` rise from 0 to `size`, as they must before anything trusts them."""
+    if offsets.dtype != np.int64 or offsets.ndim != 1 or len(offsets) == 0:
+        return False
+    return bool(offsets[0] == 0 and offsets[-1] == size and (offsets[:-1] <= offsets[1:]).all())
+
+
+@loadable
+class Ragged:
+    """Row `i` is `values[offsets[i]:offsets[i + 1]]`. Values may have trailing dimensions.
+
+    >>> Ragged.from_rows([[7, 8], [9]], "int32").pad(0)[0].tolist()
+    [[7, 8], [9, 0]]
+    """
+
+    __slots__ = ("offsets", "values")
+
+    def __init__(self, values: ArrayLike, offsets: ArrayLike) -> None:
+        self.values: Array = np.asarray(values)
+        self.offsets: NDArray[np.int64] = np.ascontiguousarray(offsets, np.int64)
+        if self.values.ndim == 0 or not offsets_fit(self.offsets, len(self.values)):
+            raise UsageError("The offsets of a Ragged must rise from 0 to len(values).")
+
+    @classmethod
+    def _trusted(cls, values: Array, offsets: Array) -> "Ragged":
+        self = object.__new__(cls)
+        self.values = values
+        self.offsets = offsets
+        return self
+
+    @classmethod
+    def _singles(cls, values: Array) -> "Ragged":
+        return cls._trusted(values, np.arange(len(values) + 1, dtype=np.int64))
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Sequence[Any]], dtype: DTypeLike) -> "Ragged":
+        """From one sequence of numbers a row."""
+        offsets = offsets_from(list(map(len, rows)))
+        values = np.fromiter(itertools.chain.from_iterable(rows), dtype, offsets[-1])
+        return cls._trusted(values, offsets)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The number of values in each row."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Array:
+        row = range(len(self))[index]
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    def __repr__(self) -> str:
+        return f"Ragged({self.values!r}, {self.offsets!r})"
+
+    def __getstate__(self) -> list[Any]:
+        return [flatten_array(self.values), flatten_array(self.offsets)]
+
+    def __setstate__(self, state: list[Any]) -> None:
+        Ragged.__init__(self, *map(unflatten_array, state))
+
+    def pad(
+        self, fill: float, dtype: DTypeLike | None = None, layout: Layout = _PLAIN
+    ) -> tuple[Array, Array, Array]:
+        """`(values, lengths, mask)`, with `fill` wherever the mask is False."""
+        least, multiple, side, batch_first = layout
+        if dtype == "int64" and type(fill) is int and _holds_plain_ids(self):
+            ids, sizes, real, width = kernel.native.pad(
+                self.values, self.offsets, fill, least, multiple, side == "left"
+            )
+            shape = (len(sizes) // 8, width)
+            values, mask = np.ndarray(shape, INT64, ids), np.ndarray(shape, BOOL, real)
+            lengths = np.frombuffer(sizes, INT64)
+        else:
+            lengths = self.lengths
+            places = np.arange(-(-int(lengths.max(initial=least)) // multiple) * multiple)
+            mask = (places if side == "right" else places[::-1]) < lengths[:, None]
+            values = np.full(mask.shape + self.values.shape[1:], fill, dtype or self.values.dtype)
+            values[mask] = self.values
+        if not batch_first:
+            values, mask = values.swapaxes(0, 1).copy(), mask.T.copy()
+        return values, lengths, mask
+
+
+def _holds_plain_ids(ragged: Ragged) -> bool:
+    """Whether the kernel is there, and can take these values."""
+    return kernel.ENABLED and ragged.values.dtype == INT32 and ragged.values.strides == (4,)
+
+
+def _spans(values: Array, starts: Array, lengths: Array) -> Ragged:
+    offsets = offsets_from(lengths)
+    places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return Ragged._trusted(values[places], offsets)
+
+
+def gather(ragged: Ragged, rows: Array) -> Ragged:
+    """The given rows, in that order."""
+    values = ragged.values
+    if kernel.ENABLED and values.size and values.flags.c_contiguous and not values.dtype.hasobject:
+        picks = np.ascontiguousarray(rows, INT64)
+        content, offsets = kernel.native.gather(
+            values, ragged.offsets, values.nbytes // len(values), picks
+        )
+        picked = np.frombuffer(content, values.dtype).reshape(-1, *values.shape[1:])
+        return Ragged._trusted(picked, np.frombuffer(offsets, INT64))
+    starts = ragged.offsets[rows]
+    return _spans(ragged.values, starts, ragged.offsets[rows + 1] - starts)
+
+
+def concatenate(parts: Iterable[Ragged]) -> Ragged:
+    """The rows of each part in turn. A part with no values need not know their shape."""
+    parts = list(parts)
+    values = [part.values for part in parts if len(part.values)] or [parts[0].values]
+    lengths = np.concatenate([part.lengths for part in parts])
+    return Ragged._trusted(np.concatenate(values), offsets_from(lengths))
+
+
+def select(ragged: Ragged, keep: Array) -> Ragged:
+    """The same rows, with only the values where `keep` is True."""
+    return Ragged._trusted(ragged.values[keep], offsets_from(keep)[ragged.offsets])
+
+
+def fill_empty(ragged: Ragged, value: int) -> Ragged:
+    """The same rows, with `value` alone in each empty one."""
+    lengths = ragged.lengths
+    values = np.insert(ragged.values, ragged.offsets[:-1][lengths == 0], value)
+    return Ragged._trusted(values, offsets_from(np.maximum(lengths, 1)))
+
+
+def frame(
+    ragged: Ragged,
+    max_length: int | None,
+    side: str = "right",
+    first: int | None = None,
+    last: int | None = None,
+) -> Ragged:
+    """Cut each row at `side`, then put markers around it. `max_length` counts the markers."""
+    markers = (first is not None) + (last is not None)
+    if max_length is None and not markers:
+        return ragged
+    if _holds_plain_ids(ragged):
+        framing = framing_for_kernel(max_length, side, first, last)
+        ids, ends = kernel.native.frame(ragged.values, ragged.offsets, *framing)
+        return Ragged._trusted(np.frombuffer(ids, INT32), np.frombuffer(ends, INT64))
+    if max_length is not None and ragged.lengths.max(initial=0) > max_length - markers:
+        lengths = np.minimum(ragged.lengths, max_length - markers)
+        starts = ragged.offsets[:-1] if side == "right" else ragged.offsets[1:] - lengths
+        ragged = _spans(ragged.values, starts, lengths)
+    if not markers:
+        return ragged
+    offsets = ragged.offsets + markers * np.arange(len(ragged) + 1)
+    values = np.empty(offsets[-1], ragged.values.dtype)
+    inner = np.ones(len(values), bool)
+    for marker, places in ((first, offsets[:-1]), (last, offsets[1:] - 1)):
+        if marker is not None:
+            values[places], inner[places] = marker, False
+    values[inner] = ragged.values
+    return Ragged._trusted(values, offsets)
+
+
+def framing_for_kernel(
+    max_length: int | None, side: str, first: int | None, last: int | None
+) -> tuple[int, bool, bytes, bytes]:
+    """The arguments of `frame`, as the kernel takes them."""
+    before = b"" if first is None else first.to_bytes(4, "little", signed=True)
+    after = b"" if last is None else last.to_bytes(4, "little", signed=True)
+    most = -1 if max_length is None else max_length - len(before + after) // 4
+    return most, side == "left", before, after

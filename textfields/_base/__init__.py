@@ -1,1 +1,0 @@
-"""The lowest layer: errors, ragged arrays, outputs and saved state."""

@@ -1,0 +1,1 @@
+"""Rows: their interface, the readers that give them, and passes over them."""

@@ -1,0 +1,134 @@
+"""What a text format must say, and the loop that indexes a file with it, a block at a time."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..._arrays.line_ends import line_ends
+from ..._utils.errors import DataError
+from ..index_store import Draft
+from ..text import BLOCK, MAX_RECORD, Text, too_long, undecodable
+
+Ints = NDArray[np.int64]
+
+
+class FlawError(Exception):
+    """Something wrong in the `at`th line of a block, or the `at`th record of a fetch."""
+
+    def __init__(self, at: int, message: str) -> None:
+        self.at, self.message = at, message
+
+
+class Found(NamedTuple):
+    """The first and last line of each record in a block, and how many lines were dealt with."""
+
+    first: Ints
+    last: Ints
+    used: int
+
+
+class Format(ABC):
+    """A way to find and parse records. Subclasses are dataclasses of plain values."""
+
+    saved_keys: ClassVar[tuple[str, ...]] = ()
+    """The key under which each dataclass field is saved, in order. These must never change."""
+
+    def to_saved(self) -> dict[str, Any]:
+        """The layout of a file, as it is kept in indexes and pickled readers."""
+        values = dataclasses.astuple(cast(Any, self))
+        return dict(zip(self.saved_keys, values, strict=True))
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        """The format that `to_saved` described."""
+        return cls(*(saved[key] for key in cls.saved_keys))
+
+    @classmethod
+    @abstractmethod
+    def index(cls, text: Text, options: dict[str, Any], draft: Draft) -> "Format":
+        """Work out how `text` is laid out, and add its records to `draft`."""
+
+    @abstractmethod
+    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+        """Find the records in whole lines. Lines that are not used come again, with more."""
+
+    @abstractmethod
+    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
+        """Parse records of these sizes, which lie end to end and each finish with LF."""
+
+    def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
+        """Parse some columns alone. None if one is missing."""
+        return None
+
+    def fill(self, text: Text, draft: Draft) -> Self:
+        """Add the records of `text` to `draft`."""
+        for found in self.records(text):
+            draft.add(found)
+        return self
+
+    def records(self, text: Text) -> Iterator[Ints]:
+        """Arrays that hold the start, the stop and the line number of each record."""
+        start, line, size = text.start, text.line, BLOCK
+        while start < text.stop:
+            block, ends, final = whole_lines(text, start, size, line)
+            try:
+                first, last, used = self.scan(block, ends, final)
+            except FlawError as flaw:
+                raise DataError(f"{text.label}, line {line + flaw.at}: {flaw.message}") from None
+            if not used:
+                if size > MAX_RECORD:
+                    raise too_long(text.label, line)
+                size = min(size * 4, MAX_RECORD + 1)
+                continue
+            edges = np.concatenate([[0], ends]) + start
+            yield np.stack([edges[first], edges[last + 1], first + line], axis=1)
+            start, line, size = int(edges[used]), line + used, BLOCK
+
+
+def whole_lines(text: Text, start: int, size: int, line: int) -> tuple[bytes, Ints, bool]:
+    """The valid lines within `size` bytes, their ends, and whether they are the last ones."""
+    final = start + size >= text.stop
+    block = text.read(start, min(start + size, text.stop))
+    if not final:
+        block = block[: block.rfind(b"\n") + 1]
+    elif block and not block.endswith(b"\n"):
+        block += b"\n"
+    if not block.isascii():
+        try:
+            block.decode()
+        except UnicodeDecodeError as error:
+            line += block.count(b"\n", 0, error.start)
+            raise undecodable(text.label, line, "UTF-8", block[error.start : error.end]) from None
+    return block, line_ends(block), final
+
+
+def head_lines(text: Text) -> Iterator[tuple[str, int]]:
+    """Each line without its LF, and the offset past it, for working out a layout."""
+    start, line, size = text.start, text.line, 1 << 12
+    while start < text.stop:
+        block, ends, _ = whole_lines(text, start, size, line)
+        if not block and size > MAX_RECORD:
+            raise too_long(text.label, line)
+        yield from zip(block.decode().split("\n"), (ends + start).tolist(), strict=False)
+        start, line = start + len(block), line + len(ends)
+        size = min(size * 4, BLOCK if block else MAX_RECORD + 1)
+
+
+def pieces(data: bytes, sizes: Ints) -> list[str]:
+    """Each record's text, without its last LF."""
+    stops = np.cumsum(sizes).tolist()
+    return [data[a : b - 1].decode() for a, b in zip([0, *stops], stops, strict=False)]
+
+
+def position(name: object, names: Sequence[str]) -> int | None:
+    """Where a column is among `names`. Another case will do, if only one column has it."""
+    if not isinstance(name, str) or not name:
+        return None
+    if name in names:
+        return names.index(name)
+    close = [at for at, known in enumerate(names) if known.casefold() == name.strip().casefold()]
+    return close[0] if len(close) == 1 else None

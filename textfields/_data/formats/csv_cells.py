@@ -1,0 +1,90 @@
+"""The grammar of delimited text: where quoted cells lie, and what cells hold.
+
+A quote opens a cell only as its first character, and is doubled inside it. The standard csv module
+has the same rules, but limits the size of a cell by a process-wide setting.
+"""
+
+import functools
+import re
+
+import numpy as np
+
+from .base import FlawError, Ints
+
+QUOTE, LF, CR = b'"\n\r'
+QUOTED = r'"([^"]*+(?:""[^"]*+)*+)"'
+_NOT_AT_CELL_START = re.compile("\1(?<![\0\1]\1)")
+_FIX = 'Inside a quoted cell, write a quote as "". If quotes are plain text, pass quoting=False.'
+
+
+def quote_marks(block: bytes, delimiter: str, final: bool) -> Ints:
+    """Offsets of quotes, such that a byte is inside a quoted cell if an odd number precede it."""
+    data = np.frombuffer(block, np.uint8)
+    marks = np.flatnonzero(data == QUOTE)
+    edge = np.zeros(256, bool)
+    edge[[QUOTE, LF, ord(delimiter)]] = True
+    closing = marks[1::2]
+    loose = closing[~edge[data[closing + 1]]]
+    if (
+        edge[data[marks[::2] - 1]].all()  # before the first byte comes the last, which is LF
+        and (data[loose + 1] == CR).all()
+        and (data[loose + 2] == LF).all()
+        and not (final and len(marks) % 2)
+    ):
+        return marks
+    found: list[int] = []
+    for cell in _quoted_cells(delimiter).finditer(block):
+        start = cell.start()
+        if cell[1] is None and not final:
+            return np.array([*found, start], np.int64)
+        if cell[2] is None:
+            problem = "is never closed"
+            if cell[1]:
+                below = block.count(b"\n", start, cell.end())
+                problem = "is followed by more text after its closing quote"
+                problem += f", {below} line(s) below" if below else ""
+            raise FlawError(block.count(b"\n", 0, start), f"a quoted cell {problem}. {_FIX}")
+        found += (start, cell.end() - 1)
+    return np.array(found, np.int64)
+
+
+def split_record(record: str, delimiter: str, quoting: bool) -> list[str]:
+    """The cells of one record, which comes without its LF."""
+    record = record.rstrip("\r")
+    if not quoting or '"' not in record:
+        return record.split(delimiter)
+    cells = _any_cell(delimiter).findall(record + delimiter)
+    return [bare or quoted.replace('""', '"') for quoted, bare in cells]
+
+
+def split_records(text: str, delimiter: str, quoting: bool) -> list[str] | None:
+    """The cells of many valid records in one list, or None if they must be split one by one."""
+    if "\0" in text or "\1" in text:  # these stand for the edges of cells and for quoted text
+        return None
+    parts = ("\n" + text).split('"') if quoting else ["\n" + text]
+    outside = "\1".join(parts[::2])
+    if "\r" in outside:
+        outside = outside.replace("\r\n", "\n")
+        if "\r\n" in outside:
+            return None
+    outside = outside.replace("\n", "\0").replace(delimiter, "\0")
+    if len(parts) > 1:
+        if len(parts) % 2 == 0 or _NOT_AT_CELL_START.search(outside):
+            return None
+        parts[::2] = [part or '"' for part in outside.split("\1")]
+        outside = "".join(parts)
+    return outside.split("\0")[1:-1]
+
+
+@functools.cache
+def _quoted_cells(delimiter: str) -> re.Pattern[bytes]:
+    edge = re.escape(delimiter)
+    return re.compile(
+        rf'"(?<![^\n{edge}]")[^"]*+(?:""[^"]*+)*+(?:(")(?=({edge}|\r*+\n))?)?'.encode()
+    )
+
+
+@functools.cache
+def _any_cell(delimiter: str) -> re.Pattern[str]:
+    edge = re.escape(delimiter)
+    return re.compile(rf"(?:{QUOTED}|([^{edge}]*+)){edge}")

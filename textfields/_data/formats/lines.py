@@ -1,0 +1,86 @@
+"""The formats with one row to a line: plain text and JSON Lines."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ..._utils.errors import excerpt
+from ..index_store import Draft
+from ..text import Text
+from .base import FlawError, Format, Found, Ints
+from .nested import Nested
+
+_AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks inside
+
+
+@dataclasses.dataclass
+class Lines(Format):
+    """Every line is a row, empty ones too, so that line n stays row n."""
+
+    @classmethod
+    def index(cls, text: Text, options: dict[str, Any], draft: Draft) -> Self:
+        return cls().fill(text, draft)
+
+    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+        lines = np.arange(len(ends))
+        return Found(lines, lines, len(ends))
+
+    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
+        lines = (data.replace(b"\r\n", b"\n") if b"\r" in data else data).decode().split("\n")
+        lines.pop()
+        return lines
+
+
+@dataclasses.dataclass
+class JsonLines(Lines):
+    """Every line that is not blank is a JSON object."""
+
+    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+        starts = np.concatenate([[0], ends])[:-1]
+        keep = np.frombuffer(block, np.uint8)[starts] == ord("{")
+        for at in np.flatnonzero(~keep).tolist():
+            line = block[starts[at] : ends[at] - 1].decode().strip(_AROUND_JSON)
+            if line.strip():
+                _object(line, at)
+                keep[at] = True
+        lines = np.flatnonzero(keep)
+        for at in lines[:1].tolist() + lines[-1:].tolist():  # the wrong format, or a cut file
+            _object(block[starts[at] : ends[at] - 1].decode(), at)
+        return Found(lines, lines, len(ends))
+
+    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
+        return [_object(line, at) for at, line in enumerate(super().rows(data, sizes))]
+
+    def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
+        rows = self.rows(data, sizes)
+        try:
+            return [[row[name] for row in rows] for name in names]
+        except KeyError:
+            return None
+
+
+_decode = json.JSONDecoder(strict=False).raw_decode  # a raw tab in a string has only one meaning
+
+
+def _object(line: str, at: int) -> dict[str, Any]:
+    line = line.strip(_AROUND_JSON)
+    try:
+        row, end = _decode(line)
+    except RecursionError:
+        raise FlawError(at, "this JSON is nested too deeply for Python. Flatten it.") from None
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+    except ValueError:
+        cause = "a number has too many digits"
+    else:
+        if end == len(line) and type(row) is dict:
+            return Nested(row) if line.find("{", 1) > 0 else row
+        cause = "it is another kind of value" if end == len(line) else "more follows the value"
+    raise FlawError(
+        at,
+        f"{excerpt(line)} is not a JSON object: {cause}. Each line must hold one whole object; "
+        "for a file that is one array, use json.load and pass the list itself.",
+    )

@@ -1,0 +1,112 @@
+"""Parquet files, copied into Arrow batches because Parquet cannot give one row cheaply."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..._utils.errors import DataError, TextFieldsError, listing, printable
+from ..._utils.optional import need
+from ..index_store import Draft, Entry
+from ..shard import Shard, spaced
+from ..text import unpacked
+from .base import Ints, position
+from .nested import Nested
+
+_BATCH = 1024
+
+
+class ParquetShard(Shard):
+    """A shard whose index holds the start, the stop and the first row of each batch."""
+
+    def where(self, row: int) -> str:
+        return f"{self.source.label}, row {self.first + row}"
+
+    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[Any] | None:
+        known = self.layout["names"]
+        if names is None:
+            kind = Nested if self.layout["nested"] else dict
+            columns = self._columns(rows, list(range(len(known))))
+            return [kind(zip(known, row, strict=True)) for row in zip(*columns, strict=True)]
+        places = [at for name in names if (at := position(name, known)) is not None]
+        if len(places) == len(names):
+            return self._columns(rows, places)
+        whole = self.fetch(rows, None) or []
+        try:
+            return [[row[name] for row in whole] for name in names]
+        except KeyError:
+            return None
+
+    def cuts(self, size: int) -> list[int]:
+        index = self._entry()[0].index
+        firsts = index[spaced(index[:, 0], size), 2] - self.first
+        return [0, *(row for row in firsts.tolist() if 0 < row < self.count)] if self.count else []
+
+    def _columns(self, rows: Ints, places: list[int]) -> list[list[Any]]:
+        arrow = need("pyarrow", "read_parquet")
+        self.source.check()
+        entry = self._entry()[0]
+        rows = rows + self.first
+        batches = np.searchsorted(entry.index[:, 2], rows, "right") - 1
+        edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
+        columns: list[list[Any]] = [[] for _ in places]
+        with self._refusing():
+            for low, high in itertools.pairwise(edges):
+                start, stop, first = entry.index[batches[low]].tolist()
+                stream = arrow.ipc.open_stream(arrow.py_buffer(entry.copy[start:stop]))
+                batch, picks = stream.read_next_batch(), rows[low:high] - first
+                straight = (np.diff(picks) == 1).all()
+                for column, place in zip(columns, places, strict=True):
+                    values = batch.column(place)
+                    if straight:
+                        column += values.slice(int(picks[0]), len(picks)).to_pylist()
+                    else:
+                        column += [values[pick].as_py() for pick in picks.tolist()]
+        return columns
+
+    def _write(self, draft: Draft) -> dict[str, Any]:
+        arrow = need("pyarrow", "read_parquet")
+        parquet = need("pyarrow.parquet", "read_parquet")
+        records, count = [], 0
+        with unpacked(self.source) as (content, _):
+            with self._refusing():
+                file = parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
+                names = file.schema_arrow.names
+                nested = any(map(arrow.types.is_struct, file.schema_arrow.types))
+            if len(set(names)) < len(names):
+                raise DataError(
+                    f"{self.source.label} repeats a column's name: {listing(names)}. Rename it."
+                )
+            for data, rows in self._batches(arrow, file):
+                records.append([draft.size, draft.size + len(data), count])
+                draft.write(data)
+                count += rows
+        draft.begin_index()
+        draft.add(np.array(records, np.int64))
+        return {"names": names, "nested": nested, "count": count}
+
+    def _batches(self, arrow: Any, file: Any) -> Iterator[tuple[bytes, int]]:
+        with self._refusing():
+            for group in range(file.num_row_groups):
+                for batch in file.iter_batches(_BATCH, [group], use_threads=False):
+                    sink = arrow.BufferOutputStream()
+                    with arrow.ipc.new_stream(sink, batch.schema) as stream:
+                        stream.write_batch(batch)
+                    yield sink.getvalue().to_pybytes(), batch.num_rows
+
+    def _count(self, entry: Entry) -> int:
+        return int(entry.about["layout"]["count"])
+
+    @contextlib.contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except TextFieldsError:
+            raise
+        except Exception as error:  # pyarrow raises many kinds, and passes on those of gzip
+            raise DataError(
+                f"{self.source.label} cannot be read as Parquet ({printable(error)[:200]}). "
+                "Check that it is a Parquet file, and whole."
+            ) from None

@@ -1,0 +1,196 @@
+"""Where indexes are kept: in memory for small files, and in the cache folder for large ones.
+
+An entry is the copy of the text (if there is one), the index, a JSON description, and that
+description's length. Its name stands for a path and options, so a new version replaces the old.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import io
+import json
+import mmap
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._utils.atomic import replacing
+from .._utils.errors import DataError, printable
+from .._utils.folders import cache_folder
+
+_MAX_IN_MEMORY = 32 << 20
+_DAY = 86_400
+_KEPT_DAYS = 30
+
+
+class OutgrownError(Exception):
+    """An entry is too large to be held in memory."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A file's index (start, stop and line of each record), its copy and its description."""
+
+    index: NDArray[np.int64]
+    copy: memoryview
+    about: dict[str, Any]
+    file: str | None = None
+
+
+class Draft:
+    """An entry that is being written."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._in_memory = isinstance(file, io.BytesIO)
+        self._copy_size = 0
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        """Append to the copy, or to the index once that has begun."""
+        self.size += len(data)
+        if self._in_memory and self.size > _MAX_IN_MEMORY:
+            raise OutgrownError
+        self._file.write(data)
+
+    def read(self, start: int, stop: int) -> bytes:
+        """Bytes that were written earlier."""
+        if isinstance(self._file, io.BytesIO):
+            return bytes(self._file.getbuffer()[start:stop])
+        self._file.flush()
+        with open(self._file.name, "rb") as file:
+            file.seek(start)
+            return file.read(stop - start)
+
+    def begin_index(self) -> None:
+        """End the copy."""
+        self._copy_size = self.size
+        self.clear_index()
+
+    def clear_index(self) -> None:
+        """Forget the records that were added."""
+        self._file.seek(self._copy_size)
+        self._file.truncate()
+        self.size = self._copy_size
+        self.write(bytes(-self.size % 8))
+
+    def add(self, records: NDArray[np.int64]) -> None:
+        """Append rows of three numbers to the index."""
+        self.write(records.astype("<i8", copy=False).tobytes())
+
+    def finish(self, about: dict[str, Any]) -> None:
+        """End the index, and describe the entry."""
+        sizes = {"copy": self._copy_size, "records": (self.size - self._copy_size) // 24}
+        text = json.dumps(about | sizes).encode()
+        self.write(text + len(text).to_bytes(8, "little"))
+
+
+def in_memory(fill: Callable[[Draft], None]) -> Entry:
+    """The entry that `fill` writes. Raises `OutgrownError` if it belongs on disk."""
+    file = io.BytesIO()
+    fill(Draft(file))
+    return _parsed(memoryview(file.getvalue()), None)
+
+
+def on_disk(name: str, fill: Callable[[Draft], None]) -> Entry:
+    """The entry that `fill` writes, kept in the first folder that can take it."""
+    failure: OSError | None = None
+    for folder in _FOLDERS:
+        try:
+            file = folder() / name
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(file) as draft:
+                fill(Draft(draft))
+                draft.flush()
+                return dataclasses.replace(_load(draft.name), file=str(file))
+        except DataError:
+            raise
+        except OSError as error:
+            failure = failure or error
+    raise DataError(
+        f"There is nowhere to keep the index of a large file ({printable(failure)}). "
+        "Set TEXTFIELDS_CACHE to a writable folder with free space."
+    )
+
+
+def find(name: str) -> Entry | None:
+    """The entry of that name, if there is a whole one."""
+    for folder in _FOLDERS:
+        with contextlib.suppress(OSError, ValueError):
+            entry = _load(str(folder() / name))
+            with contextlib.suppress(OSError):
+                os.utime(folder() / name)  # it is in use, so it is not to be swept
+            return entry
+    return None
+
+
+def reopen(file: str, digest: str) -> Entry | None:
+    """An entry that was found before, unless it has been swept or replaced since."""
+    try:
+        return _mapped(file, digest)
+    except (OSError, ValueError):
+        return None
+
+
+def sweep() -> None:
+    """Delete entries whose file is gone or that have long been unused, and abandoned drafts."""
+    for folder in _FOLDERS:
+        with contextlib.suppress(OSError):
+            for file in folder().iterdir():
+                with contextlib.suppress(OSError):
+                    if _is_stale(file):
+                        file.unlink()
+
+
+def _is_stale(file: Path) -> bool:
+    days = (time.time() - file.stat().st_mtime) / _DAY
+    if file.suffix != ".index":
+        return file.suffix == ".tmp" and days > 1
+    try:
+        return days > _KEPT_DAYS or not os.path.exists(_load(str(file)).about["path"])
+    except ValueError:
+        return True
+
+
+def _usual_folder() -> Path:
+    return cache_folder("rows")
+
+
+def _spare_folder() -> Path:
+    folder = Path(tempfile.gettempdir(), f"textfields-rows-{os.getuid()}")
+    with contextlib.suppress(FileNotFoundError):
+        if folder.lstat().st_uid != os.getuid():  # anyone could have put an index there
+            raise PermissionError(f"{folder} belongs to another user")
+    return folder
+
+
+_FOLDERS = (_usual_folder, _spare_folder)
+
+
+@functools.lru_cache(maxsize=32)  # each map holds a file descriptor
+def _mapped(file: str, digest: str) -> Entry:
+    entry = _load(file)
+    if entry.about["digest"] != digest:
+        raise ValueError("the entry is for another version of the file")
+    return entry
+
+
+def _load(file: str) -> Entry:
+    with open(file, "rb") as opened:
+        return _parsed(memoryview(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)), file)
+
+
+def _parsed(data: memoryview, file: str | None) -> Entry:
+    end = len(data) - 8 - int.from_bytes(data[-8:], "little")
+    if end < 0 or bytes(data[end : end + 9]) != b'{"path": ':
+        raise ValueError("the entry is damaged")
+    about = json.loads(bytes(data[end:-8]))
+    start = about["copy"] + -about["copy"] % 8
+    index = np.frombuffer(data[start:end], "<i8").reshape(about["records"], 3)
+    return Entry(index, data[: about["copy"]], about, file)

@@ -1,0 +1,193 @@
+"""Rows by number: one interface over our readers, lists, DataFrames and torch datasets."""
+
+import contextlib
+import contextvars
+import operator
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._utils.errors import (
+    DataError,
+    TextFieldsError,
+    UsageError,
+    describe,
+    excerpt,
+    listing,
+    suggestion,
+)
+
+_CHUNK = 1024
+
+RowKey = tuple[int, ...]
+_row_key: contextvars.ContextVar[RowKey | np.random.Generator | None] = contextvars.ContextVar(
+    "textfields.row_key", default=None
+)
+_epoch_key: contextvars.ContextVar[RowKey | None] = contextvars.ContextVar(
+    "textfields.epoch_key", default=None
+)
+
+
+class Rows(Sequence[Any]):
+    """A sequence of rows that are fetched when asked for, many at a time."""
+
+    @abstractmethod
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        """The rows at `indices`, all in bounds. A `range` is the cue to read straight through."""
+
+    def _fetch_columns(
+        self, indices: Sequence[int], names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        """One list for each name, or None to have the caller pick them out of whole rows."""
+        return None
+
+    def _where(self, index: int) -> str:
+        """A row's place as a user would look for it, such as 'reviews.csv, line 812'."""
+        return f"row {index}"
+
+    def _identity(self) -> str | None:
+        """A digest of the files' bytes and of the options, or None if rows are not from files.
+
+        It is the same wherever the files lie, and equal digests mean equal rows.
+        """
+        return None
+
+    def _parts(self, size: int) -> "list[Rows] | None":
+        """These rows in order, as ranges of files of about `size` bytes; None if not from files.
+
+        A part pickles small, and is read in another process without indexing the whole.
+        """
+        return None
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._fetch(range(len(self))[index])
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> Any:
+        size = len(self)
+        wanted = [operator.index(index) for index in indices]
+        for index in wanted:
+            if not -size <= index < size:
+                raise IndexError(f"There is no row {index} among {size:,} rows.")
+        return self._fetch([index % size for index in wanted])
+
+    def __iter__(self) -> Iterator[Any]:
+        everything = range(len(self))
+        for start in everything[::_CHUNK]:
+            yield from self._fetch(everything[start : start + _CHUNK])
+
+
+class _Foreign(Rows):
+    """Anything else that has a length and indexing."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        data = self.data
+        if type(data) in (list, tuple):
+            if isinstance(indices, range) and indices.step == 1:
+                return list(data[indices.start : indices.stop])
+            return [data[index] for index in indices]
+        if hasattr(data, "iloc"):  # pandas, where data[0] would be a column or a label
+            picked = data.iloc[list(indices)]
+            return list(picked.to_dict("records") if picked.ndim == 2 else picked)
+        return [self._one(index) for index in indices]
+
+    def _one(self, index: int) -> Any:
+        epoch = _epoch_key.get()
+        try:
+            with keyed_row(None if epoch is None else (*epoch, index)):
+                return self.data[index]
+        except TextFieldsError:
+            raise
+        except Exception as error:
+            raise DataError(f"row {index}: the dataset raised {describe(error)}.") from error
+
+
+def is_indexable(data: object) -> bool:
+    """Whether `data` gives rows by number. torch's IterableDataset only seems to."""
+    kinds = {kind.__name__ for kind in type(data).__mro__}
+    return (
+        hasattr(data, "__len__") and hasattr(data, "__getitem__") and "IterableDataset" not in kinds
+    )
+
+
+def check_collection(data: object, caller: str) -> None:
+    """Refuse the things that can be iterated over, but not as rows."""
+    if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
+        raise UsageError(
+            f"{caller} takes many values, and got the single {excerpt(data)}. Put one value in a "
+            "list; for a file, use a reader such as read_lines(path) or read_csv(path)."
+        )
+    if isinstance(data, Mapping):
+        raise UsageError(
+            f"{caller} takes many values, and got one mapping with the keys {listing(data)}. "
+            "Put a single row in a list; turn a dict of columns into a list of rows."
+        )
+    if not hasattr(data, "__iter__") and not is_indexable(data):
+        raise UsageError(f"{caller} takes many values, such as a list; got {excerpt(data)}.")
+
+
+def as_rows(data: Any, caller: str) -> Rows:
+    """`data` behind the `Rows` interface."""
+    if isinstance(data, Rows):
+        return data
+    check_collection(data, caller)
+    if not is_indexable(data):
+        raise UsageError(
+            f"{caller} needs rows with a length and indexing; got {excerpt(data)}. Try list(rows)."
+        )
+    return _Foreign(data)
+
+
+def no_such_column(name: object, known: Sequence[object]) -> str:
+    """The sentence for a column that a row does not have."""
+    return (
+        f"there is no column {excerpt(name)}.{suggestion(name, known)} "
+        f"The columns are: {listing(known)}."
+    )
+
+
+@contextlib.contextmanager
+def keyed_epoch(seed: int, epoch: int) -> Iterator[None]:
+    """Within this block, each row that is fetched has its own `row_rng()`."""
+    token = _epoch_key.set((seed, epoch))
+    try:
+        yield
+    finally:
+        _epoch_key.reset(token)
+
+
+@contextlib.contextmanager
+def keyed_row(key: RowKey | None) -> Iterator[None]:
+    """Within this block, `row_rng()` is seeded by `key`."""
+    token = _row_key.set(key)
+    try:
+        yield
+    finally:
+        _row_key.reset(token)
+
+
+def row_rng() -> np.random.Generator:
+    """A generator for the row being read, seeded by the Loader's seed, the epoch and the row.
+
+    Call it inside a dataset's `__getitem__`, so that augmentation differs by row and epoch and
+    repeats on resume, whatever the workers. Further calls for the same row continue the same
+    sequence. Outside a Loader, as in `dataset[0]`, it is seeded afresh by the system.
+
+        def __getitem__(self, index):
+            return [word for word in self.rows[index] if row_rng().random() > 0.1]
+    """
+    key = _row_key.get()
+    if key is None or isinstance(key, np.random.Generator):
+        return np.random.default_rng(key)
+    generator = np.random.default_rng(np.random.SeedSequence(key[0], spawn_key=key[1:]))
+    _row_key.set(generator)
+    return generator

@@ -1,0 +1,122 @@
+"""Running one job over many chunks of rows, here or on an executor, with results in order."""
+
+import collections
+import contextlib
+import functools
+import io
+import itertools
+import os
+import pickle
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from .._serialization.serializable import Saved, reduce_for_worker
+from .._utils.errors import UsageError, excerpt
+from .._utils.optional import need
+from .._utils.progress import progress
+from .chunks import chunks
+from .rows import Rows
+
+T = TypeVar("T")
+
+_MAX_THREADS = 8  # past this, the part that needs the GIL is what takes the time
+_IN_FLIGHT = 64  # on an executor, whose size we cannot ask
+
+
+def over_chunks(
+    job: Callable[[Rows], T],
+    sources: Iterable[Any],
+    caller: str,
+    executor: Executor | None = None,
+    use_threads: bool = False,
+) -> Iterator[T]:
+    """`job(chunk)` for each chunk of each source. Only a few are held at any time."""
+    if hasattr(executor, "get_executor"):
+        raise UsageError("Pass a Dask client as executor=client.get_executor().")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise UsageError(
+            f"executor must be a concurrent.futures.Executor; got {excerpt(executor)}."
+        )
+    sources = list(sources)
+    total = sum(map(len, sources)) if all(isinstance(s, Rows | list) for s in sources) else None
+    pieces = itertools.chain.from_iterable(chunks(source, caller) for source in sources)
+    with contextlib.ExitStack() as stack:
+        advance, limit = stack.enter_context(progress(caller, total)), _IN_FLIGHT
+        if executor is None and use_threads and (threads := min(_cores(), _MAX_THREADS)) > 1:
+            executor, limit = stack.enter_context(ThreadPoolExecutor(threads)), 2 * threads
+        for piece, result in _results(job, pieces, executor, limit):
+            advance(len(piece))
+            yield result
+
+
+def fold_chunks(
+    job: Callable[[T | None, Rows], T],
+    sources: Iterable[Any],
+    caller: str,
+    executor: Executor | None = None,
+    use_threads: bool = False,
+) -> Iterator[T]:
+    """Totals to be merged, from `job(total so far or None, chunk)`. A thread adds to a total of its own."""
+    if executor is not None:
+        yield from over_chunks(functools.partial(job, None), sources, caller, executor)
+        return
+    totals: dict[int, T] = {}
+
+    def add(chunk: Rows) -> None:
+        thread = threading.get_ident()
+        totals[thread] = job(totals.get(thread), chunk)
+
+    collections.deque(over_chunks(add, sources, caller, None, use_threads), 0)
+    while totals:
+        yield totals.popitem()[1]
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _results(
+    job: Callable[[Rows], T], pieces: Iterator[Rows], executor: Executor | None, limit: int
+) -> Iterator[tuple[Sized, T]]:
+    if executor is None:
+        return ((piece, job(piece)) for piece in pieces)
+    if isinstance(executor, ThreadPoolExecutor):
+        return _in_order(lambda piece: executor.submit(job, piece), pieces, limit)
+    packed_job = _dumps(job)
+    return _in_order(lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, limit)
+
+
+def _in_order(
+    submit: Callable[[Rows], Future[T]], pieces: Iterator[Rows], limit: int
+) -> Iterator[tuple[Sized, T]]:
+    waiting: collections.deque[tuple[Rows, Future[T]]] = collections.deque()
+    try:
+        for piece in pieces:
+            waiting.append((piece, submit(piece)))
+            while waiting and (len(waiting) >= limit or waiting[0][1].done()):
+                yield waiting[0][0], waiting.popleft()[1].result()
+        while waiting:
+            yield waiting[0][0], waiting.popleft()[1].result()
+    finally:
+        for _, future in waiting:
+            future.cancel()
+
+
+def _dumps(value: object) -> bytes:
+    """Pickle for a worker, with fields carrying the code of their steps."""
+
+    class Pickler(need("cloudpickle", "executor=").Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> Any:
+            if isinstance(value, Saved):
+                return reduce_for_worker(value)
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file).dump(value)
+    return file.getvalue()
+
+
+def _run(job: bytes, piece: bytes) -> Any:
+    return pickle.loads(job)(pickle.loads(piece))

@@ -1,0 +1,52 @@
+"""`Field.process` for the usual options, with the kernel's calls chained and nothing between them.
+
+A small batch spends more time passing from stage to stage than in them. The result is that of the
+stages, which take over for whatever this declines.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._arrays import kernel
+from .._arrays.outputs import Padded
+from .._arrays.ragged import BOOL, INT64, Layout, framing_for_kernel
+from .._arrays.tables import Fused
+from .._utils.optional import HAS_TORCH, torch
+
+Shortcut = Callable[[list[Any], str], Padded | None]
+
+
+def shortcut(
+    table: Any, how: Fused, missing: int, framing: tuple[Any, ...], fill: int, layout: Layout
+) -> Shortcut:
+    """A function from texts and `return_tensors` to their batch, with every argument worked out once."""
+    find, frame, pad = table.find, kernel.native.frame, kernel.native.pad
+    tokenizer, lower = how
+    most, from_left, before, after = framing_for_kernel(*framing)
+    is_framed = most >= 0 or bool(before or after)
+    least, multiple, on_left = (
+        layout.min_width,
+        layout.pad_to_multiple_of,
+        layout.padding_side == "left",
+    )
+    array, wrap = np.ndarray, torch.from_numpy if HAS_TORCH else None
+
+    def process(texts: list[Any], return_tensors: str) -> Padded | None:
+        if (rows := find(texts, tokenizer, lower, missing)) is None:
+            return None
+        if is_framed:
+            rows = frame(rows[0], rows[1], most, from_left, before, after)
+        ids, lengths, mask, width = pad(rows[0], rows[1], fill, least, multiple, on_left)
+        shape = (len(lengths) // 8, width)
+        a, b, c = (
+            array(shape, INT64, ids),
+            array(shape[0], INT64, lengths),
+            array(shape, BOOL, mask),
+        )
+        if return_tensors == "pt" and wrap:
+            return tuple.__new__(Padded, (wrap(a), wrap(b), wrap(c)))
+        return Padded(a, b, c) if return_tensors == "np" else None
+
+    return process

@@ -1,0 +1,1 @@
+"""The one place that opens, decompresses and decodes a file."""

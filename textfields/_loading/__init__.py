@@ -1,0 +1,1 @@
+"""Batches for training loops, and preprocessing attached to models."""

@@ -1,0 +1,70 @@
+"""Weights that know their preprocessing."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._fields.base import BaseField
+from .._schema.schema import Schema
+from .._serialization import checkpoints
+from .._serialization.differences import differences
+from .._serialization.serializable import BARE, Extent, pack
+from .._serialization.tensorfile import PACKED
+from .._utils.errors import StateError, UsageError, excerpt
+from .._utils.optional import need_torch, torch
+from .._utils.pickling import loadable
+
+Model = TypeVar("Model", bound="torch.nn.Module")
+
+
+def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = True) -> Model:
+    """Put a field or schema into `model.state_dict()`, and return the model.
+
+    `Schema.load` then finds it in a checkpoint, and `model.load_state_dict` refuses weights that
+    were trained on other ids, unless `check=False`. Attaching again replaces what was attached.
+    """
+    need_torch("attach")
+    if not isinstance(model, torch.nn.Module) or not isinstance(preprocessing, BaseField | Schema):
+        raise UsageError(
+            f"attach takes a model, then a field or schema; "
+            f"got {excerpt(model)} and {excerpt(preprocessing)}."
+        )
+    inner = getattr(model, "_orig_mod", model)  # torch.compile's wrapper passes attributes on to it
+    if PACKED not in vars(inner):
+        inner._register_state_dict_hook(_save_attached)
+        inner.register_load_state_dict_pre_hook(_check_attached)
+    # Under the entry's own name, since torch.distributed.checkpoint looks up each key as an attribute.
+    setattr(inner, PACKED, (preprocessing, check))
+    return model
+
+
+@loadable
+def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
+    preprocessing, _ = getattr(model, PACKED)
+    packed = pack(preprocessing._to_keep(Extent(vectors=False)))
+    state_dict[prefix + PACKED] = torch.from_numpy(np.frombuffer(packed, np.uint8).copy())
+
+
+@loadable
+def _check_attached(
+    model: Any,
+    state_dict: dict[str, Any],
+    prefix: str,
+    metadata: Any,
+    strict: bool,
+    missing: list[str],
+    *_: Any,
+) -> None:
+    preprocessing, check = getattr(model, PACKED)
+    packed = state_dict.pop(prefix + PACKED, None)  # torch gives its hooks a copy of the dict
+    if check and packed is None:
+        missing.append(prefix + PACKED)
+    elif check:
+        saved = checkpoints.unpack(packed)
+        if found := differences(saved, preprocessing._describe(BARE), allow_growth=True):
+            raise StateError(
+                "These weights were trained with other preprocessing than is attached to the model:\n"
+                + "".join(f"  - {line}\n" for line in found)
+                + f"Load the one that they were trained with, by {type(preprocessing).__name__}.load"
+                "(checkpoint). To take the weights anyway, use attach(..., check=False)."
+            )

@@ -1,0 +1,85 @@
+"""The place reached in training, which is all the state that a sampler or a loader has."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._utils import checks
+from .._utils.errors import StateError, UsageError, excerpt
+
+_FORMAT = 1
+# A setting at its default is None. It is left out of a state, and an absent key reads as None, so a
+# new option changes no old state. The first release wrote these keys even then, and they stay.
+_ALWAYS_SAVED = ("batch_size", "max_tokens", "data", "sort_by", "steps_per_epoch")
+_DIGESTS = {
+    "data": "the rows are not the same",
+    "lengths": "the rows or max_length are not the same",
+    "fingerprint": "the vocabulary or the steps are not the same",
+    "encoding": "the outputs, or their options for length and padding, are not the same",
+}
+
+
+class Cursor:
+    """An epoch, and how many of its batches have been handed over."""
+
+    def __init__(self, epoch: int = 0, position: int = 0, start: int = 0) -> None:
+        self.epoch = epoch
+        self.position = position
+        self.start = start  # where a pass begins: past 0 only in an epoch that was resumed
+
+    def to_saved(self) -> dict[str, int]:
+        """What a pickled Loader or sampler holds. The keys must never change."""
+        return {"epoch": self.epoch, "position": self.position, "start": self.start}
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, int]) -> "Cursor":
+        """The cursor that `to_saved` described."""
+        return cls(saved["epoch"], saved["position"], saved["start"])
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to the start of `epoch`, unless it is the one that has just been resumed."""
+        if checks.whole("epoch", epoch) != self.epoch:
+            self.epoch, self.start = int(epoch), 0
+        self.position = self.start
+
+    def state_dict(self, setting: Mapping[str, Any]) -> dict[str, Any]:
+        """The place, with the `setting` in which it has its meaning."""
+        chosen = {k: v for k, v in setting.items() if v is not None or k in _ALWAYS_SAVED}
+        return {"format": _FORMAT, "epoch": self.epoch, "position": self.position, **chosen}
+
+    def load_state_dict(self, state: Mapping[str, Any], setting: Mapping[str, Any]) -> None:
+        """Go to a saved place, if it was saved in the same `setting`."""
+        if not isinstance(state, Mapping) or not {"format", "epoch", "position"} <= state.keys():
+            raise StateError(
+                f"This is not the state of a Loader or BucketSampler: {excerpt(state)}."
+            )
+        if state["format"] != _FORMAT:
+            raise StateError(
+                f"This state has format {excerpt(state['format'])}. Upgrade textfields."
+            )
+        saved = {key: state[key] for key in state.keys() - {"format", "epoch", "position"}}
+        if found := mismatches(saved, setting, "saved", "now"):
+            raise StateError(
+                f"The saved place is in another sequence of batches: {found}. Use the saved data and "
+                "options, or start an epoch afresh with set_epoch."
+            )
+        epoch, position = (checks.whole(key, state[key]) for key in ("epoch", "position"))
+        self.epoch, self.position, self.start = epoch, position, position
+
+
+def mismatches(a: Mapping[str, Any], b: Mapping[str, Any], a_name: str, b_name: str) -> str:
+    """The entries in which two settings differ, with both values; empty if there are none."""
+    return "; ".join(
+        f"{excerpt(key)} differs between {a_name} and {b_name}, so {_DIGESTS[key]}"
+        if key in _DIGESTS
+        else f"{excerpt(key)} is {excerpt(a.get(key))} ({a_name}) and {excerpt(b.get(key))} ({b_name})"
+        for key in sorted(a.keys() | b.keys(), key=str)
+        if a.get(key) != b.get(key)
+    )
+
+
+def checked_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """A rank, and the number of ranks."""
+    if world_size is None or (rank is None and world_size != 1):
+        raise UsageError("Give rank and world_size together, or world_size=1 for all the batches.")
+    world_size = checks.whole("world_size", world_size, 1)
+    return checks.whole("rank", rank or 0, 0, world_size - 1), world_size

@@ -1,0 +1,175 @@
+"""A Loader's work on rows that have numbers."""
+
+import functools
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays.ragged import Array
+from .._data.rows import Rows, as_rows, keyed_epoch
+from .._schema.cached import CachedRows
+from .._schema.encoder import Encoder
+from .._serialization.state import digest
+from .._utils.errors import UsageError, listing, warn
+from .._utils.progress import progress
+from .plans import Batching, Sizes
+from .schedule import Schedule
+from .workers import Workers
+
+_SLOW_SECONDS = 10
+_SAMPLED = 64
+
+
+class _Doer:
+    """What runs in the workers. A task is an epoch and rows; with no epoch, they are measured."""
+
+    def __init__(self, data: Any, encoder: Encoder, batching: Batching) -> None:
+        self.rows, self.encoder, self.batching = as_rows(data, "Loader"), encoder, batching
+        self.watches_budget = batching.max_tokens is not None
+
+    def __getitem__(self, task: tuple[int | None, Sequence[int]]) -> Any:
+        epoch, indices = task
+        with keyed_epoch(self.batching.seed, epoch or 0):
+            encoded = self.encoder.encode_at(self.rows, indices)
+        if epoch is None:
+            return self.encoder.lengths(encoded, len(indices))
+        if self.watches_budget and len(indices) > 1:
+            self._watch_budget(self.encoder.lengths(encoded, len(indices)))
+        return self.encoder.collate(encoded, indices=list(indices))
+
+    def _watch_budget(self, lengths: Array) -> None:
+        if (cells := len(lengths) * int(lengths.max(initial=0))) > (self.batching.max_tokens or 0):
+            self.watches_budget = False
+            warn(
+                f"A batch has {cells:,} cells, over max_tokens={self.batching.max_tokens}: its rows are "
+                "longer than they were when it was planned. Pass lengths= with a column for each "
+                "sequence, and the most that augmentation can make of each row."
+            )
+
+
+class Indexed:
+    """Plans each epoch in advance, from lengths."""
+
+    def __init__(
+        self,
+        data: Any,
+        encoder: Encoder,
+        batching: Batching,
+        lengths: Array | None,
+        sort_by: Sequence[str] | None,
+        num_workers: int,
+        options: Mapping[str, Any],
+    ) -> None:
+        doer = _Doer(data, encoder, batching)
+        self._is_at_hand = type(data) in (list, tuple, CachedRows) or hasattr(data, "iloc")
+        self._rows: Rows = doer.rows
+        self._encoder, self._batching, self._given, self._sort_by = (
+            encoder,
+            batching,
+            lengths,
+            sort_by,
+        )
+        self._workers = Workers(doer, num_workers, options)
+        if lengths is not None and len(lengths) != len(self._rows):
+            raise UsageError(
+                f"There are {len(lengths):,} lengths for {len(self._rows):,} rows. Give one a row."
+            )
+        if isinstance(data, CachedRows):
+            data._check_made_by(encoder.signatures)
+
+    def setting(self, world_size: int) -> dict[str, Any]:
+        """All that the sequence of batches depends on. The number of ranks is no part of it."""
+        return self._schedule.setting | {"data": self._data_digest}
+
+    def count(self, epoch: int, rank: int, world_size: int) -> int | None:
+        """How many batches a rank gets in a whole epoch."""
+        return self._schedule.count(epoch, rank, world_size)
+
+    def batches(
+        self, epoch: int, start: int, rank: int, world_size: int
+    ) -> Iterator[tuple[int, Any]]:
+        """A rank's batches from `start` on, each with the position once it is handed over."""
+        if len(self._rows) != (planned_rows := len(self._schedule.sizes.lengths)):
+            raise UsageError(
+                f"The data had {planned_rows:,} rows, and now has {len(self._rows):,}. Make a new Loader."
+            )
+        planned = functools.partial(self._schedule.batches, epoch, start, rank, world_size)
+        results = self._workers.run(
+            lambda: ((epoch, rows.tolist()) for _, rows in planned()),
+            self._describe,
+            self._batching.seed,
+            epoch,
+            rank,
+        )
+        return zip((position for position, _ in planned()), results, strict=True)
+
+    def is_over(self, epoch: int, position: int, rank: int, world_size: int) -> bool:
+        """Whether a rank has nothing left after `position`."""
+        return next(self._schedule.batches(epoch, position, rank, world_size), None) is None
+
+    @functools.cached_property
+    def _data_digest(self) -> str | None:
+        """Of the files, or else of some rows. A dataset may be slow or random, and is not read."""
+        if (identity := self._rows._identity()) is not None or not self._is_at_hand:
+            return identity
+        everything = range(len(self._rows))
+        encoded = self._encoder.encode_at(
+            self._rows, everything[:: len(everything) // _SAMPLED + 1]
+        )
+        return digest(
+            b"".join(r.values.tobytes() for r in encoded.values() if not r.values.dtype.hasobject)
+        )
+
+    @functools.cached_property
+    def _schedule(self) -> Schedule:
+        if len(self._rows) and self._given is None and self._batching.needs_lengths:
+            lengths = self._measure()
+        else:
+            lengths = (
+                np.empty((len(self._rows), 0), np.int32) if self._given is None else self._given
+            )
+        return Schedule(self._batching, sizes_for(self._encoder, lengths, self._sort_by))
+
+    def _measure(self) -> Array:
+        rows, names = self._rows, self._encoder.sequences
+        if isinstance(rows, CachedRows) and (stored := rows._lengths_of(names)) is not None:
+            return stored
+        everything, began = range(len(rows)), time.monotonic()
+        # A dataset may be slow, and `timeout` is for a task.
+        step = 1024 if rows._identity() else 64
+        lengths = np.empty((len(rows), len(names)), np.int32)
+        parts = self._workers.run(
+            lambda: ((None, everything[i : i + step]) for i in everything[::step]),
+            self._describe,
+            0,
+        )
+        with progress("measuring", len(rows)) as advance:
+            for start, part in zip(everything[::step], parts, strict=True):
+                lengths[start : start + step] = part
+                advance(len(part))
+                if time.monotonic() - began > _SLOW_SECONDS:
+                    began = float("inf")
+                    warn(
+                        "Every row is being read once to find its length, which is slow here. "
+                        "Pass lengths=, or give the Loader schema.cache(rows)."
+                    )
+        return lengths
+
+    def _describe(self, task: tuple[int | None, Sequence[int]]) -> str:
+        return f"the rows {listing(task[1], 32)}"
+
+
+def sizes_for(encoder: Encoder, lengths: Array, sort_by: Sequence[str] | None) -> Sizes:
+    """Match columns of lengths to outputs: all sequences, or those of `sort_by`, or the first few."""
+    names = encoder.sequences
+    if sort_by is not None and lengths.shape[1] != len(names):
+        names = list(sort_by)
+    names = names[: lengths.shape[1]]
+    columns = (
+        range(lengths.shape[1])
+        if sort_by is None
+        else [names.index(n) for n in sort_by if n in names]
+    )
+    return Sizes(lengths, columns, [encoder.outputs[name].field._layout for name in names])

@@ -1,0 +1,209 @@
+"""Which rows make which batch: a pure function of lengths, options, seed and epoch.
+
+Saved positions point into these plans, so what they give for the same arguments must not change.
+"""
+
+import dataclasses
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays.outputs import as_array
+from .._arrays.ragged import Array, Layout, offsets_from
+from .._utils import checks
+from .._utils.errors import UsageError, excerpt
+from .._utils.rng import Chance
+
+DEFAULT_NOISE = 0.05
+MAX_LENGTH = 2**31 - 1
+
+# Rows are sorted this many at a time. More would not save padding, and would leave the CPU's cache.
+_SORTED_TOGETHER = 2**20
+
+
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    """The options that shape batches."""
+
+    batch_size: int | None
+    max_tokens: int | None
+    shuffle: bool
+    bucket: bool
+    seed: int
+    noise: float
+    drop_last: bool
+
+    @classmethod
+    def checked(
+        cls,
+        batch_size: int | None,
+        max_tokens: int | None,
+        shuffle: bool,
+        bucket: bool,
+        seed: int,
+        noise: float | None,
+        drop_last: bool,
+    ) -> "Batching":
+        """From options as users give them."""
+        if batch_size is None and max_tokens is None:
+            raise UsageError("Give batch_size, max_tokens or both.")
+        noise = DEFAULT_NOISE if noise is None else noise
+        if not isinstance(noise, numbers.Real) or not 0 <= noise <= 1:
+            raise UsageError(
+                f"noise is a share of a row's length, from 0 to 1; got {excerpt(noise)}."
+            )
+        return cls(
+            checks.whole_or_none("batch_size", batch_size, 1),
+            checks.whole_or_none("max_tokens", max_tokens, 1),
+            checks.flag("shuffle", shuffle),
+            checks.flag("bucket", bucket),
+            checks.whole("seed", seed),
+            float(noise),
+            checks.flag("drop_last", drop_last),
+        )
+
+    def to_saved(self) -> dict[str, Any]:
+        """The options by their public names, as states and pickles hold them."""
+        return {
+            "batch_size": self.batch_size,
+            "max_tokens": self.max_tokens,
+            "shuffle": self.shuffle,
+            "bucket": self.bucket,
+            "seed": self.seed,
+            "noise": self.noise,
+            "drop_last": self.drop_last,
+        }
+
+    @property
+    def needs_lengths(self) -> bool:
+        """Whether a plan depends on more than the number of rows."""
+        return self.bucket or self.max_tokens is not None
+
+    def whole_batches(self, rows: int) -> int:
+        """About `rows`, but a multiple of the batch size."""
+        size = self.batch_size or 1
+        return max(rows // size, 1) * size
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizes:
+    """Lengths as `[rows, columns]`, the columns to sort on, and how each column is padded."""
+
+    lengths: Array
+    sort_by: Sequence[int] = ()
+    layouts: Sequence[Layout] = ()
+
+    def widths(self, rows: Array) -> Array:
+        """For each row, the greatest padded width that it would give any column."""
+        widths = np.ones(len(rows), np.int64)
+        for column, lengths in enumerate(self.lengths[rows].astype(np.int64).T):
+            padded = self.layouts[column].widths(lengths) if column < len(self.layouts) else lengths
+            np.maximum(widths, padded, out=widths)
+        return widths
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """An epoch's batches, for all ranks together."""
+
+    rows: Array
+    cuts: Array
+    order: Array
+    oversized: int  # rows that exceed the budget alone
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __getitem__(self, place: int) -> Array:
+        batch = self.order[place]
+        return self.rows[self.cuts[batch] : self.cuts[batch + 1]]
+
+
+def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
+    """The plan for the epoch that `keys` name."""
+    chance, count = Chance(batching.seed, *keys), len(sizes.lengths)
+    rows = chance.permutation(count) if batching.shuffle else np.arange(count)
+    if batching.drop_last and batching.batch_size and batching.max_tokens is None:
+        # Before sorting, or the longest would go.
+        rows = rows[: count - count % batching.batch_size]
+    counts, oversized = [np.empty(0, np.int64)], 0
+    step = batching.whole_batches(_SORTED_TOGETHER)
+    for start in range(0, len(rows), step):
+        pool = rows[start : start + step]
+        if batching.bucket and sizes.sort_by:
+            noise = batching.noise if batching.shuffle else 0
+            pool[:] = pool[_by_length(sizes.lengths[pool][:, list(sizes.sort_by)], noise, chance)]
+        if batching.max_tokens is None:
+            counts.append(
+                np.diff(np.append(np.arange(0, len(pool), batching.batch_size), len(pool)))
+            )
+        else:
+            widths = sizes.widths(pool)
+            counts.append(_within_budget(widths, batching.max_tokens, batching.batch_size))
+            oversized += int((widths > batching.max_tokens).sum())
+    cuts = offsets_from(np.concatenate(counts))
+    order = chance.permutation(len(cuts) - 1) if batching.shuffle else np.arange(len(cuts) - 1)
+    return Plan(rows, cuts, order, oversized)
+
+
+def turns(batching: Batching, count: int, start: int, rank: int, world_size: int) -> range:
+    """The places from `start` that are a rank's. One past `count` stands for a batch from the start."""
+    spare = max(count - start, 0) % world_size
+    if batching.drop_last:
+        count -= spare
+    elif batching.shuffle and spare:
+        count += world_size - spare
+    return range(start + rank, count, world_size)
+
+
+def checked_lengths(lengths: Any) -> Array:
+    """Users' lengths as `[rows, columns]`."""
+    try:
+        array = as_array(lengths)
+    except ValueError:
+        array = np.array(None)
+    if array.ndim in (1, 2) and array.size == 0:
+        return np.empty((len(array), int(len(array) == 0)), np.int32)
+    is_whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array % 1 == 0).all())
+    if array.ndim not in (1, 2) or not is_whole or array.min() < 0 or array.max() > MAX_LENGTH:
+        raise UsageError(
+            f"lengths must be whole numbers from 0 to {MAX_LENGTH:,}, as [rows] or [rows, columns]; "
+            f"got {excerpt(lengths)}."
+        )
+    return array.astype(np.int32, copy=array.flags.writeable).reshape(len(array), -1)
+
+
+def _by_length(lengths: Array, noise: float, chance: Chance) -> Array:
+    """The order that puts rows of like lengths together.
+
+    Every column but the last is rounded into bands, since noise there would leave no ties for the
+    next column to break. Each column runs up and down in turn, so that neighbours across the edge
+    of a band are alike too.
+    """
+    key = np.zeros(len(lengths))
+    for column, values in enumerate(lengths.T.astype(np.float64)):
+        if noise and column == lengths.shape[1] - 1:
+            values = values * (1 + noise * (2 * chance.uniform(len(values)) - 1))
+        elif noise:
+            values = np.floor(np.log1p(values) / np.log1p(noise) + chance.uniform(1))
+        band = np.unique(key, return_inverse=True)[1] if column else key
+        top = values.max()
+        key = band * (top + 1) + np.where(band % 2, top - values, values)
+    return np.argsort(key, kind="stable")
+
+
+def _within_budget(widths: Array, max_tokens: int, batch_size: int | None) -> Array:
+    """How many rows go in each batch, taking as many as fit each time, and at least one."""
+    counts, start, guess = [], 0, 64
+    multiples = np.arange(1, len(widths) + 1)
+    while start < len(widths):
+        window = widths[start : start + min(guess, batch_size or guess)]
+        costs = np.maximum.accumulate(window) * multiples[: len(window)]
+        fit = max(int(costs.searchsorted(max_tokens, "right")), 1)
+        if fit < guess:
+            counts.append(fit)
+            start += fit
+        guess = 2 * fit + 1
+    return np.array(counts, np.int64)

@@ -1,1 +1,0 @@
-"""The parts that fields are made of, each useful alone."""

@@ -1,0 +1,139 @@
+"""Finding our saved state in a file or a dict, alone or among a model's weights."""
+
+import contextvars
+import io
+import os
+import pickle
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays.ragged import Array
+from .._utils.atomic import StrPath
+from .._utils.errors import StateError, StepError, excerpt, listing, printable
+from .._utils.optional import HAS_TORCH, need_torch, torch
+from . import tensorfile
+from .state import CHECKSUM, SPEC, State, damaged, unflatten
+from .tensorfile import PACKED
+
+MAX_NESTING = 32
+
+# While this is set, an object of ours in a torch file is left as its packed state.
+leave_packed = contextvars.ContextVar("textfields.leave_packed", default=False)
+
+
+def read_states(path: StrPath, *, mmap: bool = False) -> dict[str, State]:
+    """Every state in a file of any of our kinds, by its place there."""
+    if os.path.isdir(path):
+        raise StateError("This is a folder. Give the path of the saved file inside it.")
+    with open(path, "rb") as file:
+        head = file.read(9)
+    if tensorfile.is_tensorfile(head):
+        return find_states(tensorfile.mapped(path), mmap=mmap)
+    if head.startswith((b"PK\3\4", b"\x80")):
+        return find_states(_read_torch(path, is_zip=head.startswith(b"PK")), mmap=mmap)
+    raise StateError(
+        f"This is neither a safetensors file nor a torch file: it starts with {excerpt(head)}. Give "
+        "a file that save() wrote. If this was one, copy it again (with Git LFS: git lfs pull)."
+    )
+
+
+def find_states(checkpoint: object, *, mmap: bool = False) -> dict[str, State]:
+    """Every state in nested dicts and lists, by its place there. Arrays are copied unless `mmap`."""
+    states = dict(_search(checkpoint, "", 0, set(), mmap))
+    if not states:
+        keys = f" (its keys: {listing(checkpoint, 5)})" if isinstance(checkpoint, Mapping) else ""
+        raise StateError(
+            f"There is nothing that textfields saved here{keys}. For weights to carry their "
+            "preprocessing, call attach(model, schema) before model.state_dict()."
+        )
+    return states
+
+
+def unpack(packed: Any) -> State:
+    """The state in a packed entry, even one that was cast to floats along with the weights."""
+    if not isinstance(packed, bytes):
+        if HAS_TORCH and isinstance(packed, torch.Tensor) and packed.is_floating_point():
+            packed = packed.float() if packed.is_contiguous() else None
+        with np.errstate(invalid="ignore"):
+            array = _array(PACKED, packed, copy=False)  # an average may leave 41.99999 for 42
+            packed = (
+                (array.round() if array.dtype.kind == "f" else array).astype(np.uint8).tobytes()
+            )
+    return unflatten(tensorfile.loads(packed))
+
+
+def _search(
+    node: object, place: str, depth: int, seen: set[int], mmap: bool
+) -> Iterator[tuple[str, State]]:
+    if depth > MAX_NESTING or id(node) in seen or not isinstance(node, Mapping | list | tuple):
+        return
+    seen.add(id(node))
+    if isinstance(node, Mapping) and (SPEC in node or CHECKSUM in node):
+        flat = {key: _array(key, value, copy=not mmap) for key, value in node.items()}
+        yield place, unflatten(flat, check_arrays=not mmap)
+        return
+    for key, value in node.items() if isinstance(node, Mapping) else enumerate(node):
+        if isinstance(key, str) and key.rpartition(".")[2] == PACKED:
+            yield _join(place, key.rpartition(".")[0]), unpack(value)
+        elif isinstance(value, Mapping | list | tuple):
+            name = key if isinstance(key, str) else excerpt(key)
+            yield from _search(value, _join(place, name), depth + 1, seen, mmap)
+
+
+def _join(*names: str) -> str:
+    return ".".join(name for name in names if name)
+
+
+def _array(key: object, value: Any, *, copy: bool) -> Array:
+    try:
+        if not isinstance(value, np.ndarray):
+            if not value.is_contiguous():  # a few bytes could pose as a tensor of any size
+                raise TypeError("not contiguous")
+            value = value.detach().cpu().numpy()
+        tensorfile.check_storable(str(key), value)
+    except (AttributeError, TypeError, RuntimeError) as error:
+        raise damaged(f"its key {excerpt(key)} is unknown, or holds no plain tensor") from error
+    array: Array = value.copy() if copy else value
+    return array
+
+
+class _BoundedReader(io.BufferedReader):
+    """A plain `read` sets aside all the memory that a damaged length asks for, however few bytes follow."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is not None and size > io.DEFAULT_BUFFER_SIZE:
+            size = min(size, os.fstat(self.fileno()).st_size)
+        return super().read(size)
+
+
+def _read_torch(path: StrPath, *, is_zip: bool) -> object:
+    need_torch("Reading a torch file", "save the file with the suffix .safetensors")
+    token = leave_packed.set(True)
+    try:
+        if is_zip and not os.fspath(path).endswith(".safetensors"):  # torch goes by that suffix
+            return torch.load(os.fspath(path), map_location="cpu", weights_only=True, mmap=True)
+        with _BoundedReader(io.FileIO(path)) as file:
+            return torch.load(file, map_location="cpu", weights_only=True)
+    except StepError:
+        raise
+    except Exception as error:
+        wanted = re.search(r"GLOBAL (\S+)", str(error))
+        if isinstance(error, pickle.UnpicklingError) and (wanted or not is_zip):
+            raise _unsafe(wanted[1] if wanted else "a pickle") from None
+        cause = printable(str(error).partition("\n")[0])[:150]
+        raise damaged(f"it is cut short or altered ({cause})") from error
+    finally:
+        leave_packed.reset(token)
+
+
+def _unsafe(what: str) -> StateError:
+    if what.startswith("torchtext."):
+        return StateError("torchtext saved this. Read it with textfields.legacy.convert(path).")
+    return StateError(
+        f"This holds {excerpt(what)}, which only unsafe unpickling could open. If you trust the file, "
+        "open it with torch.load(path, weights_only=False) or pickle.load, and pass the weights to "
+        "from_state_dict. To avoid this, save the field or schema in a file of its own."
+    )

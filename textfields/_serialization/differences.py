@@ -1,0 +1,82 @@
+"""Why two fingerprints differ, in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._arrays.strings import Strings
+from .._utils.errors import excerpt
+from .state import State, to_json
+
+
+def differences(old: State, new: State, *, allow_growth: bool = False) -> list[str]:
+    """One line for each way in which `new` gives ids another meaning than `old`.
+
+    With `allow_growth`, tokens that were appended to a vocabulary are no difference.
+    """
+    return list(_compare(old, new, "", allow_growth))
+
+
+def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator[str]:
+    if (old.kind, old.version) != (new.kind, new.version):
+        yield f"{place}{_title(old)} became {_title(new)}"
+        return
+    before, after = (state.essential(state.options | state.data) for state in (old, new))
+    for name in sorted(before.keys() | after.keys()):
+        if name not in before or name not in after or to_json(before[name]) != to_json(after[name]):
+            yield f"{place}{excerpt(name)} {_change(before.get(name, ...), after.get(name, ...))}"
+
+    before, after = old.essential(old.arrays), new.essential(new.arrays)
+    if {"tokens", "offsets"} <= before.keys() & after.keys():
+        tokens = [Strings.from_arrays(a.pop("tokens"), a.pop("offsets")) for a in (before, after)]
+        yield from (place + line for line in _compare_tokens(tokens[0], tokens[1], allow_growth))
+    for name in sorted(before.keys() | after.keys()):
+        if name not in before or name not in after or not _same(before[name], after[name]):
+            yield f"{place}the contents of {excerpt(name)} differ"
+
+    before, after = old.essential(old.parts), new.essential(new.parts)
+    grows = allow_growth and not new.options.get("hash_buckets")  # they follow the last token
+    for name in sorted(before.keys() | after.keys()):
+        if name in before and name in after:
+            yield from _compare(before[name], after[name], f"{place}{excerpt(name)}: ", grows)
+        else:
+            yield f"{place}{excerpt(name)} is {'new' if name in after else 'gone'}"
+
+
+def _compare_tokens(old: Strings, new: Strings, allow_growth: bool) -> Iterator[str]:
+    if new.starts_with(old):
+        if len(new) > len(old) and not allow_growth:
+            yield f"{len(new) - len(old):,} tokens were appended to {len(old):,}; no id moved"
+        return
+    ids = {token: index for index, token in enumerate(new.items)}
+    changed = [(token, index) for index, token in enumerate(old.items) if ids.get(token) != index]
+    gone = sum(token not in ids for token, _ in changed)
+    token, index = changed[0]
+    yield (
+        f"of {len(old):,} tokens, {len(changed) - gone:,} moved to another id and {gone:,} are gone; "
+        f"{len(new) - len(old) + gone:,} are new ({excerpt(token)} was {index}, and is "
+        f"{ids.get(token, 'gone')})"
+    )
+
+
+def _change(old: object, new: object) -> str:
+    if isinstance(old, list) and isinstance(new, list):
+        for index, (a, b) in enumerate(zip(old, new, strict=False)):
+            if a != b:
+                return f"had {_show(a)} at place {index}, and has {_show(b)}"
+        return f"had {len(old):,} entries, and has {len(new):,}"
+    return f"was {_show(old)}, and is {_show(new)}"
+
+
+def _show(value: object) -> str:
+    if isinstance(value, dict) and value.keys() == {"name", "version"}:
+        return f"{excerpt(value['name'])} (version {excerpt(value['version'])})"
+    return "the default" if value is ... else excerpt(value)
+
+
+def _same(a: np.ndarray, b: np.ndarray) -> bool:
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()
+
+
+def _title(state: State) -> str:
+    return excerpt(state.kind) + (f" (version {state.version})" if state.version != 1 else "")

@@ -1,0 +1,214 @@
+"""The one description of an object, a JSON spec and named arrays, and its checksummed flat form.
+
+docs/format.md describes what this module writes.
+"""
+
+import dataclasses
+import hashlib
+import json
+import unicodedata
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays.ragged import Array
+from .._arrays.strings import from_bytes, to_bytes
+from .._utils.errors import StateError, excerpt, listing
+
+FORMAT = 1
+SPEC = "textfields.spec"
+CHECKSUM = "textfields.checksum"
+CACHE = "Cache"  # the one kind that is no registered class
+MAX_SPEC_BYTES = 256 * 2**20
+MAX_DEPTH = 8
+
+_NODE = {
+    "kind": str,
+    "version": int,
+    "module": str,
+    "options": dict,
+    "data": dict,
+    "arrays": dict,
+    "parts": dict,
+    "incidental": list,
+    "probes": list,
+}
+
+
+def to_json(value: object) -> bytes:
+    """The one spelling of a JSON value, so that equal values give equal bytes."""
+    options: dict[str, Any] = {"sort_keys": True, "ensure_ascii": False, "allow_nan": False}
+    return to_bytes(json.dumps(value, separators=(",", ":"), **options))
+
+
+def digest(content: bytes | Array) -> str:
+    """The SHA-256 of bytes, or of an array's."""
+    return hashlib.sha256(content if isinstance(content, bytes) else raw(content)).hexdigest()
+
+
+def raw(array: Array) -> memoryview:
+    """An array's bytes in row-major order, little-endian; not copied if they already lie so."""
+    return (
+        np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
+    )
+
+
+def _summary(array: Array) -> dict[str, Any]:
+    return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": digest(array)}
+
+
+@dataclasses.dataclass
+class State:
+    """All that there is to an object.
+
+    `options` are its constructor's arguments. What it has learned is in `data` (JSON), `arrays`
+    and `parts`. `incidental` names those of all four that do not bear on what ids mean.
+    """
+
+    kind: str
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    data: dict[str, Any] = dataclasses.field(default_factory=dict)
+    arrays: dict[str, Array] = dataclasses.field(default_factory=dict)
+    parts: dict[str, "State"] = dataclasses.field(default_factory=dict)
+    incidental: Collection[str] = ()
+    probes: list[Any] = dataclasses.field(default_factory=list)
+    version: int = 1
+    module: str = ""
+
+    def essential(self, entries: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `entries` that give ids their meaning."""
+        return {name: value for name, value in entries.items() if name not in self.incidental}
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of what gives ids their meaning."""
+        parts = {id(part): part for part in self.essential(self.parts).values()}
+        prints = {key: part.fingerprint for key, part in parts.items()}
+        meaning = {
+            "kind": self.kind,
+            "version": self.version,
+            "values": self.essential(self.options | self.data),
+            "arrays": {name: _summary(a) for name, a in self.essential(self.arrays).items()},
+            "parts": {name: prints[id(part)] for name, part in self.essential(self.parts).items()},
+        }
+        return digest(to_json(meaning))
+
+    def expect(self, names: Collection[str], entries: Collection[str]) -> None:
+        """Refuse any of `entries` that is not among `names`."""
+        if unknown := [name for name in entries if name not in names]:
+            raise _unknown(unknown, f"the saved {excerpt(self.kind)}")
+
+
+def flatten(state: State) -> dict[str, Array]:
+    """The named arrays that hold `state`, its spec and checksum among them."""
+    flat: dict[str, Array] = {}
+
+    def describe(state: State, is_root: bool) -> dict[str, Any]:
+        arrays = {}
+        for name, array in sorted(state.arrays.items()):
+            key = f"textfields.{len(flat)}.{name}"
+            flat[key] = array
+            arrays[name] = {"key": key, **_summary(array)}
+        parts: dict[str, Any] = {}
+        first_names: dict[int, str] = {}
+        for name, part in sorted(state.parts.items()):
+            first = first_names.setdefault(id(part), name) if is_root else name
+            parts[name] = describe(part, False) if first == name else first
+        present = {*state.options, *state.data, *arrays, *parts}
+        node = {
+            "kind": state.kind,
+            "version": state.version if state.version != 1 else None,
+            "module": state.module,
+            "options": state.options,
+            "data": state.data,
+            "arrays": arrays,
+            "parts": parts,
+            "incidental": sorted(present.intersection(state.incidental)),
+            "probes": state.probes,
+        }
+        return {key: value for key, value in node.items() if value}
+
+    root = describe(state, True)
+    spec = to_json({"format": FORMAT, "unicode": unicodedata.unidata_version, "object": root})
+    if len(spec) > MAX_SPEC_BYTES:
+        raise StateError(f"Options and classes take over {MAX_SPEC_BYTES:,} bytes, the limit.")
+    checksum = np.frombuffer(hashlib.sha256(spec).digest(), np.uint8)
+    return {SPEC: np.frombuffer(spec, np.uint8), CHECKSUM: checksum, **flat}
+
+
+def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
+    """Check and parse what `flatten` gave. Nothing is constructed yet."""
+    unused = dict(flat)
+    spec = _read_spec(unused)
+
+    def take(entry: Any) -> Array:
+        _check_keys(entry, {"key": str, "dtype": str, "shape": list, "sha256": str})
+        if entry.get("key") not in unused:
+            raise damaged(f"the array {excerpt(entry.get('key'))} is missing")
+        array = unused.pop(entry["key"])
+        fits = (array.dtype.name, list(array.shape)) == (entry.get("dtype"), entry.get("shape"))
+        if not fits or (check_arrays and digest(array) != entry.get("sha256")):
+            raise damaged(f"the array {excerpt(entry['key'])} does not match its checksum")
+        return array
+
+    def parse(node: Any, depth: int) -> State:
+        _check_keys(node, _NODE)
+        if "kind" not in node or depth > MAX_DEPTH:
+            raise damaged(f"an object has no kind, or lies more than {MAX_DEPTH} deep")
+        if not all(isinstance(name, str) for name in node.get("incidental", ())):
+            raise damaged("'incidental' holds something other than names")
+        arrays = {name: take(entry) for name, entry in node.get("arrays", {}).items()}
+        parts: dict[str, State] = {}
+        for name, part in node.get("parts", {}).items():
+            is_alias = depth == 0 and isinstance(part, str) and part in parts
+            parts[name] = parts[part] if is_alias else parse(part, depth + 1)
+        return State(**node | {"arrays": arrays, "parts": parts})
+
+    state = parse(spec.get("object"), 0)
+    if unused:
+        raise _unknown(unused, "the saved state")
+    return state
+
+
+def damaged(cause: str) -> StateError:
+    """The error for state that is not as it was saved."""
+    return StateError(f"The saved state is damaged: {cause}. Copy it again, or restore a backup.")
+
+
+def _read_spec(flat: dict[str, Array]) -> dict[str, Any]:
+    if SPEC not in flat or CHECKSUM not in flat or flat[SPEC].nbytes > MAX_SPEC_BYTES:
+        raise damaged(f"its spec or checksum is missing, or over {MAX_SPEC_BYTES:,} bytes")
+    content = flat.pop(SPEC).tobytes()
+    if hashlib.sha256(content).digest() != flat.pop(CHECKSUM).tobytes():
+        raise damaged("its spec does not match its checksum")
+    try:
+        spec: dict[str, Any] = json.loads(from_bytes(content))
+        to_json(spec)  # refuses NaN, which Python's parser lets in
+        version = spec["format"]
+    except (ValueError, RecursionError, TypeError, KeyError) as error:
+        raise damaged("its spec is not the JSON that it should be") from error
+    if type(version) is not int or not 1 <= version <= FORMAT:
+        raise StateError(
+            f"This was saved in format {excerpt(version)}, and this textfields reads formats up "
+            f"to {FORMAT}. Upgrade textfields."
+        )
+    _check_keys(spec, {"format": int, "unicode": str, "object": dict})
+    return spec
+
+
+def _check_keys(node: object, types: Mapping[str, type]) -> None:
+    if not isinstance(node, dict):
+        raise damaged(f"its spec has {excerpt(node)} in place of an object")
+    if unknown := [key for key in node if key not in types]:
+        raise _unknown(unknown, "the saved spec")
+    for key, value in node.items():
+        if type(value) is not types[key]:
+            raise damaged(f"its spec has {excerpt(value)} for {key!r}")
+
+
+def _unknown(keys: Collection[str], place: str) -> StateError:
+    return StateError(
+        f"There are unknown keys in {place}: {listing(keys)}. "
+        "If a newer textfields wrote them, upgrade; otherwise the state was altered."
+    )

@@ -1,0 +1,188 @@
+"""Raw values to tokens: normalize, tokenize, lower, transform."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays import kernel
+from .._arrays.ragged import Ragged
+from .._arrays.tables import Fused, Table, Tally
+from .._utils import checks
+from .._utils.errors import DataError, UsageError, describe, excerpt
+from .._utils.row_errors import wrong_value
+from . import probes, tokenizers
+from .step import Step, StepLike, as_step
+
+MAX_STEPS = 100
+
+_NGRAMS = ["word_ngrams", "char_ngrams"]
+_ROLES = {
+    "normalize": {"lower", "nfc", "nfd", "nfkc", "nfkd", "strip_accents", "replace"},
+    "tokenize": {
+        "whitespace",
+        "words",
+        "basic_english",
+        "chars",
+        "regex",
+        "split",
+        "spacy",
+        "moses",
+    },
+    "transform": {"lower", "stop_words", "word_ngrams", "char_ngrams"},
+}
+
+
+class Pipeline:
+    """The steps of one field, run a batch at a time."""
+
+    def __init__(
+        self,
+        tokenize: StepLike | None,
+        lower: bool = False,
+        normalize: StepLike | Sequence[StepLike] = (),
+        transform: StepLike | Sequence[StepLike] = (),
+    ) -> None:
+        self.normalize = _steps("normalize", normalize)
+        self.tokenize = None if tokenize is None else _steps("tokenize", [tokenize])[0]
+        self.lower = checks.flag("lower", lower)
+        self.transform = _steps("transform", transform)
+        number = (
+            kernel.TOKENIZERS.get(self.tokenize.name)
+            if self.tokenize and not self.transform
+            else None
+        )
+        self._fused: Fused | None = (
+            (number, self.lower) if kernel.ENABLED and number is not None else None
+        )
+
+    @property
+    def releases_gil(self) -> bool:
+        """Whether all the work is the kernel's, so that threads are both safe and of use."""
+        return self._fused is not None and not self.normalize
+
+    def steps(self) -> list[Step]:
+        """Every step, in the order in which they run."""
+        return [*self.normalize, *([self.tokenize] if self.tokenize else []), *self.transform]
+
+    def probes(self) -> list[Any]:
+        """What each step gives now, to be saved."""
+        steps = self.steps()
+        first_transform = len(steps) - len(self.transform)
+        return [probes.record(s, takes_tokens=i >= first_transform) for i, s in enumerate(steps)]
+
+    def words(self, values: Sequence[Any]) -> list[Sequence[str]]:
+        """Each value's tokens, before lowercasing and transforms."""
+        if self.tokenize is None:
+            rows = [token_list(value) for value in values]
+            return [self._normalized(row) for row in rows] if self.normalize else rows
+        return _run(self.tokenize, self._normalized(check_texts(values)), list)
+
+    def tokens(self, values: Sequence[Any]) -> list[Sequence[str]]:
+        """Each value's tokens, ready for look-up."""
+        split = self.tokenize._run if self.tokenize else None
+        if split is tokenizers.whitespace:  # no letter's case depends on another word
+            texts = self._normalized(check_texts(values))
+            rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
+        else:
+            rows = self.words(values)
+            if self.lower and split is not tokenizers.basic_english:  # which has lowercased
+                rows = [list(map(str.lower, row)) for row in rows]
+        for step in self.transform:
+            rows = _run(step, [list(row) for row in rows], list)
+        return rows
+
+    def look_up(self, values: Sequence[Any], table: Table, missing: int) -> Ragged:
+        """The ids of each value's tokens, with `missing` for those that have none."""
+        if self._fused is not None:
+            found = table.split_and_find(self._for_kernel(values), self._fused, missing)
+            if found is not None:
+                return found
+        return table.find(self.tokens(values), missing)
+
+    def count(self, values: Sequence[Any], tally: Tally) -> None:
+        """Add the values' tokens to `tally`."""
+        if self._fused is None or not tally.split_and_add(self._for_kernel(values), self._fused):
+            tally.add(self.tokens(values))
+
+    def join(self, tokens: Sequence[str]) -> str:
+        """Tokens as a text that would give them again, where the tokenizer allows."""
+        if self.tokenize is not None and isinstance(self.tokenize._run, tokenizers.Split):
+            return self.tokenize._run.sep.join(tokens)
+        return ("" if self.tokenize is not None and self.tokenize.name == "chars" else " ").join(
+            tokens
+        )
+
+    def _for_kernel(self, values: Sequence[Any]) -> list[Any]:
+        texts = self._normalized(check_texts(values)) if self.normalize else values
+        return texts if type(texts) is list else list(texts)
+
+    def _normalized(self, texts: Sequence[str]) -> Sequence[str]:
+        for step in self.normalize:
+            texts = _run(step, texts, str)
+        return texts
+
+
+def check_texts(values: Sequence[Any]) -> Sequence[str]:
+    """`values`, once each is known to be a string."""
+    if not _all_are(values, str):
+        value = next(value for value in values if not isinstance(value, str))
+        fix = (
+            " If values are already tokens, pass tokenize=None." if isinstance(value, list) else ""
+        )
+        raise wrong_value(value, "one text", fix)
+    return values
+
+
+def token_list(
+    value: Any, fix_for_text: str = "With tokenize=None, text must be split already."
+) -> Sequence[str]:
+    """`value`, once it is known to be a list of strings."""
+    tokens = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(tokens, list | tuple) or not _all_are(tokens, str):
+        raise wrong_value(
+            value, "a list of tokens", f" {fix_for_text}" if isinstance(value, str) else ""
+        )
+    return tokens
+
+
+def _all_are(values: Any, kind: Any) -> bool:
+    return all(issubclass(found, kind) for found in set(map(type, values)))
+
+
+def _run(step: Step, values: Sequence[Any], gives: type) -> list[Any]:
+    run = step._run
+    try:
+        results = [run(value) for value in values]  # map() would stop short at a StopIteration
+    except Exception as error:
+        raise DataError(f"the step {step.name!r} raised {describe(error)}.") from error
+    if step._entry.built_in or _gives(results, gives):
+        return results
+    wrong = next(result for result in results if not _gives([result], gives))
+    expected = "a string" if gives is str else "a list of strings"
+    raise DataError(f"the step {step.name!r} must return {expected}, and gave {excerpt(wrong)}.")
+
+
+def _gives(results: list[Any], kind: type) -> bool:
+    if kind is str:
+        return _all_are(results, str)
+    return _all_are(results, list | tuple) and _all_are(itertools.chain.from_iterable(results), str)
+
+
+def _steps(role: str, given: StepLike | Sequence[StepLike]) -> tuple[Step, ...]:
+    many: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+    if len(many) > MAX_STEPS:
+        raise UsageError(f"{role} takes at most {MAX_STEPS} steps; got {len(many):,}.")
+    steps = tuple(map(as_step, many))
+    for step in steps:
+        roles = [other for other, names in _ROLES.items() if step.name in names]
+        if step._entry.built_in and roles and role not in roles:
+            raise UsageError(f"The step {step.name!r} belongs in {roles[0]}=, not in {role}=.")
+    grams = [step.name for step in steps if step.name in _NGRAMS]
+    if len(grams) > 1 and grams != _NGRAMS:  # each would multiply the tokens of the one before
+        raise UsageError(
+            "N-grams of n-grams grow without bound. Use word_ngrams and char_ngrams at most once "
+            "each, in that order; min_n and max_n give several sizes."
+        )
+    return steps

@@ -1,0 +1,86 @@
+"""The built-in steps from text to tokens. Their behaviour is frozen."""
+
+import functools
+import itertools
+import re
+import unicodedata
+
+from .._utils.errors import UsageError, excerpt, printable
+from .._utils.registry import register
+
+_ASCII_WORDS = re.compile(r"\w+|\S")
+_PLANES_WITH_MARKS = (range(0x20000), range(0xE0000, 0xE1000))
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """A user's regular expression, or an error that says what is wrong with it."""
+    try:
+        return re.compile("" + pattern)
+    except (re.error, TypeError, OverflowError, RecursionError) as error:
+        raise UsageError(
+            f"{excerpt(pattern)} is no regular expression: {printable(error)}."
+        ) from None
+
+
+def is_mark(character: str) -> bool:
+    """Whether a character is an accent, a vowel sign or the like, which `\\w` leaves out."""
+    return unicodedata.category(character)[0] == "M"
+
+
+@functools.cache
+def _words() -> re.Pattern[str]:
+    marks = [code for code in itertools.chain(*_PLANES_WITH_MARKS) if is_mark(chr(code))]
+    runs = (list(run) for _, run in itertools.groupby(enumerate(marks), lambda p: p[1] - p[0]))
+    ranges = "".join(f"{chr(run[0][1])}-{chr(run[-1][1])}" for run in runs)
+    return re.compile(rf"[\w{ranges}]+|\S")
+
+
+@register("whitespace")
+def whitespace(text: str) -> list[str]:
+    """What lies between runs of white space."""
+    return text.split()
+
+
+@register("words")
+def words(text: str) -> list[str]:
+    """Runs of letters, digits, marks and `_`; any other character but a space stands alone."""
+    return (_ASCII_WORDS if text.isascii() else _words()).findall(text)
+
+
+@register("basic_english")
+def basic_english(text: str) -> list[str]:
+    """Lowercase words and punctuation, as torchtext's tokenizer of that name gives them."""
+    text = text.lower().replace('"', "").replace("<br />", " ")
+    for kept in "'.,()!?":
+        text = text.replace(kept, f" {kept} ")
+    return text.replace(";", " ").replace(":", " ").split()
+
+
+@register("chars")
+def chars(text: str) -> list[str]:
+    """Every code point, spaces included."""
+    return list(text)
+
+
+@register("regex")
+class Regex:
+    """Every match of `pattern` that is not empty, whole, whatever groups it has."""
+
+    def __init__(self, *, pattern: str) -> None:
+        self.pattern = compile_pattern(pattern)
+
+    def __call__(self, text: str) -> list[str]:
+        return [match[0] for match in self.pattern.finditer(text) if match[0]]
+
+
+@register("split")
+class Split:
+    """What lies between occurrences of `sep`, as `str.split` gives it. No text has no tokens."""
+
+    def __init__(self, *, sep: str = " ") -> None:
+        if not isinstance(sep, str) or not sep:
+            raise UsageError(f"sep must be a string of one character or more; got {excerpt(sep)}.")
+        self.sep = sep
+
+    def __call__(self, text: str) -> list[str]:
+        return text.split(self.sep) if text else []

@@ -1,0 +1,24 @@
+"""Subword tokenizers: one interface over two libraries, and what training one takes."""
+
+from .engine import MAX_TOKENS, Engine, check_encodable
+from .huggingface import HuggingFace, find_tokenizer
+from .sample import Sample
+from .sentencepiece import SentencePiece
+from .special_tokens import Markers, own_tokens
+from .template import Template, unpack_types
+from .training import train
+
+__all__ = [
+    "MAX_TOKENS",
+    "Engine",
+    "HuggingFace",
+    "Markers",
+    "Sample",
+    "SentencePiece",
+    "Template",
+    "check_encodable",
+    "find_tokenizer",
+    "own_tokens",
+    "train",
+    "unpack_types",
+]

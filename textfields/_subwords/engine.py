@@ -1,0 +1,130 @@
+"""What a field needs of a subword tokenizer, whichever library runs it."""
+
+import functools
+import operator
+import re
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._arrays.ragged import Ragged, int32s, offsets_from
+from .._serialization.serializable import naming
+from .._steps.probes import TEXTS
+from .._utils.atomic import StrPath
+from .._utils.errors import DataError, StateError, excerpt, printable
+from .template import Template
+
+MAX_BYTES = 256 * 2**20
+MAX_TOKENS = 2**22
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Engine:
+    """A tokenizer, made from the bytes of its file. It never changes, so threads can share it."""
+
+    name: ClassVar[str]
+    """What its bytes are saved as."""
+
+    tokens: list[str]
+    specials: frozenset[int]
+    """The ids that stand for no text, such as that of `[SEP]`."""
+
+    unk: int | None = None
+    pad: int | None = None
+    eos: int | None = None
+
+    def __init__(self, content: bytes) -> None:
+        if len(content) > MAX_BYTES:
+            raise DataError(f"A tokenizer can take at most {MAX_BYTES:,} bytes. Is this one?")
+        self.content = np.frombuffer(content, np.uint8)
+
+    @classmethod
+    def read(cls, path: StrPath) -> Self:
+        """The tokenizer in a file."""
+        with open(path, "rb") as file, naming(path):
+            return cls(file.read(MAX_BYTES + 1))
+
+    def encode(self, texts: list[str]) -> Ragged:
+        """The ids of each text: no markers, nothing cut, nothing padded."""
+        try:
+            return _flatten(self._encode(texts))
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            check_encodable(texts)
+            raise DataError(f"the tokenizer failed: {cause_of(error)}.") from error
+
+    def decode(self, ids: list[int]) -> str:
+        """The text for ids that are known to be in range."""
+        try:
+            return self._decode(ids)
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            raise DataError(f"The tokenizer failed to decode: {cause_of(error)}.") from error
+
+    def template(self, pairs: bool) -> Template:
+        """The markers that the tokenizer itself puts around one text, or around two."""
+        return Template(types=(0, 1) if pairs else ())
+
+    def probes(self) -> list[Any]:
+        """Fixed texts and their ids, to be saved."""
+        return [[text, self._probe(text)] for text in TEXTS]
+
+    def check(self, probes: list[Any]) -> None:
+        """Refuse a library that no longer gives what `probes` saw."""
+        for text, saved in probes:
+            if (now := self._probe(text)) != saved:
+                raise StateError(
+                    f"The {self.name} tokenizer has changed since this was saved. For {excerpt(text)} "
+                    f"it gave {excerpt(saved)}, and now gives {excerpt(now)}. The model would get "
+                    "other ids than it was trained on. Restore the library's version, or load with "
+                    "verify=False."
+                )
+
+    def _probe(self, text: str) -> list[int] | None:
+        template = self.template(pairs=False)
+        try:
+            return list(template.apply(self.encode([text]), None, "right").values.tolist())
+        except DataError:  # it has no token for unknown text
+            return None
+
+    def _decode(self, ids: list[int]) -> str:
+        raise NotImplementedError
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        raise NotImplementedError
+
+
+def _flatten(rows: list[list[int]]) -> Ragged:
+    offsets = offsets_from(list(map(len, rows)))
+    return Ragged._trusted(int32s(functools.reduce(operator.iadd, rows, []), offsets[-1]), offsets)
+
+
+def check_encodable(texts: Iterable[str]) -> None:
+    """Refuse lone surrogates, which UTF-8 cannot hold and so neither library can read."""
+    for text in texts:
+        if not text.isascii() and (found := _SURROGATE.search(text)):
+            raise DataError(
+                f"character {found.start()} is a lone surrogate, U+{ord(found[0]):04X}, which a "
+                "subword tokenizer cannot read. Decode the text with its right encoding, or remove "
+                'it with text.encode(errors="replace").decode().'
+            ) from None
+
+
+def check_size(size: int) -> None:
+    """Refuse a vocabulary that is empty, or too large to be real."""
+    if not 0 < size <= MAX_TOKENS:
+        raise DataError(f"A tokenizer must have 1 to {MAX_TOKENS:,} ids, and this has {size:,}.")
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether a library failed. A panic in its Rust is no Exception, and cannot be imported."""
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
+def cause_of(error: object) -> str:
+    """A library's message, fit to go inside ours."""
+    return printable(str(error).strip()[:300]).rstrip(". ")

@@ -1,0 +1,186 @@
+"""A Hugging Face `tokenizer.json`, run by either the 0.2x or the 1.x API of `tokenizers`."""
+
+import contextlib
+import errno
+import functools
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .._utils.atomic import StrPath
+from .._utils.errors import DataError, MissingPackageError, TextFieldsError, UsageError, excerpt
+from .._utils.optional import need
+from .engine import Engine, cause_of, check_size, is_failure
+from .template import MAX_TYPE, Template, with_type
+
+_FILE = "tokenizer.json"
+_EXTRA = '"textfields[huggingface]"'
+_MAX_GAPS = 2**16
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_PAD_NAME = re.compile(r"[<\[|]+pad(ding)?[>\]|]+", re.IGNORECASE)
+
+
+class HuggingFace(Engine):
+    """The tokenizer in a `tokenizer.json`, less any padding, truncation and dropout stored there."""
+
+    name = "huggingface"
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        library = need("tokenizers", "A Hugging Face tokenizer", package=_EXTRA)
+        with _reading():
+            spec = json.loads(content)
+            model, padding = spec["model"], spec.get("padding") or {}
+            if model.get("dropout"):
+                model["dropout"] = None
+            _check_ids(spec)
+            self._start(library, spec | {"padding": None, "truncation": None})
+            ids: dict[str, int] = self._tokenizer.get_vocab()
+            self.tokens = _by_id(ids)
+            self.unk = model.get("unk_id", ids.get(model.get("unk_token")))
+            if self.unk is not None and self.unk not in range(len(self.tokens)):
+                raise ValueError("its unk_id is no token's")
+            added = [token["content"] for token in spec.get("added_tokens", ()) if token["special"]]
+            self.specials = frozenset(ids[token] for token in added if token in ids) - {self.unk}
+            named = [padding.get("pad_token"), *filter(_PAD_NAME.fullmatch, added)]
+            self.pad = next((ids[name] for name in named if name in added and name in ids), None)
+            self._single = self._observe(pairs=False)
+
+    def _decode(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids, skip_special_tokens=False))
+
+    def template(self, pairs: bool) -> Template:
+        if not pairs:
+            return self._single
+        with _reading():
+            return self._observe(pairs=True)
+
+    def _start(self, library: Any, spec: dict[str, Any]) -> None:
+        compiles = hasattr(library.Tokenizer, "compile")
+        if not compiles and spec.get("version") == "2.0":
+            raise MissingPackageError(
+                f"This {_FILE} is in the format of tokenizers 1.0, and {library.__version__} is "
+                "installed. Upgrade it with: pip install -U tokenizers"
+            )
+        self._tokenizer = library.Tokenizer.from_str(json.dumps(spec, ensure_ascii=False))
+        if compiles:
+            self._tokenizer = self._tokenizer.compile()
+            self._batch = functools.partial(
+                self._tokenizer.encode_batch, encode_special_tokens=True
+            )
+        else:
+            self._tokenizer.encode_special_tokens = True
+            self._batch = self._tokenizer.encode_batch_fast
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._batch(texts, add_special_tokens=False)]
+
+    def _observe(self, pairs: bool) -> Template:
+        """Find the markers by watching the library place them, which holds for any post-processor."""
+        text = self._some_text()
+        texts = [text, f"{text} {text}"] if pairs else [text]
+        whole = self._tokenizer.encode_batch([tuple(texts) if pairs else text])[0]  # with type ids
+        ids, type_ids = whole.ids, whole.type_ids if pairs else [0] * len(whole.ids)
+        if max(ids) >= len(self.tokens) or max(type_ids) > MAX_TYPE:
+            raise ValueError(f"a marker is no token, or has a type id over {MAX_TYPE}")
+        values = tuple(map(with_type, ids, type_ids))
+        gaps, types, end = [], [], 0
+        parts = self._encode(texts)
+        for part in parts:
+            if (start := _find(part, ids, end)) is None:
+                raise _odd_template()
+            gaps.append(values[end:start])
+            types.append(type_ids[start])
+            end = start + len(part)
+        if _find(parts[0], ids, end) is not None:
+            raise _odd_template()
+        if pairs:
+            return Template(gaps[0], gaps[1], values[end:], tuple(types))
+        return Template(before=gaps[0], after=values[end:])
+
+    def _some_text(self) -> str:
+        """A text that has ids, none of them a marker's."""
+        for text in itertools.chain("a", self.tokens[:1000]):
+            with contextlib.suppress(DataError):
+                ids = self.encode([text]).values.tolist()
+                if ids and self.specials.isdisjoint(ids):
+                    return text
+        raise ValueError("it gives no ids for its own tokens")
+
+
+def find_tokenizer(name_or_path: StrPath, revision: str | None) -> Path:
+    """The `tokenizer.json` at a path, in a folder, or of a model on the Hugging Face Hub."""
+    if not isinstance(name_or_path, str | os.PathLike):
+        raise UsageError(
+            f"from_pretrained takes a model's name, a folder or a {_FILE}; got "
+            f"{excerpt(name_or_path)}. Save a tokenizer object to a file first."
+        )
+    path, name = Path(name_or_path).expanduser(), name_or_path
+    if path.exists() and revision is not None:
+        raise UsageError(f"revision is for the Hub, and {excerpt(str(path))} is on this disk.")
+    if path.is_dir() and not (path / _FILE).exists():
+        raise DataError(
+            f"The folder {excerpt(str(path))} has no {_FILE}. For a sentencepiece .model file, use "
+            "SubwordField.from_sentencepiece."
+        )
+    if path.exists():
+        return path / _FILE if path.is_dir() else path
+    if not isinstance(name, str) or name.endswith(".json") or not _HUB_NAME.fullmatch(name):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    hub = need("huggingface_hub", "Downloading a tokenizer", package=_EXTRA)
+    try:
+        return Path(hub.hf_hub_download(name, _FILE, revision=revision))
+    except Exception as error:  # the kinds depend on its version, and on its HTTP client
+        raise DataError(
+            f"{excerpt(name)} is no file or folder here, and the Hugging Face Hub gave no {_FILE} "
+            f"for it ({cause_of(error)}). Check the name and the connection, or give a path."
+        ) from error
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except TextFieldsError:
+        raise
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise DataError(
+            f"This is not a {_FILE} that can be used ({cause_of(cause)}). If it was cut short, get "
+            "it again; for a sentencepiece model, use SubwordField.from_sentencepiece."
+        ) from error
+
+
+def _check_ids(spec: dict[str, Any]) -> None:
+    """Refuse a huge id before the library makes a table that long, and aborts for lack of memory."""
+    vocab = spec["model"].get("vocab")
+    ids = [token.get("id") for token in spec.get("added_tokens", ())]
+    ids += vocab.values() if isinstance(vocab, dict) else ()
+    check_size(max([0, *(index for index in ids if isinstance(index, int))]) + 1)
+
+
+def _by_id(ids: dict[str, int]) -> list[str]:
+    """The tokens in id order, with a made-up name for each id that has none."""
+    size = max(ids.values(), default=-1) + 1
+    check_size(size)
+    if size - len(ids) > _MAX_GAPS:
+        raise ValueError(f"more than {_MAX_GAPS:,} of its ids have no token")
+    tokens = {index: token for token, index in sorted(ids.items(), reverse=True)}
+    return [tokens.get(i, f"<no token {i}>") for i in range(size)]
+
+
+def _find(part: list[int], ids: list[int], start: int) -> int | None:
+    return next((i for i in range(start, len(ids)) if ids[i : i + len(part)] == part), None)
+
+
+def _odd_template() -> DataError:
+    return DataError(
+        "The tokenizer's post-processor repeats, drops or swaps texts. Only markers around each "
+        f"text are supported: change the template in its {_FILE}."
+    )

@@ -1,0 +1,78 @@
+"""Training a sentencepiece model, through pipes to a process of its own.
+
+The trainer can be silenced only by a setting of the whole process, which cannot be read and so
+cannot be put back. In a child it also meets no seed of the user's, and Ctrl-C stops it at once.
+"""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from .._utils.errors import DataError, TextFieldsError, UsageError
+from .._utils.optional import need
+from .engine import cause_of
+from .sample import Sample
+
+_THREADS = 4  # a unigram model depends on their number, so it must not follow the machine
+
+_PROGRAM = """
+import io, json, sys
+source, model = sys.stdin.buffer, io.BytesIO()
+sys.path[:], options = json.loads(source.readline())
+import sentencepiece
+lines = (line[:-1].decode() for line in source)
+sentencepiece.SentencePieceTrainer.train(sentence_iterator=lines, model_writer=model, **options)
+sys.stdout.buffer.write(model.getvalue())
+"""
+
+
+def train(sample: Sample, markers: Mapping[str, str | None], **options: Any) -> bytes:
+    """The bytes of a model. `markers` maps unk, pad, bos and eos to tokens, which come first."""
+    need("sentencepiece", "Training a SubwordField")
+    if not (lines := sample.lines()):
+        raise _no_text()
+    tokens: list[str] = []
+    for role, token in markers.items():
+        options[f"{role}_id"] = -1
+        if token is not None and token not in tokens:
+            options |= {f"{role}_id": len(tokens), f"{role}_piece": token}
+            tokens.append(token)
+    if options["vocab_size"] <= len(tokens):
+        raise UsageError(
+            f"vocab_size counts the {len(tokens)} special tokens, so it must be larger."
+        )
+    options |= {"input_format": "tsv", "num_threads": _THREADS, "minloglevel": 2}
+    header = json.dumps([list(map(str, sys.path)), options]) + "\n"
+    given = b"".join([header.encode(), *(f"{line}\t{n}\n".encode() for line, n in lines)])
+    command = [sys.executable, "-I", "-c", _PROGRAM]
+    done = subprocess.run(command, input=given, capture_output=True, check=False)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise _failure(said, done.returncode, options["vocab_size"])
+    return done.stdout
+
+
+def _failure(said: str, status: int, size: int) -> TextFieldsError:
+    if found := re.search(r"too high.*<= (\d+)", said):
+        return DataError(
+            f"There is too little text for vocab_size={size}. Give more, or use vocab_size={found[1]} "
+            "or less."
+        )
+    if found := re.search(r"smaller than required_chars\. \d+ vs (\d+)", said):
+        return DataError(
+            f"vocab_size={size} has no room for the text's characters and the special tokens. Use "
+            f"vocab_size={found[1]} or more, or leave rare characters out with character_coverage=0.9995."
+        )
+    if re.search(r"all_chars_count|(sentences|required_chars)_\.empty", said):
+        return _no_text()
+    return DataError(
+        f"Training sentencepiece failed ({cause_of(said) or f'exit status {status}'}). "
+        "If memory ran out, lower sample_size."
+    )
+
+
+def _no_text() -> DataError:
+    return DataError("There is no text to train on: every row is empty or blank. Check the column.")

@@ -1,1 +1,0 @@
-"""What ties fields to models and training loops."""

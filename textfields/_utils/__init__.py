@@ -1,0 +1,1 @@
+"""Errors, argument checks, the registry, atomic writes and progress bars."""

@@ -1,0 +1,158 @@
+"""fastText's .bin: settings, a dictionary, then a row for each word and for each n-gram bucket."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._arrays.strings import to_bytes
+from .._utils.errors import DataError
+from .binary import records
+from .builder import NOT_FINITE, Contents, Kept, first_not_finite
+from .ngrams import MAX_LENGTH, NGrams, add_rows, buckets
+from .read_options import BLOCK, MAX_DIM, Job
+from .streams import Stream
+
+_MAGIC = struct.pack("<i", 793712314)
+_SETTINGS = "<i20x5i12x3i8x"  # the fields of _Settings, among others that only training needs
+_SUPERVISED = 3
+
+
+class _Settings(NamedTuple):
+    dim: int
+    loss: int
+    model: int
+    buckets: int
+    shortest: int
+    longest: int
+    entries: int
+    words: int
+    labels: int
+
+    def are_sound(self) -> bool:
+        return (
+            min(self) >= 0
+            and 1 <= self.loss <= 4
+            and 1 <= self.model <= 3
+            and self.entries == self.words + self.labels
+        )
+
+
+def is_fasttext(head: bytes) -> bool:
+    """Whether a file that starts so is a fastText model. The oldest have no magic number."""
+    if head.startswith(_MAGIC) or len(head) < struct.calcsize(_SETTINGS):
+        return head.startswith(_MAGIC)
+    settings = _Settings(*struct.unpack_from(_SETTINGS, head))
+    return settings.are_sound() and 1 <= settings.dim <= MAX_DIM
+
+
+def read_fasttext(stream: Stream, job: Job) -> Contents:
+    """Each word's vector, which is the mean of its own row and those of its n-grams."""
+    settings, version = _read_settings(stream, job)
+    kept, words = Kept(job), list[bytes]()
+    places, done = list[int](), 0
+    pruned = _unpack(stream, "<q", job)[0] if version else -1
+    for entries, _ in records(stream, settings.entries, b"\0", 9, job):
+        chosen = kept.choose(entries[: max(settings.words - done, 0)])  # labels come last
+        words += [entries[place] for place in chosen]
+        places += [done + place for place in chosen]
+        done += len(entries)
+    if done < settings.entries:
+        raise _cut(job)
+    if pruned >= 0 or (version and _unpack(stream, "?", job)[0]):
+        raise job.error("this is a quantized model (.ftz). Use the .bin that it was made from.")
+    if _unpack(stream, "<2q", job) != (settings.words + settings.buckets, settings.dim):
+        raise job.error("the model's matrix does not fit its dictionary. Fetch the file again.")
+    if job.wanted is not None:
+        return _read_some(stream, settings, kept, words, places, job)
+    matrix = _read_rows(stream, settings.words, settings.dim, job)
+    matrix = matrix if len(places) == len(matrix) else matrix[places]
+    if not settings.longest:
+        return Contents(kept.strings(), matrix)
+    rows = _read_rows(stream, settings.buckets, settings.dim, job)
+    ngrams = NGrams(rows, settings.shortest, settings.longest)
+    ngrams.fill(matrix, words, has_own=True)
+    return Contents(kept.strings(), matrix, ngrams if job.encoding == "utf-8" else None)
+
+
+def _read_settings(stream: Stream, job: Job) -> tuple[_Settings, int]:
+    version = _unpack(stream, "<4xi", job)[0] if stream.peek(4) == _MAGIC else 0
+    if version not in (0, 11, 12):
+        raise job.error(f"this is fastText's format {version}; the last known is 12. Use its .vec.")
+    settings = _Settings(*_unpack(stream, _SETTINGS, job))
+    if not settings.are_sound():
+        raise job.error("the model's settings make no sense. Fetch the file again.")
+    job.check_dim(settings.dim)
+    if not settings.buckets or (version < 12 and settings.model == _SUPERVISED):
+        settings = settings._replace(longest=0)  # classifiers had no n-grams before format 12
+    if max(settings.shortest, settings.longest) > MAX_LENGTH:
+        raise job.error(f"n-grams can have at most {MAX_LENGTH} characters. Use the model's .vec.")
+    return settings, version
+
+
+def _read_some(
+    stream: Stream,
+    settings: _Settings,
+    kept: Kept,
+    words: list[bytes],
+    places: Sequence[int],
+    job: Job,
+) -> Contents:
+    """Add up each wanted word's rows as they pass, so that the buckets are never held."""
+    unseen = [
+        to_bytes(token)
+        for token in (job.spelled if job.encoding == "utf-8" else ())
+        if to_bytes(token) not in kept.words
+        and not (job.lower_fallback and to_bytes(token.lower()) in kept.words)
+    ]
+    owners, rows = buckets(
+        words + unseen, settings.shortest, settings.longest, max(settings.buckets, 1)
+    )
+    owners = np.concatenate([np.arange(len(words)), owners])
+    rows = np.concatenate([np.array(places, np.int64), rows + settings.words])
+    order = np.argsort(rows, kind="stable")
+    rows, (present, owners) = rows[order], np.unique(owners[order], return_inverse=True)
+    kept.words |= dict.fromkeys(unseen[i - len(words)] for i in present[len(words) :].tolist())
+    sums, done = np.zeros((len(present), settings.dim)), 0
+    for block in _blocks(stream, settings.words + settings.buckets, settings.dim, job):
+        span = slice(*np.searchsorted(rows, [done, done + len(block)]))
+        add_rows(sums, owners[span], block, rows[span] - done)
+        done += len(block)
+    sums /= np.bincount(owners, minlength=len(sums))[:, None]
+    return Contents(kept.strings(), sums.astype(np.float32))
+
+
+def _read_rows(stream: Stream, count: int, dim: int, job: Job) -> NDArray[np.float32]:
+    content = bytearray()
+    for block in _blocks(stream, count, dim, job):
+        content += block.astype(np.float32, copy=False).data
+    return np.frombuffer(content, np.float32).reshape(-1, dim)
+
+
+def _blocks(stream: Stream, count: int, dim: int, job: Job) -> Iterator[NDArray[np.float32]]:
+    step = BLOCK // (4 * dim)
+    for start in range(0, count, step):
+        content = _exactly(stream, min(step, count - start) * 4 * dim, job)
+        block = np.frombuffer(content, "<f4").reshape(-1, dim)
+        if first_not_finite(block) is not None:
+            raise job.error(f"the model {NOT_FINITE}. Fetch it again, or train it again.")
+        yield block
+
+
+def _unpack(stream: Stream, form: str, job: Job) -> tuple[Any, ...]:
+    return struct.unpack(form, _exactly(stream, struct.calcsize(form), job))
+
+
+def _exactly(stream: Stream, size: int, job: Job) -> bytes:
+    if len(content := stream.read(size)) < size:
+        raise _cut(job)
+    return content
+
+
+def _cut(job: Job) -> DataError:
+    return job.error(
+        "the model ends too soon, and a part of one gives no vectors. Was the download cut short? "
+        "Fetch the file again."
+    )
