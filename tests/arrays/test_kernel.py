@@ -17,7 +17,7 @@ from hypothesis import given, settings
 import textfields as tf
 from textfields._arrays import kernel, ragged
 from textfields._arrays.line_ends import line_ends
-from textfields._arrays.tables import Tally
+from textfields._arrays.tables import TokenCounts
 from textfields._arrays.vector_lines import parse_lines
 
 pytestmark = pytest.mark.skipif(
@@ -84,7 +84,9 @@ def learned_and_processed(corpus, texts, *arguments, **options):
 
 def test_it_really_runs():
     field = built(tf.Field("words"), "a")
-    assert field._table.split_and_find(["a é"], field._pipeline._fused, -1).values.tolist() == [
+    assert field._table.split_and_find(
+        ["a é"], field._text_pipeline._fused, -1
+    ).values.tolist() == [
         2,
         -1,
     ]
@@ -144,8 +146,8 @@ def test_tokens_that_share_all_but_their_middle():
 
 def test_a_tally_crosses_from_one_path_to_the_other():
     with pure():
-        sent = pickle.dumps(Tally({"a": 2, "é": 1}))
-    total = Tally({"é": 5})
+        sent = pickle.dumps(TokenCounts({"a": 2, "é": 1}))
+    total = TokenCounts({"é": 5})
     total.update(pickle.loads(sent))
     tokens, counts = total.ranked(1, None)
     assert (tokens.items, counts.tolist()) == (("é", "a"), [6, 2])
@@ -220,17 +222,17 @@ def test_any_vector_text(text, dim):
 
 
 def test_floats_parse_as_numpys_do():
-    chance, texts = (
+    rng, texts = (
         random.Random(0),
         ["-0", "0e999", "16777217", "1e-45", "3.4028236e38", ".5", "5."],
     )
     for _ in range(20_000):
-        low = np.float32(chance.gauss(0, 1) * 10.0 ** chance.randint(-40, 30))
+        low = np.float32(rng.gauss(0, 1) * 10.0 ** rng.randint(-40, 30))
         halfway = (float(low) + float(np.nextafter(low, np.float32(np.inf)))) / 2
         texts += [
-            f"{low:.{chance.randint(0, 12)}f}",
+            f"{low:.{rng.randint(0, 12)}f}",
             repr(float(low)),
-            f"{halfway:.{chance.randint(6, 25)}e}",
+            f"{halfway:.{rng.randint(6, 25)}e}",
         ]
     parsed = [kernel.native.parse_vectors(f"w {text}\n".encode(), 1) for text in texts]
     with np.errstate(over="ignore"):

@@ -9,7 +9,7 @@ from inputs import Choices, only_our_errors, unzipped, written, zipped
 
 import textfields as tf
 from textfields._serialization import tensorfile
-from textfields._serialization.serializable import Saved
+from textfields._serialization.serializable import Serializable
 
 RAW, PICKLE, FORGED = range(3)
 
@@ -55,7 +55,7 @@ def run(data, folder):
         content = zipped(members | {"archive/data.pkl": choices.rest()})
     else:
         content = as_file(edited(tree, choices))
-    use(Saved.load(written(folder / "saved", content), **options), values, folder)
+    use(Serializable.load(written(folder / "saved", content), **options), values, folder)
 
 
 def use(thing, values, folder):

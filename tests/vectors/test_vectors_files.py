@@ -166,9 +166,9 @@ def test_faults_are_named(read, content, message, vocab):
 
 @pytest.mark.parametrize("end", [b"", b"\n"])
 def test_small_binary_files_are_not_taken_for_text(read, end):
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for _ in range(300):
-        rows = chance.standard_normal((chance.integers(3, 9), chance.integers(1, 4)), np.float32)
+        rows = rng.standard_normal((rng.integers(3, 9), rng.integers(1, 4)), np.float32)
         table = {f"w{i}": row for i, row in enumerate(rows.tolist())}
         assert read(binary(table, end)) == table
 
@@ -269,16 +269,16 @@ def test_irregular_lines_are_left_to_the_careful_path(line):
 
 @pytest.mark.parametrize("packer", PACKERS)
 def test_damage_gives_only_our_errors(read, packer):
-    chance, refused = random.Random(0), 0
+    rng, refused = random.Random(0), 0
     for _ in range(150):
-        sample = chance.choice([TEXT.encode(), TEXT.encode("utf-16"), binary(TABLE)])
+        sample = rng.choice([TEXT.encode(), TEXT.encode("utf-16"), binary(TABLE)])
         content = bytearray(PACKERS[packer](sample))
-        place = chance.randrange(min(len(content), 1700))
-        content[place : place + chance.choice([1, 1, 4, 9999])] = chance.randbytes(1)
+        place = rng.randrange(min(len(content), 1700))
+        content[place : place + rng.choice([1, 1, 4, 9999])] = rng.randbytes(1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             try:
-                table = read(bytes(content), partial=chance.random() < 0.3)
+                table = read(bytes(content), partial=rng.random() < 0.3)
             except DataError:
                 refused += 1
             else:

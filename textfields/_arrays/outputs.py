@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .._utils.checks import choice
-from .._utils.optional import HAS_TORCH, need_torch, torch
-from .._utils.pickling import loadable
+from .._utils.checks import check_choice
+from .._utils.optional import HAS_TORCH, require_torch, torch
+from .._utils.pickling import pickle_as_public
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ def _is_tensor(value: object) -> bool:
 
 def _to(self: T, device: Any, non_blocking: bool = False) -> T:
     """A copy on `device`. Lengths stay on the CPU, where `pack_padded_sequence` wants them."""
-    need_torch("Moving to a device")
+    require_torch("Moving to a device")
     target = device if isinstance(device, torch.device) else torch.device(device)
 
     def move(member: Any, name: str) -> Any:
@@ -58,9 +58,9 @@ def as_tensors(output: Any, return_tensors: str = "pt") -> Any:
     """A NumPy output in the form asked for. Tensors share the arrays' memory."""
     if type(output) is Padded and return_tensors == "pt" and HAS_TORCH:  # the common case, at speed
         return Padded(*map(torch.from_numpy, output))
-    if choice("return_tensors", return_tensors, ("pt", "np")) == "np":
+    if check_choice("return_tensors", return_tensors, ("pt", "np")) == "np":
         return output
-    need_torch("Returning tensors", 'pass return_tensors="np"')
+    require_torch("Returning tensors", 'pass return_tensors="np"')
     return _map(lambda x, _: torch.from_numpy(x) if isinstance(x, np.ndarray) else x, output)
 
 
@@ -102,7 +102,7 @@ def _reduce_between_processes(output: Any) -> tuple[Any, ...]:
 
 def _output(kind: type[T]) -> type[T]:
     ForkingPickler.register(kind, _reduce_between_processes)
-    return loadable(kind)
+    return pickle_as_public(kind)
 
 
 @_output

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._utils.errors import UsageError
-from .._utils.pickling import flatten_array, loadable, unflatten_array
+from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
 from . import kernel
 
 Array = NDArray[Any]
@@ -65,7 +65,7 @@ def offsets_fit(offsets: Array, size: int) -> bool:
     return bool(offsets[0] == 0 and offsets[-1] == size and (offsets[:-1] <= offsets[1:]).all())
 
 
-@loadable
+@pickle_as_public
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. Values may have trailing dimensions.
 
@@ -82,22 +82,11 @@ class Ragged:
             raise UsageError("The offsets of a Ragged must rise from 0 to len(values).")
 
     @classmethod
-    def _trusted(cls, values: Array, offsets: Array) -> "Ragged":
-        self = object.__new__(cls)
-        self.values = values
-        self.offsets = offsets
-        return self
-
-    @classmethod
-    def _singles(cls, values: Array) -> "Ragged":
-        return cls._trusted(values, np.arange(len(values) + 1, dtype=np.int64))
-
-    @classmethod
     def from_rows(cls, rows: Sequence[Sequence[Any]], dtype: DTypeLike) -> "Ragged":
         """From one sequence of numbers a row."""
         offsets = offsets_from(list(map(len, rows)))
         values = np.fromiter(itertools.chain.from_iterable(rows), dtype, offsets[-1])
-        return cls._trusted(values, offsets)
+        return cls(values, offsets) if cls is not Ragged else unchecked_ragged(values, offsets)
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -143,6 +132,19 @@ class Ragged:
         return values, lengths, mask
 
 
+def unchecked_ragged(values: Array, offsets: Array) -> Ragged:
+    """A `Ragged` whose offsets the caller knows to be valid. It skips the constructor's checks."""
+    ragged = object.__new__(Ragged)
+    ragged.values = values
+    ragged.offsets = offsets
+    return ragged
+
+
+def one_per_row(values: Array) -> Ragged:
+    """A `Ragged` with one value in each row."""
+    return unchecked_ragged(values, np.arange(len(values) + 1, dtype=np.int64))
+
+
 def _holds_plain_ids(ragged: Ragged) -> bool:
     """Whether the kernel is there, and can take these values."""
     return kernel.ENABLED and ragged.values.dtype == INT32 and ragged.values.strides == (4,)
@@ -151,7 +153,7 @@ def _holds_plain_ids(ragged: Ragged) -> bool:
 def _spans(values: Array, starts: Array, lengths: Array) -> Ragged:
     offsets = offsets_from(lengths)
     places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-    return Ragged._trusted(values[places], offsets)
+    return unchecked_ragged(values[places], offsets)
 
 
 def gather(ragged: Ragged, rows: Array) -> Ragged:
@@ -163,7 +165,7 @@ def gather(ragged: Ragged, rows: Array) -> Ragged:
             values, ragged.offsets, values.nbytes // len(values), picks
         )
         picked = np.frombuffer(content, values.dtype).reshape(-1, *values.shape[1:])
-        return Ragged._trusted(picked, np.frombuffer(offsets, INT64))
+        return unchecked_ragged(picked, np.frombuffer(offsets, INT64))
     starts = ragged.offsets[rows]
     return _spans(ragged.values, starts, ragged.offsets[rows + 1] - starts)
 
@@ -173,19 +175,19 @@ def concatenate(parts: Iterable[Ragged]) -> Ragged:
     parts = list(parts)
     values = [part.values for part in parts if len(part.values)] or [parts[0].values]
     lengths = np.concatenate([part.lengths for part in parts])
-    return Ragged._trusted(np.concatenate(values), offsets_from(lengths))
+    return unchecked_ragged(np.concatenate(values), offsets_from(lengths))
 
 
 def select(ragged: Ragged, keep: Array) -> Ragged:
     """The same rows, with only the values where `keep` is True."""
-    return Ragged._trusted(ragged.values[keep], offsets_from(keep)[ragged.offsets])
+    return unchecked_ragged(ragged.values[keep], offsets_from(keep)[ragged.offsets])
 
 
 def fill_empty(ragged: Ragged, value: int) -> Ragged:
     """The same rows, with `value` alone in each empty one."""
     lengths = ragged.lengths
     values = np.insert(ragged.values, ragged.offsets[:-1][lengths == 0], value)
-    return Ragged._trusted(values, offsets_from(np.maximum(lengths, 1)))
+    return unchecked_ragged(values, offsets_from(np.maximum(lengths, 1)))
 
 
 def frame(
@@ -202,7 +204,7 @@ def frame(
     if _holds_plain_ids(ragged):
         framing = framing_for_kernel(max_length, side, first, last)
         ids, ends = kernel.native.frame(ragged.values, ragged.offsets, *framing)
-        return Ragged._trusted(np.frombuffer(ids, INT32), np.frombuffer(ends, INT64))
+        return unchecked_ragged(np.frombuffer(ids, INT32), np.frombuffer(ends, INT64))
     if max_length is not None and ragged.lengths.max(initial=0) > max_length - markers:
         lengths = np.minimum(ragged.lengths, max_length - markers)
         starts = ragged.offsets[:-1] if side == "right" else ragged.offsets[1:] - lengths
@@ -216,7 +218,7 @@ def frame(
         if marker is not None:
             values[places], inner[places] = marker, False
     values[inner] = ragged.values
-    return Ragged._trusted(values, offsets)
+    return unchecked_ragged(values, offsets)
 
 
 def framing_for_kernel(

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._utils.errors import StateError
 from . import kernel
-from .ragged import INT32, INT64, Array, Ragged, int32s, offsets_from
+from .ragged import INT32, INT64, Array, Ragged, int32s, offsets_from, unchecked_ragged
 from .strings import Strings
 
 Fused = tuple[int, bool]  # a tokenizer that the kernel has, and whether to lowercase
@@ -40,16 +40,16 @@ class Table:
             return found
         offsets = offsets_from(list(map(len, rows)))
         ids = map(self._ids.get, itertools.chain.from_iterable(rows), itertools.repeat(missing))
-        return Ragged._trusted(int32s(ids, offsets[-1]), offsets)
+        return unchecked_ragged(int32s(ids, offsets[-1]), offsets)
 
     def split_and_find(self, texts: list[Any], how: Fused, missing: int) -> Ragged | None:
         """The same from raw texts in one go, or None if the kernel is absent or declines them."""
         if found := self._native and self._native.find(texts, how[0], how[1], missing):
-            return Ragged._trusted(np.frombuffer(found[0], INT32), np.frombuffer(found[1], INT64))
+            return unchecked_ragged(np.frombuffer(found[0], INT32), np.frombuffer(found[1], INT64))
         return None
 
 
-class Tally:
+class TokenCounts:
     """How often each token came. It is for one thread at a time."""
 
     def __init__(self, counts: Mapping[str, int] | None = None) -> None:
@@ -65,7 +65,7 @@ class Tally:
         """The same from raw texts in one go. False if the kernel is absent or declines them."""
         return bool(self._native and self._native.count(texts, *how))
 
-    def update(self, other: "Tally") -> None:
+    def update(self, other: "TokenCounts") -> None:
         """Add the counts of another tally."""
         if self._native and other._native:
             self._native.merge(other._native)

@@ -4,9 +4,9 @@ import argparse
 from typing import Any
 
 from .._schema.schema import Schema
-from .._serialization.serializable import naming
+from .._serialization.serializable import with_file_context
 from .._utils.errors import UsageError
-from .._utils.optional import need_torch
+from .._utils.optional import require_torch
 from . import config, inspect, output, saved, sources
 from .sources import text
 
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     output.check_target(args.output, [*sources.paths(args), args.config, args.vectors])
     if not args.output.lower().endswith(".safetensors"):
-        need_torch("Writing a torch file", "use the suffix .safetensors")
+        require_torch("Writing a torch file", "use the suffix .safetensors")
     if args.config is None:
         target, options = config.plan(_from_flags(args))
         if isinstance(target, Schema):
@@ -59,11 +59,11 @@ def run(args: argparse.Namespace) -> None:
         if given := _given(args, (*_FIELD, *_BUILD, "label", "subwords")):
             raise UsageError(f"{_flag(given)} cannot go with --config. Put it in the config.")
         content = config.read(args.config)
-        with naming(args.config):
+        with with_file_context(args.config):
             target, options = config.plan(content)
 
     fields = target.values() if isinstance(target, Schema) else [target]
-    if any(field._learns() and not field._given for field in fields):
+    if any(field._learns() and not field._vocab_was_given for field in fields):
         with sources.read(args, isinstance(target, Schema)) as rows:
             target.build_vocab(rows, **options)
     elif args.files or any(options.values()):

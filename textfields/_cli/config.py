@@ -11,7 +11,7 @@ from .._fields.base import BaseField, defaults_of
 from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._schema.schema import Schema
-from .._utils import checks
+from .._utils.checks import check_choice, check_keys
 from .._utils.errors import DataError, TextFieldsError, UsageError, excerpt, listing, suggestion
 from .._utils.registry import look_up, names
 from . import streams
@@ -51,7 +51,7 @@ def read(path: str) -> dict[str, Any]:
 
 def plan(config: Mapping[str, Any]) -> Plan:
     """The objects that a config describes."""
-    checks.known_keys("The config", config, ("field", "fields", "build"))
+    check_keys("The config", config, ("field", "fields", "build"))
     shared = _table("build", config.get("build", {}))
     if ("field" in config) == ("fields" in config):
         raise UsageError("The config needs either 'field', for one, or 'fields', for a schema.")
@@ -69,8 +69,8 @@ def plan(config: Mapping[str, Any]) -> Plan:
         try:
             column = options.pop("column", None)
             if "same_as" in options:
-                checks.known_keys("A field with same_as", options, ("same_as", "column"))
-                field = declared[checks.choice("same_as", options["same_as"], declared)][1]
+                check_keys("A field with same_as", options, ("same_as", "column"))
+                field = declared[check_choice("same_as", options["same_as"], declared)][1]
             else:
                 own = _table("build", options.pop("build", {}))
                 field = _field(options, ("column", "build", "same_as"))
@@ -94,7 +94,7 @@ def _field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
             options[name] = None
     parameters = defaults_of(kind.__init__)
     loaders = _TOKENIZERS if issubclass(kind, SubwordField) else ()
-    checks.known_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *parameters))
+    check_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *parameters))
     for name in loaders:
         if name in options:
             field: BaseField = getattr(kind, name)(options.pop(name), **options)

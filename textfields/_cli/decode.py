@@ -9,7 +9,7 @@ from typing import Any
 from .._fields.base import BaseField
 from .._schema.schema import Schema
 from .._utils.errors import DataError, excerpt, printable
-from .._utils.row_errors import located
+from .._utils.row_errors import with_row_context
 from . import ids, output, saved, streams
 from .encode import watched
 
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     for batch in watched("decode", batches):
         output.write(
             plain(row) if isinstance(row, str) and not args.json else output.as_json(row)
-            for row in located(decode, batch[:], batch._where)
+            for row in with_row_context(decode, batch[:], batch._where)
         )
 
 

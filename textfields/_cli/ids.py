@@ -18,7 +18,7 @@ from .._fields.tags import TagField
 from .._fields.text import Field
 from .._subwords import unpack_types
 from .._utils.errors import DataError, excerpt
-from .._vocab.vocab import checked_ids
+from .._vocab.vocab import check_ids
 
 
 def to_json(field: BaseField, ragged: Ragged) -> list[Any]:
@@ -45,7 +45,7 @@ def from_json(field: BaseField, value: Any) -> Any:
             raise DataError(f"expected a list of ids for each word; got {excerpt(value)}.")
         return ["".join(_tokens(field, word)) for word in value]
     if isinstance(field, BagField):
-        return field._pipeline.join(_tokens(field, value))
+        return field._text_pipeline.join(_tokens(field, value))
     if isinstance(field, ClassField):
         names = field._names(_ids(value))
         return [name for name in names if name is not None or not isinstance(field, TagField)]
@@ -77,5 +77,5 @@ def _ids(value: Any) -> list[int]:
 def _tokens(field: BagField | CharField, value: Any) -> list[str]:
     itos = field._built().itos
     silent = {index for name, index in field._ids.items() if name != "unk_token"}
-    ids = [i for i in checked_ids(_ids(value), len(itos) + field.hash_buckets) if i not in silent]
+    ids = [i for i in check_ids(_ids(value), len(itos) + field.hash_buckets) if i not in silent]
     return [itos[i] if i < len(itos) else field.unk_token or "<unk>" for i in ids]

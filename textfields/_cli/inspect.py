@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._arrays.strings import Strings
-from .._serialization.serializable import naming
+from .._serialization.serializable import with_file_context
 from .._serialization.state import CACHE, State, damaged
-from .._utils import checks
+from .._utils.checks import check_int
 from .._utils.errors import TextFieldsError, describe, excerpt
 from . import output, saved
 
@@ -33,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    found = describe_file(args.saved, args.key, checks.whole("--tokens", args.tokens))
+    found = describe_file(args.saved, args.key, check_int("--tokens", args.tokens))
     output.show(args, found, lines(found))
 
 
 def describe_file(path: str, key: str | None = None, most: int = _SHOWN) -> dict[str, Any]:
     """Each object in a file as JSON values, by its place there."""
     states = saved.under_key(saved.read_states(path), key, path)
-    with naming(path), making_sense():
+    with with_file_context(path), making_sense():
         return {place: _describe(state, most) for place, state in states.items()}
 
 

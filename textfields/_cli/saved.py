@@ -7,7 +7,7 @@ from typing import TypeVar
 from .._fields.base import BaseField
 from .._schema.schema import Schema
 from .._serialization import checkpoints, tensorfile
-from .._serialization.serializable import Saved, naming
+from .._serialization.serializable import Serializable, with_file_context
 from .._serialization.state import CACHE, SPEC, State, unflatten
 from .._utils.errors import StateError, UsageError, excerpt, listing
 from .sources import text
@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def read_states(path: str) -> dict[str, State]:
     """Every state in a file, with its checksums verified. A large cache or table is not copied."""
-    with naming(path):
+    with with_file_context(path):
         if os.path.isfile(path):
             with open(path, "rb") as file:
                 is_tensorfile = tensorfile.is_tensorfile(file.read(9))
@@ -63,12 +63,12 @@ def load(args: argparse.Namespace) -> Schema | BaseField:
     """The field or the schema that the arguments name."""
     states = under_key(read_states(args.saved), args.key, args.saved)
     usable = {at: s for at, s in states.items() if s.kind not in ("Vocab", "Vectors", CACHE)}
-    with naming(args.saved):
+    with with_file_context(args.saved):
         if not usable:
             kind = next(iter(states.values())).kind
             raise StateError(f"This holds a {kind}, and a field or a schema is needed.")
         try:
-            loaded = Saved._choose(usable, None, not args.no_verify)
+            loaded = Serializable._choose(usable, None, not args.no_verify)
         except StateError as error:
             raise StateError(str(error).replace("with key=,", "with --key,")) from None
         assert isinstance(loaded, Schema | BaseField)

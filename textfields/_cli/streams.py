@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._data import text
-from .._data.chunks import Held
+from .._data.chunks import RowsInMemory
 from .._data.formats.nested import Nested
-from .._utils import checks
+from .._utils.checks import check_encoding
 from .._utils.errors import DataError, excerpt, printable
 from .sources import STDIN, opened
 
@@ -20,7 +20,7 @@ _SIGNATURE = 10  # bytes, for bz2
 _decode = json.JSONDecoder(strict=False).decode  # a raw tab in a string has only one meaning
 
 
-class Lines(Held):
+class Lines(RowsInMemory):
     """Some rows, each of which knows its line."""
 
     def __init__(self, rows: list[Any], label: str, numbers: Sequence[int]) -> None:
@@ -85,7 +85,7 @@ def _value(line: str, lines: Lines, index: int) -> Any:
 
 def _utf8(path: str, label: str, encoding: str) -> Iterator[bytes]:
     """The content unpacked, as UTF-8, and with LF where a file has only CR."""
-    encoding = checks.encoding_name(encoding)
+    encoding = check_encoding(encoding)
     with opened(path) as file:
         raw = _unpacked(file, label)
         blocks, _, _ = text.as_utf8(_head(raw), raw, encoding, label)

@@ -10,7 +10,7 @@ CHUNK_BYTES = 2**20
 _MAX_ROWS = 2**14
 
 
-class Held(Rows):
+class RowsInMemory(Rows):
     """Rows that have been read already, and the number of the first."""
 
     def __init__(self, rows: list[Any], start: int) -> None:
@@ -43,7 +43,7 @@ def chunks(source: Any, caller: str) -> Iterator[Rows]:
         return
     rows, start, count = iterate(source, caller), 0, 64
     while held := list(itertools.islice(rows, count)):
-        yield Held(held, start)
+        yield RowsInMemory(held, start)
         start += len(held)
         sample = held[:: len(held) // 16 + 1]
         row_bytes = sum(map(_rough_size, sample)) // len(sample) + 1

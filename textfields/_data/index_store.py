@@ -20,7 +20,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.atomic import replacing
+from .._utils.atomic import atomic_write
 from .._utils.errors import DataError, printable
 from .._utils.folders import cache_folder
 
@@ -43,7 +43,7 @@ class Entry:
     file: str | None = None
 
 
-class Draft:
+class IndexWriter:
     """An entry that is being written."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -91,22 +91,22 @@ class Draft:
         self.write(text + len(text).to_bytes(8, "little"))
 
 
-def in_memory(fill: Callable[[Draft], None]) -> Entry:
+def in_memory(fill: Callable[[IndexWriter], None]) -> Entry:
     """The entry that `fill` writes. Raises `OutgrownError` if it belongs on disk."""
     file = io.BytesIO()
-    fill(Draft(file))
+    fill(IndexWriter(file))
     return _parsed(memoryview(file.getvalue()), None)
 
 
-def on_disk(name: str, fill: Callable[[Draft], None]) -> Entry:
+def on_disk(name: str, fill: Callable[[IndexWriter], None]) -> Entry:
     """The entry that `fill` writes, kept in the first folder that can take it."""
     failure: OSError | None = None
     for folder in _FOLDERS:
         try:
             file = folder() / name
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with replacing(file) as draft:
-                fill(Draft(draft))
+            with atomic_write(file) as draft:
+                fill(IndexWriter(draft))
                 draft.flush()
                 return dataclasses.replace(_load(draft.name), file=str(file))
         except DataError:

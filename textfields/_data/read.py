@@ -7,11 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Never
 
 from .._io.source import Source
-from .._utils import checks
 from .._utils.atomic import StrPath
-from .._utils.checks import flag, whole, whole_or_none
+from .._utils.checks import check_bool, check_encoding, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt, listing, printable, warn
-from .._utils.optional import need
+from .._utils.optional import require
 from .._utils.progress import progress
 from . import index_store
 from .files import Files, Parallel
@@ -52,8 +51,8 @@ def read_csv(
     options = {
         "columns": None if columns is None else _names(columns),
         "delimiter": delimiter,
-        "quoting": None if quoting is None else flag("quoting", quoting),
-        "skip": whole_or_none("skip", skip),
+        "quoting": None if quoting is None else check_bool("quoting", quoting),
+        "skip": check_optional_int("skip", skip),
     }
     rows = _open(path, "csv", options | _encoding(encoding))
     for shard in rows._shards:
@@ -121,7 +120,7 @@ def read_conll(
             f"got {excerpt(columns)}."
         )
     names = _names(list(columns))
-    places = [whole(f"columns[{excerpt(name)}]", columns[name], -MAX_COLUMNS) for name in names]
+    places = [check_int(f"columns[{excerpt(name)}]", columns[name], -MAX_COLUMNS) for name in names]
     return _open(path, "conll", {"names": names, "places": places} | _encoding(encoding))
 
 
@@ -140,7 +139,7 @@ def read_parquet(path: Paths) -> Reader:
 
     rows = read_parquet(sorted(Path("data").glob("train-*.parquet")))
     """
-    need("pyarrow.parquet", "read_parquet")
+    require("pyarrow.parquet", "read_parquet")
     return _open(path, "parquet", {})
 
 
@@ -202,4 +201,4 @@ def _names(columns: object) -> list[str]:
 
 
 def _encoding(encoding: str) -> dict[str, Any]:
-    return {"encoding": checks.encoding_name(encoding)}
+    return {"encoding": check_encoding(encoding)}

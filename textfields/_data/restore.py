@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._utils.errors import StateError, excerpt
-from .._utils.pickling import loadable
+from .._utils.pickling import pickle_as_public
 from .files import Files, Parallel
 from .formats.parquet import ParquetShard
 from .reader import Column
@@ -12,7 +12,7 @@ from .shard import Shard
 from .subset import Subset
 
 
-@loadable
+@pickle_as_public
 def _restore_rows(kind: str, *state: Any) -> Rows:
     """Build a reader from what its `__reduce__` gave. No file is touched until rows are read."""
     try:

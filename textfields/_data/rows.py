@@ -80,7 +80,7 @@ class Rows(Sequence[Any]):
             yield from self._fetch(everything[start : start + _CHUNK])
 
 
-class _Foreign(Rows):
+class DatasetRows(Rows):
     """Anything else that has a length and indexing."""
 
     def __init__(self, data: Any) -> None:
@@ -144,7 +144,7 @@ def as_rows(data: Any, caller: str) -> Rows:
         raise UsageError(
             f"{caller} needs rows with a length and indexing; got {excerpt(data)}. Try list(rows)."
         )
-    return _Foreign(data)
+    return DatasetRows(data)
 
 
 def no_such_column(name: object, known: Sequence[object]) -> str:

@@ -19,7 +19,7 @@ from .formats.base import FlawError, Format, Ints
 from .formats.conll import Conll, Conllu
 from .formats.csv import Delimited
 from .formats.lines import JsonLines, Lines
-from .index_store import Draft, Entry
+from .index_store import Entry, IndexWriter
 from .text import Text, plain_reader, prepare
 
 _VERSION = 1  # of entries, and of the rules by which bytes become rows
@@ -145,7 +145,7 @@ class Shard:
     def _format(self) -> Format:
         return _FORMATS[self.kind].from_saved(self.layout)
 
-    def _write(self, draft: Draft) -> dict[str, Any]:
+    def _write(self, draft: IndexWriter) -> dict[str, Any]:
         """Write the copy and the index, and give the layout."""
         text = prepare(self.source, self.options["encoding"], draft)
         draft.begin_index()
@@ -160,7 +160,7 @@ class Shard:
     def _build(self) -> Entry:
         source = self.source
 
-        def fill(draft: Draft) -> None:
+        def fill(draft: IndexWriter) -> None:
             try:
                 layout = self._write(draft)
             finally:

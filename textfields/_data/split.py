@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.checks import whole
+from .._utils.checks import check_int
 from .._utils.errors import DataError, UsageError, excerpt, warn
-from .._utils.rng import Chance
+from .._utils.rng import StableRNG
 from .reader import Column, Reader
 from .rows import Rows, as_rows
 from .subset import Subset
@@ -32,10 +32,10 @@ def split(
     """
     data = as_rows(rows, "split")
     counts = _counts(sizes, len(data))
-    seed = whole("seed", seed)
+    seed = check_int("seed", seed)
     if stratify is None:
         turns = np.repeat(np.arange(len(counts), dtype=np.uint16), counts)
-        order = Chance(seed).permutation(len(data))
+        order = StableRNG(seed).permutation(len(data))
     else:
         column = Column.checked(data, stratify)
         turns = _dealt(counts)
@@ -101,8 +101,8 @@ def _by_class(column: Rows, seed: int) -> NDArray[np.int64]:
                     "Stratify by a column of strings, numbers or lists of them."
                 ) from None
         classes[start : start + _STEP] = values
-    order = Chance(seed).permutation(total)
-    keys = Chance(seed, 1).permutation(len(seen)).astype(np.uint32)[classes[order]]
+    order = StableRNG(seed).permutation(total)
+    keys = StableRNG(seed, 1).permutation(len(seen)).astype(np.uint32)[classes[order]]
     del classes
     return order[np.argsort(keys, kind="stable")]
 

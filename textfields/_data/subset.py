@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._utils.errors import DataError
 from .formats.base import Ints
 from .reader import Reader, as_array, reduced
-from .rows import Rows, _Foreign
+from .rows import DatasetRows, Rows
 from .shard import digest_of
 
 _ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)
@@ -37,7 +37,7 @@ class Subset(Reader):
         return f"<{len(self):,} of {self._total:,} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        whole = self._rows.data if isinstance(self._rows, _Foreign) else self._rows
+        whole = self._rows.data if isinstance(self._rows, DatasetRows) else self._rows
         return reduced("subset", whole, self._bits, self._total)
 
     @property

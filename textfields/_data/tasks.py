@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from .._serialization.serializable import Saved, reduce_for_worker
+from .._serialization.serializable import Serializable, reduce_for_worker
 from .._utils.errors import UsageError, excerpt
-from .._utils.optional import need
+from .._utils.optional import require
 from .._utils.progress import progress
 from .chunks import chunks
 from .rows import Rows
@@ -107,9 +107,9 @@ def _in_order(
 def _dumps(value: object) -> bytes:
     """Pickle for a worker, with fields carrying the code of their steps."""
 
-    class Pickler(need("cloudpickle", "executor=").Pickler):  # type: ignore[misc]
+    class Pickler(require("cloudpickle", "executor=").Pickler):  # type: ignore[misc]
         def reducer_override(self, value: object) -> Any:
-            if isinstance(value, Saved):
+            if isinstance(value, Serializable):
                 return reduce_for_worker(value)
             return super().reducer_override(value)
 

@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from .._io.source import Source
 from .._utils.errors import DataError
-from .index_store import Draft
+from .index_store import IndexWriter
 
 BLOCK = 1 << 18
 MAX_RECORD = 32 << 20
@@ -79,7 +79,7 @@ def unpacked(source: Source) -> Iterator[tuple[BinaryIO, bool]]:
         yield file, False
 
 
-def prepare(source: Source, encoding: str, draft: Draft) -> Text:
+def prepare(source: Source, encoding: str, draft: IndexWriter) -> Text:
     """The text of `source`. If it needs a copy, that is written to `draft`."""
     with unpacked(source) as (file, packed):
         raw = read_blocks(file, source.label)

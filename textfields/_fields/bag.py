@@ -8,8 +8,8 @@ import numpy as np
 from .._arrays.outputs import Bag
 from .._arrays.ragged import Ragged
 from .._steps import Pipeline, StepLike
-from .._utils import checks
-from .._utils.optional import need_torch, torch
+from .._utils.checks import check_int
+from .._utils.optional import require_torch, torch
 from .._utils.registry import register
 from .._vocab.vocab import Vocab
 from .tokens import MAX_BUCKETS, TokenField, step_options
@@ -49,14 +49,14 @@ class BagField(TokenField):
             unk_token=unk_token,
             on_unknown=on_unknown,
             on_empty=on_empty,
-            hash_buckets=checks.whole("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
+            hash_buckets=check_int("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
         )
 
     def embedding(
         self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
     ) -> Any:
         """An `nn.EmbeddingBag` with a row for every id. Call it as `layer(*bag)`."""
-        need_torch("embedding()")
+        require_torch("embedding()")
         return self._layer(torch.nn.EmbeddingBag, embedding_dim, freeze, options)
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:

@@ -14,19 +14,19 @@ from .._arrays.ragged import Array, Layout, Ragged
 from .._data.chunks import iterate
 from .._data.rows import Rows
 from .._data.tasks import fold_chunks
-from .._serialization.serializable import Extent, Saved, construct
+from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged, to_json
 from .._serialization.tensorfile import check_storable
 from .._steps import Pipeline, Step, probes
-from .._utils import checks
+from .._utils.checks import check_bool, check_choice, check_int, to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, excerpt, listing, printable
 from .._utils.registry import Entry, entry_of, look_up
-from .._utils.row_errors import located
+from .._utils.row_errors import with_row_context
 from .collator import Collator
 from .torchtext_options import check_options
 
 
-class BaseField(Saved):
+class BaseField(Serializable):
     """A kind of column. A subclass says how values become a `Ragged`, and that an output.
 
     Register the subclass, pass every option on to `super().__init__`, and write `to_ragged` and
@@ -43,10 +43,12 @@ class BaseField(Saved):
     is_sequence = False
     """Whether rows have lengths for a Loader to bucket on and budget for."""
 
-    _layout = Layout()
-    _pipeline: Pipeline | None = None
+    _padding_layout = Layout()
+    _text_pipeline: Pipeline | None = None
     _takes_shared_options = False  # those of Schema.build_vocab
-    _given = False  # the user supplied what it would learn, so a schema does not learn it again
+    _vocab_was_given = (
+        False  # the user supplied what it would learn, so a schema does not learn it again
+    )
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         entry_of(cls)
@@ -66,7 +68,7 @@ class BaseField(Saved):
         for name, value in options.items():
             if not hasattr(getattr(kind, name, None), "__get__"):  # a method or a property
                 vars(self)[name] = value
-        self._options = options
+        self._init_options = options
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         """One row for each raw value. Raise on a bad value; the caller finds its row."""
@@ -95,7 +97,7 @@ class BaseField(Saved):
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Any:
         """The output for a batch of raw values."""
         batch = values if type(values) is list else list(iterate(values, "process"))
-        ragged = located(self._checked_ragged, batch)
+        ragged = with_row_context(self._checked_ragged, batch)
         return as_tensors(self.from_ragged(ragged), return_tensors)
 
     def collator(self, *, return_tensors: str = "pt") -> Collator:
@@ -104,17 +106,17 @@ class BaseField(Saved):
 
     def replace(self, **options: Any) -> Self:
         """A copy with other options, which keeps what this field has learned."""
-        twin = type(self)(**self._options | options)
+        twin = type(self)(**self._init_options | options)
         if options.keys().isdisjoint(self.learned):
-            twin._adopt(self._knowledge(Extent()))
+            twin._set_learned(self._get_learned(SaveOptions()))
         return twin
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
         """Become the field in `state_dict`, options and all."""
-        self._become(BaseField.from_state_dict(state_dict, verify=verify))
+        self._copy_from(BaseField.from_state_dict(state_dict, verify=verify))
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in vars(self).get("_options", ()):
+        if name in vars(self).get("_init_options", ()):
             raise ReadOnlyError(
                 f"Options are read-only. Make a copy with field.replace({name}=...)."
             )
@@ -127,11 +129,11 @@ class BaseField(Saved):
 
     def __repr__(self) -> str:
         shown = ", ".join(
-            f"{name}={_shown(self._options[name])}" for name in self._chosen_options()
+            f"{name}={_shown(self._init_options[name])}" for name in self._chosen_options()
         )
         return f"{type(self).__name__}({shown})"
 
-    def _become(self, other: "BaseField") -> None:
+    def _copy_from(self, other: "BaseField") -> None:
         if type(other) is not type(self):
             raise StateError(
                 f"The state is a {type(other).__name__}'s, not a {type(self).__name__}'s. "
@@ -151,7 +153,7 @@ class BaseField(Saved):
             )
         return ragged
 
-    def _lengths(self, ragged: Ragged) -> Array:
+    def _output_lengths(self, ragged: Ragged) -> Array:
         """Each row's length in the output."""
         return ragged.lengths
 
@@ -181,26 +183,26 @@ class BaseField(Saved):
         """`total`, which is None at first, with `values` in it too."""
         return merged(total, self.tally(values))
 
-    def _knowledge(self, extent: Extent) -> dict[str, Any]:
+    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         """What has been learned, by name."""
         values = {name: getattr(self, name, None) for name in self.learned}
         return {name: value for name, value in values.items() if value is not None}
 
-    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
+    def _set_learned(self, learned: Mapping[str, Any]) -> None:
         """Take over what `_knowledge` gave."""
-        for name, value in knowledge.items():
-            setattr(self, name, value if isinstance(value, Saved) else copy.deepcopy(value))
+        for name, value in learned.items():
+            setattr(self, name, value if isinstance(value, Serializable) else copy.deepcopy(value))
 
     def _snapshot(self) -> Self:
         """A copy that later learning does not reach, without what encoding does not need."""
         twin = copy.copy(self)
-        twin._adopt(self._knowledge(Extent(vectors=False, counts=False)))
+        twin._set_learned(self._get_learned(SaveOptions(vectors=False, counts=False)))
         return twin
 
     def _chosen_options(self) -> dict[str, Any]:
         """The options that differ from their defaults, as JSON."""
         defaults, chosen = defaults_of(type(self).__init__), {}
-        for name, value in self._options.items():
+        for name, value in self._init_options.items():
             default = defaults[name]
             if isinstance(value, Step) and isinstance(default, str):
                 default = Step(default)
@@ -210,32 +212,34 @@ class BaseField(Saved):
                 chosen[name] = _as_json(name, value)
         return chosen
 
-    def _entries(self) -> list[Entry]:
-        steps = self._pipeline.steps() if self._pipeline else []
+    def _registry_entries(self) -> list[Entry]:
+        steps = self._text_pipeline.steps() if self._text_pipeline else []
         return [entry_of(type(self)), *(step._entry for step in steps)]
 
     @classmethod
-    def _family(cls) -> type[Saved]:
+    def _loadable_base(cls) -> type[Serializable]:
         return BaseField if cls.__name__ == "Field" and entry_of(cls).built_in else cls
 
-    def _describe(self, extent: Extent) -> State:
+    def _to_state(self, include: SaveOptions) -> State:
         entry = entry_of(type(self))
         state = State(
             entry.name, self._chosen_options(), incidental=self.incidental, version=entry.version
         )
         if not entry.built_in:  # only our own defaults are sure never to change
-            state.options = {name: _as_json(name, value) for name, value in self._options.items()}
+            state.options = {
+                name: _as_json(name, value) for name, value in self._init_options.items()
+            }
             state.module = entry.module
-        for name, value in self._knowledge(extent).items():
-            if isinstance(value, Saved):
-                state.parts[name] = value._describe(extent)
+        for name, value in self._get_learned(include).items():
+            if isinstance(value, Serializable):
+                state.parts[name] = value._to_state(include)
             elif isinstance(value, np.ndarray):
                 check_storable(name, value)
                 state.arrays[name] = value
             else:
-                state.data[name] = checks.plain_json(name, value)
-        if extent.probes and self._pipeline:
-            state.probes = self._pipeline.probes()
+                state.data[name] = to_plain_json(name, value)
+        if include.probes and self._text_pipeline:
+            state.probes = self._text_pipeline.probes()
         return state
 
     @classmethod
@@ -245,13 +249,13 @@ class BaseField(Saved):
         for probe in state.probes:
             look_up(probe["step"], module=probe.get("module"))
         self = cls(**state.options)
-        steps = self._pipeline.steps() if self._pipeline and verify else []
+        steps = self._text_pipeline.steps() if self._text_pipeline and verify else []
         if verify and len(steps) != len(state.probes):
             raise damaged("its probes do not match its steps")
         for step, probe in zip(steps, state.probes, strict=False):
             probes.check(step, probe)
         parts = {name: construct(part, verify) for name, part in state.parts.items()}
-        self._adopt(state.data | state.arrays | parts)
+        self._set_learned(state.data | state.arrays | parts)
         return self
 
 
@@ -274,18 +278,18 @@ def merged(total: Any, tally: Any) -> Any:
 def gains_from_threads(fields: Iterable[BaseField]) -> bool:
     """Whether these fields' work is mostly the kernel's, and none of it a user's code."""
     fields = list(fields)
-    pipelines = [field._pipeline for field in fields if field._pipeline]
-    is_ours = all(entry.built_in for field in fields for entry in field._entries())
+    pipelines = [field._text_pipeline for field in fields if field._text_pipeline]
+    is_ours = all(entry.built_in for field in fields for entry in field._registry_entries())
     return is_ours and bool(pipelines) and all(pipeline.releases_gil for pipeline in pipelines)
 
 
-def checked_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:
+def check_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:
     """The options that all padded fields share."""
     return Layout(
-        checks.whole("min_width", min_width, 0, _MAX_WIDTH),
-        checks.whole("pad_to_multiple_of", multiple, 1, _MAX_WIDTH),
-        checks.choice("padding_side", padding_side, SIDES),
-        checks.flag("batch_first", batch_first),
+        check_int("min_width", min_width, 0, _MAX_WIDTH),
+        check_int("pad_to_multiple_of", multiple, 1, _MAX_WIDTH),
+        check_choice("padding_side", padding_side, SIDES),
+        check_bool("batch_first", batch_first),
     )
 
 
@@ -295,7 +299,7 @@ _NO_DEFAULT = inspect.Parameter.empty
 
 
 def _tally_chunk(field: BaseField, total: Any, chunk: Rows) -> Any:
-    return located(functools.partial(field._tally_into, total), chunk[:], chunk._where)
+    return with_row_context(functools.partial(field._tally_into, total), chunk[:], chunk._where)
 
 
 @functools.cache
@@ -309,7 +313,7 @@ def defaults_of(method: Callable[..., Any]) -> dict[str, Any]:
 def _as_json(name: str, value: object) -> Any:
     if isinstance(value, tuple) and value and isinstance(value[0], Step):
         return [step._spec() for step in value]
-    return value._spec() if isinstance(value, Step) else checks.plain_json(name, value)
+    return value._spec() if isinstance(value, Step) else to_plain_json(name, value)
 
 
 def _shown(value: object) -> str:

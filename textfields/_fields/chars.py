@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from .._arrays.outputs import PaddedChars
-from .._arrays.ragged import Array, Layout, Ragged, frame, gather, offsets_from
-from .._arrays.tables import Tally
+from .._arrays.ragged import Array, Layout, Ragged, frame, gather, offsets_from, unchecked_ragged
+from .._arrays.tables import TokenCounts
 from .._steps import Pipeline
 from .._steps.pipeline import token_list
-from .._utils import checks
+from .._utils.checks import check_bool, check_dtype, check_optional_int, check_optional_str
 from .._utils.errors import DataError, UsageError
 from .._utils.registry import register
 from .._vocab.vocab import Vocab
-from .base import checked_layout
+from .base import check_layout
 from .follower import Follower
 from .padded import check_id_line
 from .tokens import ID_DTYPES, TokenField
@@ -62,22 +62,22 @@ class CharField(TokenField, Follower):
         if pad_token is None:
             raise UsageError("A CharField needs a pad_token.")
         markers = (bos_token is not None) + (eos_token is not None)
-        self._layout = Layout(batch_first=checks.flag("batch_first", batch_first))
-        self._word_layout = checked_layout(min_width, 1, "right", True)
+        self._padding_layout = Layout(batch_first=check_bool("batch_first", batch_first))
+        self._word_layout = check_layout(min_width, 1, "right", True)
         pipeline = Pipeline("chars", lower)
         super().__init__(
             pipeline,
             vocab,
-            follows=checks.text_or_none("follows", follows),
+            follows=check_optional_str("follows", follows),
             lower=pipeline.lower,
-            max_length=checks.whole_or_none("max_length", max_length, max(markers, 1)),
+            max_length=check_optional_int("max_length", max_length, max(markers, 1)),
             min_width=self._word_layout.min_width,
             unk_token=unk_token,
             pad_token=pad_token,
             bos_token=bos_token,
             eos_token=eos_token,
-            batch_first=self._layout.batch_first,
-            dtype=checks.dtype_name(dtype, ID_DTYPES),
+            batch_first=self._padding_layout.batch_first,
+            dtype=check_dtype(dtype, ID_DTYPES),
         )
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
@@ -87,13 +87,13 @@ class CharField(TokenField, Follower):
         words = [word for row in rows for word in row]
         bos, eos = self._ids.get("bos_token"), self._ids.get("eos_token")
         spelled = frame(self._look_up(words), self.max_length, "right", bos, eos)
-        with_blank = Ragged._trusted(
+        with_blank = unchecked_ragged(
             spelled.values, np.append(spelled.offsets, len(spelled.values))
         )
-        numbers = Ragged._trusted(np.arange(len(words)), offsets_from(list(map(len, rows))))
+        numbers = unchecked_ragged(np.arange(len(words)), offsets_from(list(map(len, rows))))
         kept = self._in_step(numbers, len(words))  # a marker is a word with no characters
         closed = frame(gather(with_blank, kept.values), None, last=END_OF_WORD)
-        return Ragged._trusted(closed.values, closed.offsets[kept.offsets])
+        return unchecked_ragged(closed.values, closed.offsets[kept.offsets])
 
     def from_ragged(self, ragged: Ragged) -> PaddedChars:
         """Words padded to one width, and rows to one number of words."""
@@ -102,18 +102,18 @@ class CharField(TokenField, Follower):
         if is_end.size and not is_end[-1]:
             raise DataError("The last word has no end. If these rows are cached, cache again.")
         ends = np.flatnonzero(is_end)
-        words = Ragged._trusted(ragged.values[~is_end], np.append(0, ends - np.arange(len(ends))))
+        words = unchecked_ragged(ragged.values[~is_end], np.append(0, ends - np.arange(len(ends))))
         pad, rows = self._ids["pad_token"], np.searchsorted(ends, ragged.offsets)
         spelled, sizes, _ = words.pad(pad, self.dtype, self._word_layout)
-        char_lengths = Ragged._trusted(sizes, rows).pad(0, np.int64, self._layout)[0]
+        char_lengths = unchecked_ragged(sizes, rows).pad(0, np.int64, self._padding_layout)[0]
         return PaddedChars(
-            *Ragged._trusted(spelled, rows).pad(pad, None, self._layout), char_lengths
+            *unchecked_ragged(spelled, rows).pad(pad, None, self._padding_layout), char_lengths
         )
 
-    def _tally_into(self, total: Tally | None, values: Sequence[Any]) -> Tally:
+    def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
         return super()._tally_into(total, [word for row in self._words(values) for word in row])
 
-    def _lengths(self, ragged: Ragged) -> Array:
+    def _output_lengths(self, ragged: Ragged) -> Array:
         return np.diff(
             np.searchsorted(np.flatnonzero(ragged.values == END_OF_WORD), ragged.offsets)
         )

@@ -11,8 +11,8 @@ import numpy as np
 
 from .._arrays.outputs import as_tensors
 from .._arrays.ragged import Array
-from .._serialization.serializable import Extent
-from .._utils import checks
+from .._serialization.serializable import SaveOptions
+from .._utils.checks import check_choice, check_optional_str, sort_by_id
 from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion, warn
 from .._utils.row_errors import DECIMAL, wrong_value
 from .base import BaseField
@@ -34,7 +34,7 @@ class ClassField(BaseField):
     def __init__(self, classes: Iterable[Label] | None, on_unknown: str, **options: Any) -> None:
         if classes is not None:
             self._use(classes)
-        on_unknown = checks.choice("on_unknown", on_unknown, ("error", "ignore"))
+        on_unknown = check_choice("on_unknown", on_unknown, ("error", "ignore"))
         super().__init__(classes=self._classes, on_unknown=on_unknown, **options)
 
     @property
@@ -44,7 +44,7 @@ class ClassField(BaseField):
 
     def learn(self, tally: Counter[Label]) -> None:
         """Sort the labels, numbers by value. Classes that were given stay, and are only counted."""
-        if self._options["classes"] is None:
+        if self._init_options["classes"] is None:
             _check_spellings(tally)
             if not tally:
                 raise DataError("The rows hold no labels to learn classes from.")
@@ -68,7 +68,7 @@ class ClassField(BaseField):
 
     def _count(self, values: Iterable[Any]) -> Counter[Label]:
         tally = Counter(as_labels(values))
-        if self._options["classes"] is not None:
+        if self._init_options["classes"] is not None:
             self._look_up(list(tally))
         elif blanks := [label for label in tally if isinstance(label, str) and not label.strip()]:
             if self.on_unknown == "error":
@@ -120,7 +120,7 @@ class ClassField(BaseField):
             raise UsageError(
                 f"classes must be a list, whose order sets the ids; got {excerpt(classes)}."
             )
-        labels = tuple(as_labels(checks.in_id_order("classes", classes)))
+        labels = tuple(as_labels(sort_by_id("classes", classes)))
         ids = dict(zip(labels, itertools.count()))
         if not labels or len(ids) < len(labels):
             raise UsageError(
@@ -128,25 +128,25 @@ class ClassField(BaseField):
             )
         self._classes, self._ids = labels, ids
 
-    def _knowledge(self, extent: Extent) -> dict[str, Any]:
-        knowledge: dict[str, Any] = {}
-        if self._options["classes"] is None and self._classes is not None:
-            knowledge["classes"] = self._classes
-        if extent.counts and self._counts is not None:
-            knowledge["counts"] = self._counts
-        return knowledge
+    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
+        learned: dict[str, Any] = {}
+        if self._init_options["classes"] is None and self._classes is not None:
+            learned["classes"] = self._classes
+        if include.counts and self._counts is not None:
+            learned["counts"] = self._counts
+        return learned
 
-    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
-        if "classes" in knowledge:
-            self._use(knowledge["classes"])
-        self._counts = counts = knowledge.get("counts")
+    def _set_learned(self, learned: Mapping[str, Any]) -> None:
+        if "classes" in learned:
+            self._use(learned["classes"])
+        self._counts = counts = learned.get("counts")
         if counts is not None and (counts.shape, counts.dtype) != ((len(self._built()),), np.int64):
             raise UsageError("The counts do not fit the classes.")
 
 
-def checked_sep(sep: str | None) -> str | None:
+def check_sep(sep: str | None) -> str | None:
     """The separator of labels within one string."""
-    if checks.text_or_none("sep", sep) == "":
+    if check_optional_str("sep", sep) == "":
         raise UsageError("sep cannot be empty. For labels that are in lists already, leave it out.")
     return sep
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._utils.errors import UsageError, excerpt
-from .._utils.pickling import loadable
+from .._utils.pickling import pickle_as_public
 
 
-@loadable
+@pickle_as_public
 class Collator:
     """Calls `process` on a snapshot of a field or schema, which later changes do not reach.
 

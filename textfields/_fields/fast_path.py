@@ -15,12 +15,12 @@ from .._arrays.ragged import BOOL, INT64, Layout, framing_for_kernel
 from .._arrays.tables import Fused
 from .._utils.optional import HAS_TORCH, torch
 
-Shortcut = Callable[[list[Any], str], Padded | None]
+FastPath = Callable[[list[Any], str], Padded | None]
 
 
-def shortcut(
+def make_fast_path(
     table: Any, how: Fused, missing: int, framing: tuple[Any, ...], fill: int, layout: Layout
-) -> Shortcut:
+) -> FastPath:
     """A function from texts and `return_tensors` to their batch, with every argument worked out once."""
     find, frame, pad = table.find, kernel.native.frame, kernel.native.pad
     tokenizer, lower = how

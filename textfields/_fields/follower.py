@@ -27,13 +27,13 @@ class Follower(BaseField):
                 f"follows={excerpt(self.follows)} must name a Field that keeps every token, "
                 f'so not one with on_unknown="drop"; it names {leader!r}.'
             )
-        if leader.batch_first != self._layout.batch_first:
+        if leader.batch_first != self._padding_layout.batch_first:
             raise UsageError(
                 f"{excerpt(self.follows)} has batch_first={leader.batch_first}. "
                 f"Give the {type(self).__name__} that follows it the same."
             )
         twin = copy.copy(self)
-        twin._leader, twin._layout = leader, leader._layout
+        twin._leader, twin._padding_layout = leader, leader._padding_layout
         return twin
 
     def _split(self, values: Sequence[Any]) -> tuple[Sequence[Any], list[Sequence[str]] | None]:
@@ -41,7 +41,7 @@ class Follower(BaseField):
         if self._leader is None:
             return values, None
         followed = [value[1] for value in values]
-        pipeline = self._leader._pipeline
+        pipeline = self._leader._text_pipeline
         words = pipeline.words(followed)
         if pipeline.transform and list(map(len, words)) != list(
             map(len, pipeline.tokens(followed))

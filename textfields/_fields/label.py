@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.outputs import as_array
-from .._arrays.ragged import Array, Ragged
+from .._arrays.ragged import Array, Ragged, one_per_row
 from .._utils.registry import register
 from .classes import ClassField, Label
 
@@ -40,7 +40,7 @@ class LabelField(ClassField):
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         """One id a row."""
         self._check_built()
-        return Ragged._singles(self._look_up(values))
+        return one_per_row(self._look_up(values))
 
     def from_ragged(self, ragged: Ragged) -> Array:
         """The ids, as int64."""

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._arrays.outputs import as_array, as_tensors
-from .._arrays.ragged import Array, Ragged, offsets_from, select
-from .._serialization.serializable import Extent
-from .._utils import checks
+from .._arrays.ragged import Array, Ragged, offsets_from, select, unchecked_ragged
+from .._serialization.serializable import SaveOptions
+from .._utils.checks import check_int
 from .._utils.errors import UsageError
 from .._utils.registry import register
-from .classes import ClassField, Label, checked_sep, label_list
+from .classes import ClassField, Label, check_sep, label_list
 from .padded import check_id_line
 
 
@@ -39,7 +39,7 @@ class MultiLabelField(ClassField):
         classes: Iterable[Label] | None = None,
         on_unknown: str = "error",
     ) -> None:
-        super().__init__(classes, on_unknown, sep=checked_sep(sep))
+        super().__init__(classes, on_unknown, sep=check_sep(sep))
 
     def decode(self, scores: Any, threshold: float = 0.5) -> Any:
         """The classes whose score is above `threshold`, for one row or each of a batch.
@@ -78,7 +78,7 @@ class MultiLabelField(ClassField):
         self._check_built()
         rows = list(map(self._distinct, values))
         ids = self._look_up(label for row in rows for label in row)
-        return select(Ragged._trusted(ids, offsets_from(list(map(len, rows)))), ids >= 0)
+        return select(unchecked_ragged(ids, offsets_from(list(map(len, rows)))), ids >= 0)
 
     def from_ragged(self, ragged: Ragged) -> Array:
         """Ones and zeros, `[batch, classes]`."""
@@ -91,10 +91,10 @@ class MultiLabelField(ClassField):
         labels = label_list(list(value) if isinstance(value, set | frozenset) else value, self.sep)
         return sorted(set(labels), key=repr)
 
-    def _knowledge(self, extent: Extent) -> dict[str, Any]:
-        knowledge = super()._knowledge(extent)
-        return knowledge | {"rows": self._rows} if "counts" in knowledge else knowledge
+    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
+        learned = super()._get_learned(include)
+        return learned | {"rows": self._rows} if "counts" in learned else learned
 
-    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
-        super()._adopt(knowledge)
-        self._rows = checks.whole("rows", knowledge.get("rows", 0))
+    def _set_learned(self, learned: Mapping[str, Any]) -> None:
+        super()._set_learned(learned)
+        self._rows = check_int("rows", learned.get("rows", 0))

@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 
 from .._arrays.outputs import PaddedArray, as_array
-from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, frame, offsets_from
-from .._utils import checks
+from .._arrays.ragged import (
+    LAYOUT_OPTIONS,
+    Array,
+    Ragged,
+    frame,
+    offsets_from,
+    one_per_row,
+    unchecked_ragged,
+)
+from .._utils.checks import check_choice, check_dtype, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import DECIMAL, is_missing, wrong_value
-from .base import SIDES, BaseField, checked_layout
+from .base import SIDES, BaseField, check_layout
 
 DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 
@@ -28,11 +36,11 @@ class NumberField(BaseField):
     dtype: str
 
     def __init__(self, *, dtype: Any = "float32") -> None:
-        super().__init__(dtype=checks.dtype_name(dtype, DTYPES))
+        super().__init__(dtype=check_dtype(dtype, DTYPES))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         """One number a row."""
-        return Ragged._singles(
+        return one_per_row(
             _cast(np.array([_number(value) for value in values], object), self.dtype)
         )
 
@@ -69,8 +77,10 @@ class ArrayField(BaseField):
         padding_side: str = "right",
         batch_first: bool = True,
     ) -> None:
-        self._layout = checked_layout(min_width, pad_to_multiple_of, padding_side, batch_first)
-        dtype = checks.dtype_name(dtype, DTYPES)
+        self._padding_layout = check_layout(
+            min_width, pad_to_multiple_of, padding_side, batch_first
+        )
+        dtype = check_dtype(dtype, DTYPES)
         try:
             _cast(np.array([pad_value := _number(pad_value)], object), dtype)
         except DataError as error:
@@ -78,9 +88,9 @@ class ArrayField(BaseField):
         super().__init__(
             dtype=dtype,
             pad_value=pad_value,
-            max_length=checks.whole_or_none("max_length", max_length, 1),
-            truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
-            **self._layout.to_saved(),
+            max_length=check_optional_int("max_length", max_length, 1),
+            truncation_side=check_choice("truncation_side", truncation_side, SIDES),
+            **self._padding_layout.to_saved(),
         )
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
@@ -93,12 +103,12 @@ class ArrayField(BaseField):
                     f"an array has the shape {array.shape}, and an earlier one {shaped[0].shape}. "
                     "Only the first dimension may differ; if another one varies, transpose."
                 )
-        ragged = Ragged._trusted(np.concatenate(shaped), offsets_from(list(map(len, arrays))))
+        ragged = unchecked_ragged(np.concatenate(shaped), offsets_from(list(map(len, arrays))))
         return frame(ragged, self.max_length, self.truncation_side)
 
     def from_ragged(self, ragged: Ragged) -> PaddedArray:
         """The arrays, padded with `pad_value`."""
-        return PaddedArray(*ragged.pad(self.pad_value, self.dtype, self._layout))
+        return PaddedArray(*ragged.pad(self.pad_value, self.dtype, self._padding_layout))
 
 
 def _number(value: Any) -> float:

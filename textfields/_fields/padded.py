@@ -9,12 +9,12 @@ from .._arrays.outputs import as_array
 from .._arrays.ragged import Ragged
 from .._data.chunks import iterate
 from .._utils.errors import DataError, UsageError, excerpt
-from .._vocab.vocab import checked_ids
+from .._vocab.vocab import check_ids
 
 
 def id_sequences(sequences: Iterable[Any], size: int) -> Ragged:
     """Sequences of ids, each checked to be below `size`."""
-    return Ragged.from_rows([checked_ids(row, size) for row in iterate(sequences, "pad")], np.int32)
+    return Ragged.from_rows([check_ids(row, size) for row in iterate(sequences, "pad")], np.int32)
 
 
 def check_id_line(ragged: Ragged, least: int, size: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.ragged import Ragged
+from .._arrays.ragged import Ragged, one_per_row
 from .._utils.registry import register
 from .base import BaseField
 
@@ -23,7 +23,7 @@ class RawField(BaseField):
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         """One Python object a row."""
-        return Ragged._singles(np.fromiter(values, object, len(values)))
+        return one_per_row(np.fromiter(values, object, len(values)))
 
     def from_ragged(self, ragged: Ragged) -> list[Any]:
         """The values again."""

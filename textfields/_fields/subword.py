@@ -10,18 +10,25 @@ import numpy as np
 from .. import _subwords as subwords
 from .._arrays.outputs import Padded, PaddedPair, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Ragged
-from .._serialization.serializable import Extent
+from .._serialization.serializable import SaveOptions
 from .._serialization.state import State, damaged
 from .._steps import Pipeline, Step, StepLike
-from .._subwords import Engine, HuggingFace, Markers, Sample, SentencePiece, Template
-from .._utils import checks
+from .._subwords import Engine, HuggingFace, Sample, SentencePiece, SpecialTokens, Template
 from .._utils.atomic import StrPath
+from .._utils.checks import (
+    check_bool,
+    check_choice,
+    check_dtype,
+    check_int,
+    check_optional_int,
+    check_optional_str,
+)
 from .._utils.errors import UsageError, excerpt
-from .._utils.optional import need_torch, torch
+from .._utils.optional import require_torch, torch
 from .._utils.registry import register
-from .._utils.row_errors import located, wrong_value
-from .._vocab.vocab import Vocab, checked_ids
-from .base import SIDES, BaseField, checked_layout
+from .._utils.row_errors import with_row_context, wrong_value
+from .._vocab.vocab import Vocab, check_ids
+from .base import SIDES, BaseField, check_layout
 from .padded import between_markers, id_rows, id_sequences
 from .tokens import ID_DTYPES
 
@@ -69,9 +76,9 @@ class SubwordField(BaseField):
     batch_first: bool
     dtype: str
 
-    _pipeline: Pipeline
+    _text_pipeline: Pipeline
     _engine: Engine | None = None
-    _markers: Markers
+    _markers: SpecialTokens
     _vocab: Vocab | None = None
 
     def __init__(
@@ -97,25 +104,27 @@ class SubwordField(BaseField):
         batch_first: bool = True,
         dtype: Any = "int64",
     ) -> None:
-        self._layout = checked_layout(min_width, pad_to_multiple_of, padding_side, batch_first)
-        self._pipeline = Pipeline(None, normalize=normalize)
+        self._padding_layout = check_layout(
+            min_width, pad_to_multiple_of, padding_side, batch_first
+        )
+        self._text_pipeline = Pipeline(None, normalize=normalize)
         super().__init__(
-            vocab_size=checks.whole("vocab_size", vocab_size, 1, subwords.MAX_TOKENS),
-            model_type=checks.choice("model_type", model_type, ("unigram", "bpe")),
+            vocab_size=check_int("vocab_size", vocab_size, 1, subwords.MAX_TOKENS),
+            model_type=check_choice("model_type", model_type, ("unigram", "bpe")),
             character_coverage=_coverage(character_coverage),
-            byte_fallback=checks.flag("byte_fallback", byte_fallback),
-            sample_size=checks.whole("sample_size", sample_size, 1),
-            seed=checks.whole("seed", seed),
-            normalize=self._pipeline.normalize,
-            unk_token=checks.text_or_none("unk_token", unk_token),
-            pad_token=checks.text_or_none("pad_token", pad_token),
-            bos_token=checks.text_or_none("bos_token", bos_token),
-            eos_token=checks.text_or_none("eos_token", eos_token),
-            pairs=checks.flag("pairs", pairs),
-            max_length=checks.whole_or_none("max_length", max_length, 1),
-            truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
-            **self._layout.to_saved(),
-            dtype=checks.dtype_name(dtype, ID_DTYPES),
+            byte_fallback=check_bool("byte_fallback", byte_fallback),
+            sample_size=check_int("sample_size", sample_size, 1),
+            seed=check_int("seed", seed),
+            normalize=self._text_pipeline.normalize,
+            unk_token=check_optional_str("unk_token", unk_token),
+            pad_token=check_optional_str("pad_token", pad_token),
+            bos_token=check_optional_str("bos_token", bos_token),
+            eos_token=check_optional_str("eos_token", eos_token),
+            pairs=check_bool("pairs", pairs),
+            max_length=check_optional_int("max_length", max_length, 1),
+            truncation_side=check_choice("truncation_side", truncation_side, SIDES),
+            **self._padding_layout.to_saved(),
+            dtype=check_dtype(dtype, ID_DTYPES),
         )
         if self.vocab_size - 1 > np.iinfo(self.dtype).max:
             raise UsageError(f'{self.vocab_size:,} ids do not fit {self.dtype}. Use dtype="int32".')
@@ -137,7 +146,7 @@ class SubwordField(BaseField):
 
         SubwordField.from_pretrained("google-bert/bert-base-uncased", max_length=512)
         """
-        path = subwords.find_tokenizer(name_or_path, checks.text_or_none("revision", revision))
+        path = subwords.find_tokenizer(name_or_path, check_optional_str("revision", revision))
         return cls._around(HuggingFace.read(path), options)
 
     @property
@@ -151,13 +160,13 @@ class SubwordField(BaseField):
     def tokenize(self, text: Any) -> Any:
         """The subwords of one raw text, uncut and without markers; for a pair, two such lists."""
         tokens = self._built().tokens
-        ragged = located(self._look_up, [text], lambda _: f"tokenize({excerpt(text)})")
+        ragged = with_row_context(self._look_up, [text], lambda _: f"tokenize({excerpt(text)})")
         rows = [[tokens[index] for index in ragged[row].tolist()] for row in range(len(ragged))]
         return tuple(rows) if self.pairs else rows[0]
 
     def numericalize(self, text: Any, *, return_tensors: str = "pt") -> Any:
         """The ids of one raw text or pair, markers included, in one dimension."""
-        ids = located(
+        ids = with_row_context(
             self._checked_ragged, [text], lambda _: "numericalize (for a batch, use process)"
         ).values
         ids = subwords.unpack_types(ids)[0] if self.pairs else ids
@@ -180,18 +189,18 @@ class SubwordField(BaseField):
         """
         size = len(self._built().tokens)
         rows, is_batch = id_rows(ids, None, self.batch_first)
-        texts = [self._text(checked_ids(row, size)) for row in rows]
+        texts = [self._text(check_ids(row, size)) for row in rows]
         return texts if is_batch else texts[0]
 
     def embedding(
         self, embedding_dim: int, *, freeze: bool = False, **options: Any
     ) -> "torch.nn.Embedding":
         """An `nn.Embedding` with a row for every id, and a `padding_idx` if padding has its own."""
-        need_torch("embedding()")
+        require_torch("embedding()")
         size, markers = len(self._built().tokens), self._markers
         is_shared = markers.pad in markers.template.markers
         options = {"padding_idx": None if is_shared else markers.pad} | options
-        layer = torch.nn.Embedding(size, checks.whole("embedding_dim", embedding_dim, 1), **options)
+        layer = torch.nn.Embedding(size, check_int("embedding_dim", embedding_dim, 1), **options)
         return layer.requires_grad_(not freeze)
 
     def replace(self, **options: Any) -> Self:
@@ -210,7 +219,7 @@ class SubwordField(BaseField):
     def learn(self, tally: Sample) -> None:
         """Train sentencepiece. The ids start with unk, pad, bos and eos, those that are present."""
         self._check_learning({})
-        options = {name: self._options[name] for name in _TRAINER_OPTIONS}
+        options = {name: self._init_options[name] for name in _TRAINER_OPTIONS}
         self._use(SentencePiece(subwords.train(tally, self._named(), **options)))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
@@ -222,8 +231,8 @@ class SubwordField(BaseField):
         """Rows of ids, padded."""
         self._check_built()
         if not self.pairs:
-            return Padded(*ragged.pad(self._markers.fill, self.dtype, self._layout))
-        values, lengths, mask = ragged.pad(self._markers.fill, np.uint32, self._layout)
+            return Padded(*ragged.pad(self._markers.fill, self.dtype, self._padding_layout))
+        values, lengths, mask = ragged.pad(self._markers.fill, np.uint32, self._padding_layout)
         ids, type_ids = subwords.unpack_types(values)
         return PaddedPair(ids.astype(self.dtype), lengths, mask, type_ids.astype(self.dtype))
 
@@ -234,12 +243,12 @@ class SubwordField(BaseField):
         options = own | options
         self = cls(vocab_size=len(engine.tokens), **options)
         self._use(engine)
-        self._given = True
+        self._vocab_was_given = True
         return self
 
     def _use(self, engine: Engine) -> None:
         """Take a tokenizer, or raise and keep the old one."""
-        markers = Markers(engine, self._named(), self.pairs)
+        markers = SpecialTokens(engine, self._named(), self.pairs)
         self._check_room(markers.template)
         if len(engine.tokens) != self.vocab_size:
             raise UsageError(
@@ -248,7 +257,7 @@ class SubwordField(BaseField):
         self._engine, self._markers, self._vocab = engine, markers, None
 
     def _named(self) -> dict[str, str | None]:
-        return {role: self._options[f"{role}_token"] for role in _ROLES}
+        return {role: self._init_options[f"{role}_token"] for role in _ROLES}
 
     def _built(self) -> Engine:
         if self._engine is None:
@@ -271,7 +280,7 @@ class SubwordField(BaseField):
                 f"build_vocab has no option {excerpt(next(iter(options)))} for a SubwordField. "
                 "Training is set when the field is made, as in SubwordField(vocab_size=8000)."
             )
-        if self._given:
+        if self._vocab_was_given:
             raise UsageError(
                 "This field was given its tokenizer, and training would change every id. Leave out "
                 "build_vocab, or train a new SubwordField(vocab_size=...)."
@@ -289,7 +298,7 @@ class SubwordField(BaseField):
             values = list(itertools.chain.from_iterable(map(_pair, values)))
         elif set(map(type, values)) != {str}:
             values = list(map(_one_text, values))
-        return list(self._pipeline._normalized(values))
+        return list(self._text_pipeline._normalized(values))
 
     def _look_up(self, values: Sequence[Any]) -> Ragged:
         ragged = self._built().encode(self._texts(values))
@@ -305,21 +314,25 @@ class SubwordField(BaseField):
         kept = between_markers(ids, pad, markers.bos, markers.eos, self.padding_side == "left")
         return engine.decode([index for index in kept if index not in markers.silent])
 
-    def _knowledge(self, extent: Extent) -> dict[str, Any]:
+    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         if (engine := self._engine) is None:
             return {}
-        probes = {"probe_ids": engine.probes()} if extent.probes else {}
-        return {engine.name: engine.content} | probes | ({"given": True} if self._given else {})
+        probes = {"probe_ids": engine.probes()} if include.probes else {}
+        return (
+            {engine.name: engine.content}
+            | probes
+            | ({"given": True} if self._vocab_was_given else {})
+        )
 
-    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
+    def _set_learned(self, learned: Mapping[str, Any]) -> None:
         for name, kind in _ENGINES.items():
-            content = knowledge.get(name)
+            content = learned.get(name)
             # A snapshot already has the very same tokenizer.
             if content is not None and (
                 self._engine is None or content is not self._engine.content
             ):
                 self._use(kind(content.tobytes()))
-        self._given = bool(knowledge.get("given"))
+        self._vocab_was_given = bool(learned.get("given"))
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:

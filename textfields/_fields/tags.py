@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._arrays.outputs import Padded, as_array
-from .._arrays.ragged import Layout, Ragged, offsets_from
-from .._utils import checks
+from .._arrays.ragged import Layout, Ragged, offsets_from, unchecked_ragged
+from .._utils.checks import check_bool, check_optional_str
 from .._utils.errors import DataError, excerpt
 from .._utils.registry import register
-from .classes import IGNORE, ClassField, Label, checked_sep, label_list
+from .classes import IGNORE, ClassField, Label, check_sep, label_list
 from .follower import Follower
 from .padded import id_rows
 
@@ -40,13 +40,13 @@ class TagField(ClassField, Follower):
         on_unknown: str = "error",
         batch_first: bool = True,
     ) -> None:
-        self._layout = Layout(batch_first=checks.flag("batch_first", batch_first))
+        self._padding_layout = Layout(batch_first=check_bool("batch_first", batch_first))
         super().__init__(
             classes,
             on_unknown,
-            follows=checks.text_or_none("follows", follows),
-            sep=checked_sep(sep),
-            batch_first=self._layout.batch_first,
+            follows=check_optional_str("follows", follows),
+            sep=check_sep(sep),
+            batch_first=self._padding_layout.batch_first,
         )
 
     def decode(self, ids: Any, mask: Any = None) -> Any:
@@ -73,11 +73,11 @@ class TagField(ClassField, Follower):
         self._check_built()
         rows = self._tags(values)
         ids = self._look_up(tag for row in rows for tag in row)
-        return self._in_step(Ragged._trusted(ids, offsets_from(list(map(len, rows)))), IGNORE)
+        return self._in_step(unchecked_ragged(ids, offsets_from(list(map(len, rows)))), IGNORE)
 
     def from_ragged(self, ragged: Ragged) -> Padded:
         """Rows of tag ids, padded as the followed field is."""
-        return Padded(*ragged.pad(IGNORE, "int64", self._layout))
+        return Padded(*ragged.pad(IGNORE, "int64", self._padding_layout))
 
     def _tags(self, values: Sequence[Any]) -> list[list[Label]]:
         own, followed = self._split(values)

@@ -6,14 +6,14 @@ from typing import Any
 from .._arrays.outputs import Padded, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Ragged, frame
 from .._steps import Pipeline, Step, StepLike
-from .._utils import checks
+from .._utils.checks import check_choice, check_dtype, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
-from .._utils.row_errors import located
+from .._utils.row_errors import with_row_context
 from .._vectors import Vectors
-from .._vocab.vocab import Vocab, checked_ids
-from .base import SIDES, checked_layout
-from .fast_path import Shortcut, shortcut
+from .._vocab.vocab import Vocab, check_ids
+from .base import SIDES, check_layout
+from .fast_path import FastPath, make_fast_path
 from .padded import between_markers, id_rows, id_sequences
 from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField, step_options
 
@@ -45,7 +45,7 @@ class Field(TokenField):
     padding_side: str
     batch_first: bool
 
-    _shortcut: Shortcut | None = None
+    _fast_path: FastPath | None = None
 
     def __init__(
         self,
@@ -72,11 +72,13 @@ class Field(TokenField):
     ) -> None:
         markers = (bos_token is not None) + (eos_token is not None)
         if (
-            checks.whole_or_none("max_length", max_length, 1) is not None
+            check_optional_int("max_length", max_length, 1) is not None
             and (max_length or 0) < markers
         ):
             raise UsageError(f"max_length counts bos and eos, so it must be at least {markers}.")
-        self._layout = checked_layout(min_width, pad_to_multiple_of, padding_side, batch_first)
+        self._padding_layout = check_layout(
+            min_width, pad_to_multiple_of, padding_side, batch_first
+        )
         pipeline = Pipeline(tokenize, lower, normalize, transform)
         super().__init__(
             pipeline,
@@ -86,29 +88,33 @@ class Field(TokenField):
             pad_token=pad_token,
             bos_token=bos_token,
             eos_token=eos_token,
-            max_length=checks.whole_or_none("max_length", max_length),
-            truncation_side=checks.choice("truncation_side", truncation_side, SIDES),
-            **self._layout.to_saved(),
-            dtype=checks.dtype_name(dtype, ID_DTYPES),
+            max_length=check_optional_int("max_length", max_length),
+            truncation_side=check_choice("truncation_side", truncation_side, SIDES),
+            **self._padding_layout.to_saved(),
+            dtype=check_dtype(dtype, ID_DTYPES),
             on_unknown=on_unknown,
             on_empty=on_empty,
-            hash_buckets=checks.whole("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
+            hash_buckets=check_int("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
         )
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """The padded ids of a batch of raw texts."""
-        padded = self._shortcut and type(values) is list and self._shortcut(values, return_tensors)
+        padded = (
+            self._fast_path and type(values) is list and self._fast_path(values, return_tensors)
+        )
         return padded or super().process(values, return_tensors=return_tensors)
 
     def tokenize(self, text: Any) -> list[str]:
         """The tokens of one raw text, as they are looked up."""
         return list(
-            located(self._pipeline.tokens, [text], lambda _: f"tokenize({excerpt(text)})")[0]
+            with_row_context(
+                self._text_pipeline.tokens, [text], lambda _: f"tokenize({excerpt(text)})"
+            )[0]
         )
 
     def numericalize(self, text: Any, *, return_tensors: str = "pt") -> Any:
         """The ids of one raw text, markers included, in one dimension. For many, use `process`."""
-        ragged = located(
+        ragged = with_row_context(
             self._checked_ragged, [text], lambda _: "numericalize (for a batch, use process)"
         )
         return as_tensors(ragged.values.astype(self.dtype), return_tensors)
@@ -128,10 +134,10 @@ class Field(TokenField):
         texts = []
         for row in rows:
             kept = between_markers(
-                checked_ids(row, len(itos) + self.hash_buckets), pad, bos, eos, pads_first
+                check_ids(row, len(itos) + self.hash_buckets), pad, bos, eos, pads_first
             )
             tokens = [itos[i] if i < len(itos) else self.unk_token or "<unk>" for i in kept]
-            texts.append(self._pipeline.join(tokens))
+            texts.append(self._text_pipeline.join(tokens))
         return texts if is_batch else texts[0]
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
@@ -141,14 +147,16 @@ class Field(TokenField):
 
     def from_ragged(self, ragged: Ragged) -> Padded:
         """Rows of ids, padded."""
-        padded = Padded(*ragged.pad(self._ids.get("pad_token", 0), self.dtype, self._layout))
+        padded = Padded(
+            *ragged.pad(self._ids.get("pad_token", 0), self.dtype, self._padding_layout)
+        )
         if self.pad_token is None and not padded.mask.all():
             raise DataError("These rows need padding, and pad_token is None. Give the field one.")
         return padded
 
     def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
         super()._use(vocab, vectors)
-        self._shortcut = None
+        self._fast_path = None
         if vocab is None:
             return
         self._framing = (
@@ -157,7 +165,7 @@ class Field(TokenField):
             self._ids.get("bos_token"),
             self._ids.get("eos_token"),
         )
-        native, fused = self._table._native, self._pipeline._fused
+        native, fused = self._table._native, self._text_pipeline._fused
         is_usual = (self.dtype, self.on_empty, self.batch_first, self.normalize) == (
             "int64",
             "keep",
@@ -167,6 +175,6 @@ class Field(TokenField):
         is_usual &= type(self) is Field  # a subclass may have stages of its own
         if native and fused and is_usual and self._missing >= 0 and self.pad_token is not None:
             fill = self._ids["pad_token"]
-            self._shortcut = shortcut(
-                native, fused, self._missing, self._framing, fill, self._layout
+            self._fast_path = make_fast_path(
+                native, fused, self._missing, self._framing, fill, self._padding_layout
             )

@@ -9,12 +9,12 @@ import numpy as np
 
 from .._arrays.ragged import Ragged, fill_empty, select
 from .._arrays.strings import to_bytes
-from .._arrays.tables import Table, Tally
-from .._serialization.serializable import Extent
+from .._arrays.tables import Table, TokenCounts
+from .._serialization.serializable import SaveOptions
 from .._steps import Pipeline
-from .._utils import checks
+from .._utils.checks import check_choice, check_int, check_optional_int, check_optional_str
 from .._utils.errors import DataError, UsageError, excerpt
-from .._utils.optional import need_torch, torch
+from .._utils.optional import require_torch, torch
 from .._vectors import Vectors, VectorsLike, aligned, check_source
 from .._vectors.table import check_unk_init
 from .._vocab.vocab import Vocab, string_list
@@ -38,7 +38,7 @@ class TokenField(BaseField):
     hash_buckets = 0
     dtype = "int64"
 
-    _pipeline: Pipeline
+    _text_pipeline: Pipeline
     _vocab: Vocab | None = None
     _vectors: Vectors | None = None
 
@@ -46,11 +46,11 @@ class TokenField(BaseField):
         self, pipeline: Pipeline, vocab: Vocab | Sequence[str] | None, **options: Any
     ) -> None:
         super().__init__(**options)
-        self._pipeline = pipeline
+        self._text_pipeline = pipeline
         for name in ("unk_token", "pad_token", "bos_token", "eos_token"):
-            checks.text_or_none(name, getattr(self, name))
-        checks.choice("on_unknown", self.on_unknown, ("unk", "drop", "error"))
-        checks.choice("on_empty", self.on_empty, ("keep", "unk", "error"))
+            check_optional_str(name, getattr(self, name))
+        check_choice("on_unknown", self.on_unknown, ("unk", "drop", "error"))
+        check_choice("on_empty", self.on_empty, ("keep", "unk", "error"))
         if self.on_empty == "unk" and self.unk_token is None:
             raise UsageError('on_empty="unk" needs an unk_token.')
         if self.hash_buckets and self.on_unknown != "unk":
@@ -67,20 +67,20 @@ class TokenField(BaseField):
     @vocab.setter
     def vocab(self, vocab: Vocab | Sequence[str] | None) -> None:
         self._use(vocab if vocab is None or isinstance(vocab, Vocab) else Vocab(vocab))
-        self._given = vocab is not None
+        self._vocab_was_given = vocab is not None
 
     @property
     def vectors(self) -> Vectors | Any:
         """A vector for each token, in id order, if `build_vocab` was given any."""
         return self._vectors
 
-    def tally(self, values: Sequence[Any]) -> Tally:
+    def tally(self, values: Sequence[Any]) -> TokenCounts:
         """The counts of the values' tokens."""
         return self._tally_into(None, values)
 
     def learn(
         self,
-        tally: Tally | Mapping[str, int],
+        tally: TokenCounts | Mapping[str, int],
         *,
         min_freq: int = 1,
         max_size: int | None = None,
@@ -93,11 +93,11 @@ class TokenField(BaseField):
         `max_size` does not count specials. `vectors` is a file or a `Vectors`, and words that it
         lacks get `unk_init`: "zeros", "normal" or "mean".
         """
-        tally = tally if isinstance(tally, Tally) else Tally(tally)
+        tally = tally if isinstance(tally, TokenCounts) else TokenCounts(tally)
         vocab = Vocab._of_specials([*self._markers().values(), *specials], self.unk_token)
         vocab = vocab._extended(tally, min_freq, max_size)._with(_pad_token=self.pad_token)
         self._use(vocab, None if vectors is None else aligned(vectors, vocab, unk_init))
-        self._given = False
+        self._vocab_was_given = False
 
     def extend_vocab(
         self,
@@ -119,7 +119,7 @@ class TokenField(BaseField):
             {"min_freq": min_freq, "max_size": max_size, "specials": specials}
             | {"vectors": vectors, "unk_init": unk_init}
         )
-        tally = self._tally_all(sources, executor) if sources else Tally()
+        tally = self._tally_all(sources, executor) if sources else TokenCounts()
         vocab = old._extended(tally, min_freq, max_size, specials)
         source = self._vectors if vectors is None else vectors
         table = None if source is None else aligned(source, vocab, unk_init)
@@ -138,7 +138,7 @@ class TokenField(BaseField):
         self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
     ) -> "torch.nn.Embedding":
         """An `nn.Embedding` with a row for every id, which starts from `vectors` if there are any."""
-        need_torch("embedding()")
+        require_torch("embedding()")
         layer: torch.nn.Embedding = self._layer(torch.nn.Embedding, embedding_dim, freeze, options)
         return layer
 
@@ -158,9 +158,9 @@ class TokenField(BaseField):
                 layer.weight[size:] = layer.weight[self._ids["unk_token"]] if self.unk_token else 0
         return layer.requires_grad_(not freeze)
 
-    def _tally_into(self, total: Tally | None, values: Sequence[Any]) -> Tally:
-        total = total or Tally()
-        self._pipeline.count(values, total)
+    def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
+        total = total or TokenCounts()
+        self._text_pipeline.count(values, total)
         return total
 
     def _take_vectors(self, vectors: VectorsLike, unk_init: str) -> None:
@@ -213,7 +213,7 @@ class TokenField(BaseField):
 
     def _look_up(self, values: Sequence[Any]) -> Ragged:
         """The ids of each value's tokens, after `on_unknown` and `on_empty`."""
-        ragged = self._pipeline.look_up(values, self._table, self._missing)
+        ragged = self._text_pipeline.look_up(values, self._table, self._missing)
         if self._missing < 0 and (unknown := ragged.values < 0).any():
             ragged = self._settle_unknown(values, ragged, unknown)
         if self.on_empty != "keep" and not ragged.lengths.all():
@@ -227,7 +227,7 @@ class TokenField(BaseField):
     def _settle_unknown(self, values: Sequence[Any], ragged: Ragged, unknown: Any) -> Ragged:
         if self.on_unknown == "drop":
             return select(ragged, ~unknown)
-        tokens = [token for row in self._pipeline.tokens(values) for token in row]
+        tokens = [token for row in self._text_pipeline.tokens(values) for token in row]
         words = [tokens[place] for place in np.flatnonzero(unknown).tolist()]
         if not self.hash_buckets:
             raise DataError(
@@ -242,8 +242,8 @@ class TokenField(BaseField):
 
     def _check_learning(self, options: Mapping[str, Any]) -> None:
         super()._check_learning(options)
-        checks.whole("min_freq", options.get("min_freq", 1))
-        checks.whole_or_none("max_size", options.get("max_size"))
+        check_int("min_freq", options.get("min_freq", 1))
+        check_optional_int("max_size", options.get("max_size"))
         if not isinstance(specials := options.get("specials", ()), Sequence):
             raise UsageError(
                 f"specials must be a list, whose order sets their ids; got {excerpt(specials)}."
@@ -253,20 +253,22 @@ class TokenField(BaseField):
         if options.get("vectors") is not None:
             check_source(options["vectors"])
 
-    def _knowledge(self, extent: Extent) -> dict[str, Any]:
+    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         if self._vocab is None:
             return {}
-        vocab = self._vocab if extent.counts else self._vocab._with(_counts=None)
-        vectors = {"vectors": self._vectors} if extent.vectors and self._vectors is not None else {}
-        return {"vocab": vocab} | vectors | ({"given": True} if self._given else {})
+        vocab = self._vocab if include.counts else self._vocab._with(_counts=None)
+        vectors = (
+            {"vectors": self._vectors} if include.vectors and self._vectors is not None else {}
+        )
+        return {"vocab": vocab} | vectors | ({"given": True} if self._vocab_was_given else {})
 
-    def _adopt(self, knowledge: Mapping[str, Any]) -> None:
-        vocab, vectors = knowledge.get("vocab"), knowledge.get("vectors")
+    def _set_learned(self, learned: Mapping[str, Any]) -> None:
+        vocab, vectors = learned.get("vocab"), learned.get("vectors")
         if vocab is not None and self._vocab is not None and vocab._strings is self._vocab._strings:
             self._vocab, self._vectors = vocab, vectors  # a snapshot, which can share the table
         elif vocab is not None:
             self._use(vocab, vectors)
-        self._given = bool(knowledge.get("given"))
+        self._vocab_was_given = bool(learned.get("given"))
 
 
 def step_options(pipeline: Pipeline) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from .._utils import checks
+from .._utils.checks import check_keys
 from .._utils.errors import UsageError
 
 _OURS = {
@@ -30,4 +30,4 @@ def check_options(owner: str, given: Collection[str], allowed: Collection[str]) 
     for name in given:
         if name not in allowed and name in _OURS:
             raise UsageError(f"{owner} has no option {name}. Use {_OURS[name]}.")
-    checks.known_keys(owner, given, allowed)
+    check_keys(owner, given, allowed)

@@ -8,11 +8,11 @@ from .._fields.base import BaseField
 from .._schema.schema import Schema
 from .._serialization import checkpoints
 from .._serialization.differences import differences
-from .._serialization.serializable import BARE, Extent, pack
+from .._serialization.serializable import IDS_ONLY, SaveOptions, pack
 from .._serialization.tensorfile import PACKED
 from .._utils.errors import StateError, UsageError, excerpt
-from .._utils.optional import need_torch, torch
-from .._utils.pickling import loadable
+from .._utils.optional import require_torch, torch
+from .._utils.pickling import pickle_as_public
 
 Model = TypeVar("Model", bound="torch.nn.Module")
 
@@ -23,7 +23,7 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
     `Schema.load` then finds it in a checkpoint, and `model.load_state_dict` refuses weights that
     were trained on other ids, unless `check=False`. Attaching again replaces what was attached.
     """
-    need_torch("attach")
+    require_torch("attach")
     if not isinstance(model, torch.nn.Module) or not isinstance(preprocessing, BaseField | Schema):
         raise UsageError(
             f"attach takes a model, then a field or schema; "
@@ -38,14 +38,14 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
     return model
 
 
-@loadable
+@pickle_as_public
 def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
     preprocessing, _ = getattr(model, PACKED)
-    packed = pack(preprocessing._to_keep(Extent(vectors=False)))
+    packed = pack(preprocessing._state_to_save(SaveOptions(vectors=False)))
     state_dict[prefix + PACKED] = torch.from_numpy(np.frombuffer(packed, np.uint8).copy())
 
 
-@loadable
+@pickle_as_public
 def _check_attached(
     model: Any,
     state_dict: dict[str, Any],
@@ -61,7 +61,7 @@ def _check_attached(
         missing.append(prefix + PACKED)
     elif check:
         saved = checkpoints.unpack(packed)
-        if found := differences(saved, preprocessing._describe(BARE), allow_growth=True):
+        if found := differences(saved, preprocessing._to_state(IDS_ONLY), allow_growth=True):
             raise StateError(
                 "These weights were trained with other preprocessing than is attached to the model:\n"
                 + "".join(f"  - {line}\n" for line in found)

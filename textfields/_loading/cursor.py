@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._utils import checks
+from .._utils.checks import check_int
 from .._utils.errors import StateError, UsageError, excerpt
 
 _FORMAT = 1
@@ -37,7 +37,7 @@ class Cursor:
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of `epoch`, unless it is the one that has just been resumed."""
-        if checks.whole("epoch", epoch) != self.epoch:
+        if check_int("epoch", epoch) != self.epoch:
             self.epoch, self.start = int(epoch), 0
         self.position = self.start
 
@@ -62,7 +62,7 @@ class Cursor:
                 f"The saved place is in another sequence of batches: {found}. Use the saved data and "
                 "options, or start an epoch afresh with set_epoch."
             )
-        epoch, position = (checks.whole(key, state[key]) for key in ("epoch", "position"))
+        epoch, position = (check_int(key, state[key]) for key in ("epoch", "position"))
         self.epoch, self.position, self.start = epoch, position, position
 
 
@@ -77,9 +77,9 @@ def mismatches(a: Mapping[str, Any], b: Mapping[str, Any], a_name: str, b_name: 
     )
 
 
-def checked_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+def check_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     """A rank, and the number of ranks."""
     if world_size is None or (rank is None and world_size != 1):
         raise UsageError("Give rank and world_size together, or world_size=1 for all the batches.")
-    world_size = checks.whole("world_size", world_size, 1)
-    return checks.whole("rank", rank or 0, 0, world_size - 1), world_size
+    world_size = check_int("world_size", world_size, 1)
+    return check_int("rank", rank or 0, 0, world_size - 1), world_size

@@ -21,7 +21,7 @@ from .._schema.encoder import Encoder
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, TextFieldsError, UsageError, describe
 from .._utils.optional import torch
-from .._utils.rng import Chance
+from .._utils.rng import StableRNG
 from .map_style import sizes_for
 from .plans import Batching, Plan, make_plan
 from .schedule import warn_oversized
@@ -64,7 +64,7 @@ class _Row(NamedTuple):
 class _Pool:
     """Some rows of a lane. They are encoded only if a batch of them is wanted, or must be counted."""
 
-    def __init__(self, doer: "_Doer", rows: list[_Row], keys: tuple[int, ...]) -> None:
+    def __init__(self, doer: "WorkerDataset", rows: list[_Row], keys: tuple[int, ...]) -> None:
         self.doer, self.rows, self.keys = doer, rows, keys
 
     @functools.cached_property
@@ -95,7 +95,7 @@ class _Pool:
         return self.doer.encoder.collate(encoded, indices=[self.rows[i].label for i in picked])
 
 
-class _Doer:
+class WorkerDataset:
     """What runs in the workers. A task is a pass, and a number of batches to skip or None for the next."""
 
     def __init__(
@@ -140,14 +140,14 @@ class _Doer:
             yield from (functools.partial(pool.batch, place) for place in range(len(pool)))
 
     def _rows(self, share: _Pass) -> Iterator[_Row]:
-        count, chance = len(self.shards), Chance(self.batching.seed, share.epoch, share.reading)
-        order = (chance.permutation(count) if self.batching.shuffle else np.arange(count)).tolist()
+        count, rng = len(self.shards), StableRNG(self.batching.seed, share.epoch, share.reading)
+        order = (rng.permutation(count) if self.batching.shuffle else np.arange(count)).tolist()
         if self.batching.shuffle and count >= share.lanes:
             return itertools.chain(
                 *(self._read(i, share) for i in order[share.lane :: share.lanes])
             )
         if self.in_workers:
-            _seed_this_worker(int(chance.bits(1)[0]) >> 32)
+            _seed_this_worker(int(rng.bits(1)[0]) >> 32)
         everything = enumerate(itertools.chain(*(self._read(index, share) for index in order)))
         if self.batching.shuffle:
             return (row for place, row in everything if place % share.lanes == share.lane)
@@ -197,7 +197,7 @@ def _unsharded() -> Iterator[None]:
             module._worker_info = info
 
 
-class Streamed:
+class IterableBatches:
     """Takes batches from this rank's lanes in turn."""
 
     def __init__(
@@ -213,12 +213,14 @@ class Streamed:
         options: Mapping[str, Any],
     ) -> None:
         self._workers = Workers(
-            _Doer(shards, encoder, batching, sort_by, pool_size, bool(num_workers)),
+            WorkerDataset(shards, encoder, batching, sort_by, pool_size, bool(num_workers)),
             num_workers,
             options,
         )
         self._batching, self._steps, self._repeat = batching, steps, repeat
-        layouts = [list(o.field._layout.to_saved().values()) for o in encoder.outputs.values()]
+        layouts = [
+            list(o.field._padding_layout.to_saved().values()) for o in encoder.outputs.values()
+        ]
         self._setting = batching.to_saved() | {
             "sort_by": None if sort_by is None else list(sort_by),
             "pool_size": pool_size,

@@ -9,18 +9,18 @@ from .._fields.base import BaseField
 from .._schema.encoder import Encoder, ValueEncoder, names_among
 from .._schema.schema import Schema
 from .._serialization.checkpoints import leave_packed
-from .._utils import checks
+from .._utils.checks import check_bool, check_int, check_keys, check_optional_int
 from .._utils.errors import StateError, UsageError, excerpt, listing, warn
-from .._utils.optional import need_torch, torch
-from .._utils.pickling import flatten_array, loadable, unflatten_array
-from .cursor import Cursor, checked_rank, mismatches
-from .iterable import Streamed, shards_of
-from .map_style import Indexed
-from .plans import Batching, checked_lengths
+from .._utils.optional import require_torch, torch
+from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
+from .cursor import Cursor, check_rank, mismatches
+from .iterable import IterableBatches, shards_of
+from .map_style import MapStyleBatches
+from .plans import Batching, check_lengths
 from .workers import dataloader_options
 
 
-@loadable
+@pickle_as_public
 class Loader:
     """Batches of `data`, made by a field or schema in the workers of a stock DataLoader.
 
@@ -53,8 +53,8 @@ class Loader:
         world_size: int | None = None,
         **options: Any,
     ) -> None:
-        need_torch("Loader")
-        checks.known_keys("Loader", options, [*_own_options(), *dataloader_options()])
+        require_torch("Loader")
+        check_keys("Loader", options, [*_own_options(), *dataloader_options()])
         if not isinstance(field_or_schema, BaseField | Schema):
             raise UsageError(
                 f"Loader takes data, then a field or schema; got {excerpt(field_or_schema)}."
@@ -62,31 +62,33 @@ class Loader:
         self._data, self._source = data, field_or_schema._snapshot()
         encoder = _encoder(self._source, only)
         sort_by = _sort_columns(encoder, sort_by)
-        lengths = None if lengths is None else checked_lengths(lengths)
+        lengths = None if lengths is None else check_lengths(lengths)
         has_lengths = bool(encoder.sequences) or lengths is not None
         if not has_lengths and (bucket or max_tokens is not None):
             raise UsageError("No output is a sequence, so bucket and max_tokens need lengths=.")
         bucket = (shuffle and has_lengths) if bucket is None else bucket
         batching = Batching.checked(batch_size, max_tokens, shuffle, bucket, seed, noise, drop_last)
-        steps = checks.whole_or_none("steps_per_epoch", steps_per_epoch, 1)
-        pool_size, repeat = checks.whole("pool_size", pool_size, 1), checks.flag("repeat", repeat)
+        steps = check_optional_int("steps_per_epoch", steps_per_epoch, 1)
+        pool_size, repeat = check_int("pool_size", pool_size, 1), check_bool("repeat", repeat)
 
-        self._work: Indexed | Streamed
+        self._work: MapStyleBatches | IterableBatches
         if (shards := shards_of(data)) is None:
             if steps is not None or repeat:
                 raise UsageError(
                     "steps_per_epoch and repeat are for streams; these rows have a length."
                 )
-            self._work = Indexed(data, encoder, batching, lengths, sort_by, num_workers, options)
+            self._work = MapStyleBatches(
+                data, encoder, batching, lengths, sort_by, num_workers, options
+            )
         elif lengths is not None:
             raise UsageError("A stream's rows have no numbers, so it takes no lengths=.")
         else:
-            self._work = Streamed(
+            self._work = IterableBatches(
                 shards, encoder, batching, sort_by, pool_size, steps, repeat, num_workers, options
             )
 
         self._given_rank = (
-            None if rank is None and world_size is None else checked_rank(rank, world_size)
+            None if rank is None and world_size is None else check_rank(rank, world_size)
         )
         self._options: dict[str, Any] = (
             batching.to_saved()
@@ -123,10 +125,10 @@ class Loader:
 
             valid_loader = Loader.from_config(valid, schema, config["loader"], shuffle=False)
         """
-        need_torch("Loader")
+        require_torch("Loader")
         if not isinstance(config, Mapping):
             raise UsageError(f"from_config takes a mapping of options; got {excerpt(config)}.")
-        checks.known_keys("Loader", config, [*_own_options(), *dataloader_options()])
+        check_keys("Loader", config, [*_own_options(), *dataloader_options()])
         unused = {"steps_per_epoch", "repeat"} if shards_of(data) is None else set()
         if config.get("shuffle") and overrides.get("shuffle") is False:
             unused = {"steps_per_epoch", "repeat", "drop_last"}
@@ -148,7 +150,7 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch. A place that was restored within that epoch is kept."""
-        if checks.whole("epoch", epoch) != self.epoch:
+        if check_int("epoch", epoch) != self.epoch:
             self._warn_if_cut_short()
         self._cursor.set_epoch(epoch)
 
@@ -243,7 +245,7 @@ class Loader:
                 )
         self._ranks_agree = True
         endless = self._options["repeat"] or self._options["steps_per_epoch"]
-        if isinstance(self._work, Streamed) and self._options["shuffle"] and not endless:
+        if isinstance(self._work, IterableBatches) and self._options["shuffle"] and not endless:
             warn(
                 "Ranks may get unequal numbers of batches from a stream, "
                 "which hangs DDP. Set steps_per_epoch, with repeat=True."

@@ -22,7 +22,7 @@ _SLOW_SECONDS = 10
 _SAMPLED = 64
 
 
-class _Doer:
+class WorkerDataset:
     """What runs in the workers. A task is an epoch and rows; with no epoch, they are measured."""
 
     def __init__(self, data: Any, encoder: Encoder, batching: Batching) -> None:
@@ -49,7 +49,7 @@ class _Doer:
             )
 
 
-class Indexed:
+class MapStyleBatches:
     """Plans each epoch in advance, from lengths."""
 
     def __init__(
@@ -62,7 +62,7 @@ class Indexed:
         num_workers: int,
         options: Mapping[str, Any],
     ) -> None:
-        doer = _Doer(data, encoder, batching)
+        doer = WorkerDataset(data, encoder, batching)
         self._is_at_hand = type(data) in (list, tuple, CachedRows) or hasattr(data, "iloc")
         self._rows: Rows = doer.rows
         self._encoder, self._batching, self._given, self._sort_by = (
@@ -172,4 +172,4 @@ def sizes_for(encoder: Encoder, lengths: Array, sort_by: Sequence[str] | None) -
         if sort_by is None
         else [names.index(n) for n in sort_by if n in names]
     )
-    return Sizes(lengths, columns, [encoder.outputs[name].field._layout for name in names])
+    return Sizes(lengths, columns, [encoder.outputs[name].field._padding_layout for name in names])

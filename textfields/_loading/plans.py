@@ -12,9 +12,9 @@ import numpy as np
 
 from .._arrays.outputs import as_array
 from .._arrays.ragged import Array, Layout, offsets_from
-from .._utils import checks
+from .._utils.checks import check_bool, check_int, check_optional_int
 from .._utils.errors import UsageError, excerpt
-from .._utils.rng import Chance
+from .._utils.rng import StableRNG
 
 DEFAULT_NOISE = 0.05
 MAX_LENGTH = 2**31 - 1
@@ -55,13 +55,13 @@ class Batching:
                 f"noise is a share of a row's length, from 0 to 1; got {excerpt(noise)}."
             )
         return cls(
-            checks.whole_or_none("batch_size", batch_size, 1),
-            checks.whole_or_none("max_tokens", max_tokens, 1),
-            checks.flag("shuffle", shuffle),
-            checks.flag("bucket", bucket),
-            checks.whole("seed", seed),
+            check_optional_int("batch_size", batch_size, 1),
+            check_optional_int("max_tokens", max_tokens, 1),
+            check_bool("shuffle", shuffle),
+            check_bool("bucket", bucket),
+            check_int("seed", seed),
             float(noise),
-            checks.flag("drop_last", drop_last),
+            check_bool("drop_last", drop_last),
         )
 
     def to_saved(self) -> dict[str, Any]:
@@ -123,8 +123,8 @@ class Plan:
 
 def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
     """The plan for the epoch that `keys` name."""
-    chance, count = Chance(batching.seed, *keys), len(sizes.lengths)
-    rows = chance.permutation(count) if batching.shuffle else np.arange(count)
+    rng, count = StableRNG(batching.seed, *keys), len(sizes.lengths)
+    rows = rng.permutation(count) if batching.shuffle else np.arange(count)
     if batching.drop_last and batching.batch_size and batching.max_tokens is None:
         # Before sorting, or the longest would go.
         rows = rows[: count - count % batching.batch_size]
@@ -134,7 +134,7 @@ def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
         pool = rows[start : start + step]
         if batching.bucket and sizes.sort_by:
             noise = batching.noise if batching.shuffle else 0
-            pool[:] = pool[_by_length(sizes.lengths[pool][:, list(sizes.sort_by)], noise, chance)]
+            pool[:] = pool[_by_length(sizes.lengths[pool][:, list(sizes.sort_by)], noise, rng)]
         if batching.max_tokens is None:
             counts.append(
                 np.diff(np.append(np.arange(0, len(pool), batching.batch_size), len(pool)))
@@ -144,7 +144,7 @@ def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
             counts.append(_within_budget(widths, batching.max_tokens, batching.batch_size))
             oversized += int((widths > batching.max_tokens).sum())
     cuts = offsets_from(np.concatenate(counts))
-    order = chance.permutation(len(cuts) - 1) if batching.shuffle else np.arange(len(cuts) - 1)
+    order = rng.permutation(len(cuts) - 1) if batching.shuffle else np.arange(len(cuts) - 1)
     return Plan(rows, cuts, order, oversized)
 
 
@@ -158,7 +158,7 @@ def turns(batching: Batching, count: int, start: int, rank: int, world_size: int
     return range(start + rank, count, world_size)
 
 
-def checked_lengths(lengths: Any) -> Array:
+def check_lengths(lengths: Any) -> Array:
     """Users' lengths as `[rows, columns]`."""
     try:
         array = as_array(lengths)
@@ -175,7 +175,7 @@ def checked_lengths(lengths: Any) -> Array:
     return array.astype(np.int32, copy=array.flags.writeable).reshape(len(array), -1)
 
 
-def _by_length(lengths: Array, noise: float, chance: Chance) -> Array:
+def _by_length(lengths: Array, noise: float, rng: StableRNG) -> Array:
     """The order that puts rows of like lengths together.
 
     Every column but the last is rounded into bands, since noise there would leave no ties for the
@@ -185,9 +185,9 @@ def _by_length(lengths: Array, noise: float, chance: Chance) -> Array:
     key = np.zeros(len(lengths))
     for column, values in enumerate(lengths.T.astype(np.float64)):
         if noise and column == lengths.shape[1] - 1:
-            values = values * (1 + noise * (2 * chance.uniform(len(values)) - 1))
+            values = values * (1 + noise * (2 * rng.uniform(len(values)) - 1))
         elif noise:
-            values = np.floor(np.log1p(values) / np.log1p(noise) + chance.uniform(1))
+            values = np.floor(np.log1p(values) / np.log1p(noise) + rng.uniform(1))
         band = np.unique(key, return_inverse=True)[1] if column else key
         top = values.max()
         key = band * (top + 1) + np.where(band % 2, top - values, values)

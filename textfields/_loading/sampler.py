@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._utils.pickling import flatten_array, loadable, unflatten_array
-from .cursor import Cursor, checked_rank
-from .plans import Batching, Sizes, checked_lengths
+from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
+from .cursor import Cursor, check_rank
+from .plans import Batching, Sizes, check_lengths
 from .schedule import Schedule
 
 
-@loadable
+@pickle_as_public
 class BucketSampler:
     """A `batch_sampler` that puts rows of like length together. Call `set_epoch` for a new order.
 
@@ -35,9 +35,9 @@ class BucketSampler:
         world_size: int = 1,
     ) -> None:
         batching = Batching.checked(batch_size, max_tokens, shuffle, True, seed, noise, drop_last)
-        lengths = checked_lengths(lengths)
+        lengths = check_lengths(lengths)
         self._schedule = Schedule(batching, Sizes(lengths, range(lengths.shape[1])))
-        self._rank = checked_rank(rank, world_size)
+        self._rank = check_rank(rank, world_size)
         self._cursor = Cursor()
         self._waiting: int | None = None  # the epoch to take up once a restored one has run out
 

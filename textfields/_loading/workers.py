@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._utils import checks
+from .._utils.checks import check_int
 from .._utils.errors import TextFieldsError, UsageError
 from .._utils.optional import torch
-from .._utils.rng import Chance
+from .._utils.rng import StableRNG
 
 _OURS = (
     "dataset",
@@ -69,7 +69,7 @@ class Workers:
     """Gives `doer[task]` for each task, in order. Tasks hold the epoch, so it reaches any worker."""
 
     def __init__(self, doer: Any, num_workers: int, options: Mapping[str, Any]) -> None:
-        self.count = checks.whole("num_workers", num_workers)
+        self.count = check_int("num_workers", num_workers)
         options = {k: v for k, v in options.items() if self.count or k not in _NEED_WORKERS}
         self._tasks, self._generator = _Tasks(), torch.Generator()  # the global one is left alone
         options.setdefault("generator", self._generator)
@@ -89,7 +89,7 @@ class Workers:
         self, tasks: Callable[[], Iterator[Any]], describe: Callable[[Any], str], *keys: int
     ) -> Iterator[Any]:
         """The results of `tasks()`. `keys` seed the workers' own global generators."""
-        self._generator.manual_seed(int(Chance(*keys).bits(1)[0]))
+        self._generator.manual_seed(int(StableRNG(*keys).bits(1)[0]))
         self._tasks.make = tasks
         with one_pass(self._loader) as results:
             for task in tasks():

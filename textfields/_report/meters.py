@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.ragged import Array, Ragged, select
+from .._arrays.ragged import Array, Ragged, select, unchecked_ragged
 from .._fields.base import BaseField
 from .._fields.chars import CharField
 from .._fields.classes import ClassField, Label, as_labels
@@ -40,7 +40,7 @@ class Meter:
         """Count some values."""
         ragged = self.field._checked_ragged(values)
         if self.is_padded:
-            self._add_lengths(self.field._lengths(ragged))
+            self._add_lengths(self.field._output_lengths(ragged))
 
     def findings(self) -> dict[str, Any]:
         """The figures, by topic."""
@@ -135,10 +135,10 @@ class Tokens(Meter):
 
     def add(self, values: Sequence[Any]) -> None:
         field = self.field
-        ids = field._pipeline.look_up(values, field._table, -1)
+        ids = field._text_pipeline.look_up(values, field._table, -1)
         marks = self._count(ids)
         affected = np.flatnonzero(select(ids, marks.values).lengths).tolist()
-        rows = field._pipeline.tokens([values[row] for row in affected])
+        rows = field._text_pipeline.tokens([values[row] for row in affected])
         for row, tokens in zip(affected, rows, strict=True):
             self._words.update(itertools.compress(tokens, marks[row].tolist()))
         self._affected += len(affected)
@@ -177,7 +177,7 @@ class Tokens(Meter):
         is_unknown = (ids.values < 0) | (ids.values == self._unk)
         self._counts += np.bincount(ids.values[~is_unknown], minlength=len(self._counts))
         self._unknown += int(is_unknown.sum())
-        return Ragged._trusted(is_unknown, ids.offsets)
+        return unchecked_ragged(is_unknown, ids.offsets)
 
 
 class Chars(Tokens):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.optional import need
+from .._utils.optional import require
 from .sections import Figures
 
 _BLUE, _ORANGE, _GREY, _FAINT = "#3b6fd4", "#e0782f", "#667085", "#e7eaf0"
@@ -14,7 +14,7 @@ _BLUE, _ORANGE, _GREY, _FAINT = "#3b6fd4", "#e0782f", "#667085", "#e7eaf0"
 
 def check_available() -> Any:
     """matplotlib's `figure` module, or the error that says how to get it."""
-    return need("matplotlib.figure", "A report's page")
+    return require("matplotlib.figure", "A report's page")
 
 
 def plot(topic: str, found: Figures) -> bytes | None:

@@ -12,10 +12,10 @@ from .._fields.base import BaseField
 from .._schema.cached import CachedRows
 from .._schema.encoder import Encoder, ValueEncoder
 from .._schema.schema import Schema
-from .._utils import checks
-from .._utils.atomic import StrPath, replacing
+from .._utils.atomic import StrPath, atomic_write
+from .._utils.checks import check_int
 from .._utils.errors import DataError, MissingPackageError, UsageError, excerpt
-from .._utils.row_errors import located
+from .._utils.row_errors import with_row_context
 from . import figures, page, text
 from .meters import Meter, meter_for
 
@@ -33,7 +33,7 @@ class Report:
     def save(self, path: StrPath) -> None:
         """Write one HTML page with plots, which needs no other file. It takes matplotlib."""
         content = page.document(self._data).encode()
-        with replacing(path) as file:
+        with atomic_write(path) as file:
             file.write(content)
 
     def __repr__(self) -> str:
@@ -62,7 +62,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
         raise UsageError(f"report takes a Schema or a field, then rows; got {excerpt(schema)}.")
     if isinstance(rows, CachedRows):
         raise UsageError("A cache has lost its unknown words. Give report the rows it came from.")
-    batch_size = checks.whole("batch_size", batch_size, 1, 2**31)
+    batch_size = check_int("batch_size", batch_size, 1, 2**31)
     encoder = schema._encoder() if isinstance(schema, Schema) else ValueEncoder(schema)
     meters = {name: meter_for(output.field) for name, output in encoder.outputs.items()}
     count, first = 0, None
@@ -86,7 +86,9 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
             found |= meter.findings()
         if meter.rows and meter.is_padded:
             keys = together if meter.rows == count else [meter.batched]
-            found["padding"] = figures.padding(meter.batched, keys, meter.field._layout, batch_size)
+            found["padding"] = figures.padding(
+                meter.batched, keys, meter.field._padding_layout, batch_size
+            )
         outputs[name] = found
     return Report({"rows": count, "fingerprint": schema.fingerprint, "outputs": outputs})
 
@@ -103,7 +105,9 @@ def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None
 
 
 def _add(meter: Meter, chunk: Rows, values: list[Any], places: list[int], key: Key | None) -> None:
-    located(meter.add, [values[i] for i in places], lambda at: chunk._where(places[at]), key)
+    with_row_context(
+        meter.add, [values[i] for i in places], lambda at: chunk._where(places[at]), key
+    )
     meter.rows += len(places)
 
 

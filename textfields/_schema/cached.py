@@ -10,20 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.ragged import Array, Ragged, concatenate, gather, offsets_fit
+from .._arrays.ragged import (
+    Array,
+    Ragged,
+    concatenate,
+    gather,
+    offsets_fit,
+    one_per_row,
+    unchecked_ragged,
+)
 from .._arrays.strings import from_bytes
 from .._data.rows import Rows
 from .._serialization import checkpoints, tensorfile
-from .._serialization.serializable import naming, pack
+from .._serialization.serializable import pack, with_file_context
 from .._serialization.state import CACHE, CHECKSUM, State, damaged, unflatten
 from .._utils.errors import StateError, UsageError, excerpt, listing
-from .._utils.pickling import loadable
+from .._utils.pickling import pickle_as_public
 
 AS_JSON = "+json"  # ends the signature of a column of Python objects
 _MAX_HOLLOW = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
 
 
-@loadable
+@pickle_as_public
 class CachedRows(Rows):
     """What `Schema.cache` gives: a dataset for a Loader, or for a DataLoader with that schema's collator.
 
@@ -58,7 +66,7 @@ class CachedRows(Rows):
 
     @classmethod
     def _open(cls, path: str, *, verify: bool) -> "CachedRows":
-        with naming(path):
+        with with_file_context(path):
             flat = tensorfile.mapped(path)
             state = unflatten(flat, check_arrays=verify)
             return cls(state, os.path.abspath(path), flat[CHECKSUM].tobytes().hex())
@@ -99,7 +107,7 @@ class CachedRows(Rows):
 
     def _gather(self, name: str, indices: Sequence[int]) -> Ragged:
         part = self._state.parts[name]
-        whole = Ragged._trusted(part.arrays["values"], part.arrays["offsets"])
+        whole = unchecked_ragged(part.arrays["values"], part.arrays["offsets"])
         ragged = gather(whole, np.asarray(indices, np.int64))
         if not str(part.data["signature"]).endswith(AS_JSON):
             return ragged
@@ -107,7 +115,7 @@ class CachedRows(Rows):
             values = [json.loads(from_bytes(ragged[row].tobytes())) for row in range(len(ragged))]
         except (ValueError, RecursionError) as error:
             raise damaged(f"{excerpt(name)} holds something other than JSON") from error
-        return Ragged._singles(np.fromiter(values, object, len(values)))
+        return one_per_row(np.fromiter(values, object, len(values)))
 
 
 class CachedRow(Mapping[str, Array]):

@@ -18,10 +18,10 @@ from .._data.tasks import over_chunks
 from .._fields.base import gains_from_threads
 from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
-from .._utils.atomic import StrPath, replacing
-from .._utils.checks import plain_json
+from .._utils.atomic import StrPath, atomic_write
+from .._utils.checks import to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
-from .._utils.row_errors import located
+from .._utils.row_errors import with_row_context
 from .cached import CachedRows
 from .encoder import Encoder
 
@@ -44,7 +44,7 @@ def cache(
             return old
         state = _encode_all(encoder, rows, executor, target.parent)
         state.data["key"] = key
-        with replacing(target) as file:
+        with atomic_write(target) as file:
             tensorfile.write(file, flatten(state))
         return CachedRows._open(str(target), verify=False)
 
@@ -53,7 +53,7 @@ def _key(encoder: Encoder, rows: Any) -> str | None:
     """A digest of all that the cache depends on, or None if we cannot know all of that."""
     if not isinstance(rows, Rows) or (source := rows._identity()) is None:
         return None
-    pipelines = [field._pipeline for field in encoder.fields.values() if field._pipeline]
+    pipelines = [field._text_pipeline for field in encoder.fields.values() if field._text_pipeline]
     columns = list(encoder.signatures.items())
     return digest(
         to_json([source, columns, [p.probes() for p in pipelines], unicodedata.unidata_version])
@@ -168,18 +168,18 @@ def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[dict[str, Ragged], Arr
     lengths = encoder.lengths(encoded, len(chunk))
     for name, ragged in encoded.items():
         if ragged.values.dtype.hasobject:
-            encoded[name] = located(_as_json, list(ragged.values), chunk._where, name)
+            encoded[name] = with_row_context(_as_json, list(ragged.values), chunk._where, name)
     return encoded, lengths
 
 
 def _as_json(values: Any) -> Ragged:
     for value in values:
         try:
-            survives = plain_json("", value) == value
+            survives = to_plain_json("", value) == value
         except UsageError:
             survives = False
         if not survives:
             raise DataError(
                 f"a cache holds only JSON values, and {excerpt(value)} is not one. Convert it."
             )
-    return Ragged.from_rows([to_json(plain_json("", value)) for value in values], np.uint8)
+    return Ragged.from_rows([to_json(to_plain_json("", value)) for value in values], np.uint8)

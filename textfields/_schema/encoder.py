@@ -14,11 +14,11 @@ from .._data.columns import Key, Source, pick_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.follower import Follower
-from .._serialization.serializable import BARE
+from .._serialization.serializable import IDS_ONLY
 from .._serialization.state import digest, to_json
 from .._utils.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
 from .._utils.registry import entry_of
-from .._utils.row_errors import Where, in_batch, located
+from .._utils.row_errors import Where, in_batch, with_row_context
 from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
 
 
@@ -37,7 +37,7 @@ class Output(NamedTuple):
         self, work: Callable[[Sequence[Any]], Any], columns: Mapping[Key, list[Any]], where: Where
     ) -> Any:
         """`work` on those values."""
-        return located(work, self.values(columns), where, self.keys[0])
+        return with_row_context(work, self.values(columns), where, self.keys[0])
 
 
 class Encoder:
@@ -83,7 +83,9 @@ class Encoder:
         for name, (field, keys) in self.outputs.items():
             leader = getattr(field, "_leader", None)
             signatures[name] = digest(to_json([keys, _encoding(field), _encoding(leader)]))
-            if located(field._checked_ragged, [], column=name or None).values.dtype.hasobject:
+            if with_row_context(
+                field._checked_ragged, [], column=name or None
+            ).values.dtype.hasobject:
                 signatures[name] += AS_JSON
         return signatures
 
@@ -126,7 +128,7 @@ class Encoder:
         """The lengths of `count` encoded rows, with a column for each of `sequences`."""
         lengths = np.empty((count, len(self.sequences)), np.int32)
         for column, name in enumerate(self.sequences):
-            lengths[:, column] = self.outputs[name].field._lengths(encoded[name])
+            lengths[:, column] = self.outputs[name].field._output_lengths(encoded[name])
         return lengths
 
     def collate(
@@ -164,7 +166,7 @@ class ValueEncoder(Encoder):
         return ValueEncoder, (self.fields[""],)
 
     def encode(self, rows: Sequence[Any], where: Where) -> dict[str, Ragged]:
-        return {"": located(self.fields[""]._checked_ragged, rows, where)}
+        return {"": with_row_context(self.fields[""]._checked_ragged, rows, where)}
 
     def collate(
         self,
@@ -182,7 +184,7 @@ def _encoding(field: BaseField | None) -> str | None:
     if field is None:
         return None
     ignored = (*LAYOUT_OPTIONS, "given") if entry_of(type(field)).built_in else ()
-    return dataclasses.replace(field._describe(BARE), incidental=ignored).fingerprint
+    return dataclasses.replace(field._to_state(IDS_ONLY), incidental=ignored).fingerprint
 
 
 def names_among(fields: Mapping[str, BaseField], names: Iterable[str] | None) -> list[str]:

@@ -13,7 +13,7 @@ from .._fields.base import BaseField, gains_from_threads, merged, nothing_to_lea
 from .._fields.collator import Collator
 from .._fields.follower import Follower
 from .._fields.text import Field
-from .._serialization.serializable import Extent, Saved, construct
+from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State
 from .._utils.atomic import StrPath
 from .._utils.errors import StateError, UsageError, excerpt, listing
@@ -26,7 +26,7 @@ Declaration = BaseField | tuple[Source, BaseField]
 
 
 @register("Schema")
-class Schema(Saved, Mapping[str, Any]):
+class Schema(Serializable, Mapping[str, Any]):
     """Maps output names to fields, and is built as a dict is. `(column, field)` reads another column.
 
     One field object under two names shares its vocabulary, also after loading.
@@ -88,10 +88,14 @@ class Schema(Saved, Mapping[str, Any]):
         """
         Field()._check_learning(options)
         only = names_among(self, only)
-        names = [n for n in only if self[n]._learns() and not self[n]._given]
+        names = [n for n in only if self[n]._learns() and not self[n]._vocab_was_given]
         plans = self._learning_plans(names, options, per_field or {})
         for field in {id(self[name]): self[name] for name in only}.values():
-            if field._given and field._takes_shared_options and options.get("vectors") is not None:
+            if (
+                field._vocab_was_given
+                and field._takes_shared_options
+                and options.get("vectors") is not None
+            ):
                 field._take_vectors(options["vectors"], options.get("unk_init", "zeros"))
         if not names:
             return
@@ -143,7 +147,7 @@ class Schema(Saved, Mapping[str, Any]):
                 f"against {self!r}. Make a new one from it with Schema.from_state_dict."
             )
         for name, field in self._fields.items():
-            field._become(saved[name])
+            field._copy_from(saved[name])
         self._fields = {name: self._fields[name] for name in saved}
         self._keys = saved._keys
 
@@ -214,11 +218,11 @@ class Schema(Saved, Mapping[str, Any]):
         copies = {key: field._snapshot() for key, field in self._distinct().items()}
         return Schema({name: (self._keys[name], copies[id(f)]) for name, f in self._fields.items()})
 
-    def _entries(self) -> list[Entry]:
-        return [entry for field in self._distinct().values() for entry in field._entries()]
+    def _registry_entries(self) -> list[Entry]:
+        return [entry for field in self._distinct().values() for entry in field._registry_entries()]
 
-    def _describe(self, extent: Extent) -> State:
-        states = {key: field._describe(extent) for key, field in self._distinct().items()}
+    def _to_state(self, include: SaveOptions) -> State:
+        states = {key: field._to_state(include) for key, field in self._distinct().items()}
         parts = {f"field.{name}": states[id(field)] for name, field in self._fields.items()}
         options = {"columns": [[name, key] for name, key in self._keys.items()]}
         return State("Schema", options, parts=parts, incidental=("columns",))

@@ -13,7 +13,7 @@ import numpy as np
 from .._arrays.ragged import Array
 from .._utils.atomic import StrPath
 from .._utils.errors import StateError, StepError, excerpt, listing, printable
-from .._utils.optional import HAS_TORCH, need_torch, torch
+from .._utils.optional import HAS_TORCH, require_torch, torch
 from . import tensorfile
 from .state import CHECKSUM, SPEC, State, damaged, unflatten
 from .tensorfile import PACKED
@@ -110,7 +110,7 @@ class _BoundedReader(io.BufferedReader):
 
 
 def _read_torch(path: StrPath, *, is_zip: bool) -> object:
-    need_torch("Reading a torch file", "save the file with the suffix .safetensors")
+    require_torch("Reading a torch file", "save the file with the suffix .safetensors")
     token = leave_packed.set(True)
     try:
         if is_zip and not os.fspath(path).endswith(".safetensors"):  # torch goes by that suffix

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._utils.atomic import StrPath, replacing
+from .._utils.atomic import StrPath, atomic_write
 from .._utils.errors import (
     StateError,
     StepError,
@@ -17,15 +17,15 @@ from .._utils.errors import (
     printable,
     warn,
 )
-from .._utils.optional import need, need_torch, torch
-from .._utils.pickling import loadable
-from .._utils.registry import Entry, carrying, entry_of, look_up
+from .._utils.optional import require, require_torch, torch
+from .._utils.pickling import pickle_as_public
+from .._utils.registry import Entry, entry_of, look_up, use_entries
 from . import checkpoints, tensorfile
 from .state import CACHE, State, damaged, flatten
 from .tensorfile import PACKED
 
 
-class Extent(NamedTuple):
+class SaveOptions(NamedTuple):
     """How much of an object to describe."""
 
     vectors: bool = True
@@ -33,41 +33,41 @@ class Extent(NamedTuple):
     probes: bool = True
 
 
-BARE = Extent(vectors=False, counts=False, probes=False)
+IDS_ONLY = SaveOptions(vectors=False, counts=False, probes=False)
 
 
-class Saved:
-    """Derives all persistence from `_describe` and `_from_state`."""
+class Serializable:
+    """Derives all persistence from `_to_state` and `_from_state`."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         ForkingPickler.register(cls, reduce_for_worker)
 
-    def _describe(self, extent: Extent) -> State:
+    def _to_state(self, include: SaveOptions) -> State:
         raise NotImplementedError
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
         raise NotImplementedError
 
-    def _entries(self) -> list[Entry]:
+    def _registry_entries(self) -> list[Entry]:
         """The registered code that this object runs."""
         return [entry_of(type(self))]
 
     @classmethod
-    def _family(cls) -> type["Saved"]:
+    def _loadable_base(cls) -> type["Serializable"]:
         """The class whose instances `load` may return."""
         return cls
 
     @property
     def fingerprint(self) -> str:
         """A hex digest of what gives ids their meaning. It is the same in every release."""
-        return self._describe(BARE).fingerprint
+        return self._to_state(IDS_ONLY).fingerprint
 
     def state_dict(self, *, vectors: bool = True) -> dict[str, "torch.Tensor"]:
         """A flat dict of tensors that holds everything, for `torch.save` or safetensors."""
-        need_torch("state_dict()", "save to a .safetensors file")
-        flat = flatten(self._to_keep(Extent(vectors=vectors)))
+        require_torch("state_dict()", "save to a .safetensors file")
+        flat = flatten(self._state_to_save(SaveOptions(vectors=vectors)))
         return {key: torch.from_numpy(np.array(array, order="C")) for key, array in flat.items()}
 
     @classmethod
@@ -80,13 +80,13 @@ class Saved:
     def save(self, path: StrPath, *, vectors: bool = True) -> None:
         """Write safetensors for that suffix, else a torch file. If it fails, the old file stays."""
         if str(path).lower().endswith(".safetensors"):
-            flat = flatten(self._to_keep(Extent(vectors=vectors)))
-            with replacing(path) as file:
+            flat = flatten(self._state_to_save(SaveOptions(vectors=vectors)))
+            with atomic_write(path) as file:
                 tensorfile.write(file, flat)
         else:
-            need_torch("Writing a torch file", "use the suffix .safetensors")
+            require_torch("Writing a torch file", "use the suffix .safetensors")
             state_dict = self.state_dict(vectors=vectors)
-            with replacing(path) as file:
+            with atomic_write(path) as file:
                 torch.save(state_dict, file)
 
     @classmethod
@@ -98,11 +98,11 @@ class Saved:
         `verify=False` accepts steps that have changed since saving. `mmap=True` leaves tables on
         disk and does not verify their checksums. `key` chooses among several in one checkpoint.
         """
-        with naming(path):
+        with with_file_context(path):
             return cls._choose(checkpoints.read_states(path, mmap=mmap), key, verify)
 
     def __getstate__(self) -> dict[str, bytes]:
-        return {PACKED: pack(self._to_keep(Extent()))}
+        return {PACKED: pack(self._state_to_save(SaveOptions()))}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.__dict__.update(vars(type(self).from_state_dict(state)))
@@ -111,22 +111,24 @@ class Saved:
         return _restore, (self.__getstate__(),)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        with carrying(self._entries()):
-            state = checkpoints.unpack(pack(self._describe(Extent(probes=False))))
+        with use_entries(self._registry_entries()):
+            state = checkpoints.unpack(pack(self._to_state(SaveOptions(probes=False))))
             return self._from_state(state, False)
 
-    def _to_keep(self, extent: Extent) -> State:
+    def _state_to_save(self, include: SaveOptions) -> State:
         """The state for a file, which another program will have to find the code for."""
-        for name in sorted({entry.name for entry in self._entries() if entry.module == "__main__"}):
+        for name in sorted(
+            {entry.name for entry in self._registry_entries() if entry.module == "__main__"}
+        ):
             warn(
                 f"{name!r} is registered in the main script or a notebook, and only its name is "
                 "saved. Move it to a module that the program that loads this can import."
             )
-        return self._describe(extent)
+        return self._to_state(include)
 
     @classmethod
     def _choose(cls, states: dict[str, State], key: str | None, verify: bool) -> Self:
-        family = cls._family()
+        family = cls._loadable_base()
         if key is not None:
             if key not in states:
                 raise StateError(f"Nothing is saved under {excerpt(key)}; try {listing(states)}.")
@@ -148,12 +150,12 @@ def pack(state: State) -> bytes:
     return tensorfile.dumps(flatten(state))
 
 
-def kind_of(state: State) -> type[Saved]:
+def kind_of(state: State) -> type[Serializable]:
     """The registered class that `state` describes."""
     if state.kind == CACHE:
         raise StateError("This is a cache of rows. Open it with schema.cache(rows, path).")
     kind = look_up(state.kind, state.version, state.module).target
-    if not (isinstance(kind, type) and issubclass(kind, Saved)):
+    if not (isinstance(kind, type) and issubclass(kind, Serializable)):
         raise damaged(f"{excerpt(state.kind)} is not a kind of object that can be saved")
     return kind
 
@@ -177,7 +179,7 @@ def construct(state: State, verify: bool) -> Any:
 
 
 @contextlib.contextmanager
-def naming(path: StrPath) -> Iterator[None]:
+def with_file_context(path: StrPath) -> Iterator[None]:
     """Put the file's name before any error of ours from this block."""
     try:
         yield
@@ -185,27 +187,29 @@ def naming(path: StrPath) -> Iterator[None]:
         raise type(error)(f"{printable(path)}: {error}") from error.__cause__
 
 
-@loadable
+@pickle_as_public
 def _restore(state: Mapping[str, Any]) -> object:
-    return state if checkpoints.leave_packed.get() else Saved.from_state_dict(state)
+    return state if checkpoints.leave_packed.get() else Serializable.from_state_dict(state)
 
 
 def with_code(entries: Iterable[Entry], build: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
     """A reduction that takes users' registered code along. It is for workers, never for files."""
     theirs = [entry for entry in entries if not entry.built_in]
-    code = need("cloudpickle", "Sending steps to workers").dumps(theirs) if theirs else None
+    code = require("cloudpickle", "Sending steps to workers").dumps(theirs) if theirs else None
     return _build_with_code, (code, build, args)
 
 
 def _build_with_code(code: bytes | None, build: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    with carrying(need("cloudpickle", "Receiving steps").loads(code) if code else ()):
+    with use_entries(require("cloudpickle", "Receiving steps").loads(code) if code else ()):
         return build(*args)
 
 
-def reduce_for_worker(saved: Saved) -> tuple[Any, ...]:
+def reduce_for_worker(saved: Serializable) -> tuple[Any, ...]:
     """How an object travels to a worker: with its code, and so with no need for probes."""
     return with_code(
-        saved._entries(), _unpack_unverified, pack(saved._describe(Extent(probes=False)))
+        saved._registry_entries(),
+        _unpack_unverified,
+        pack(saved._to_state(SaveOptions(probes=False))),
     )
 
 

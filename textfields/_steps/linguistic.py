@@ -8,9 +8,9 @@ import functools
 import pkgutil
 from typing import Any
 
-from .._utils import checks
+from .._utils.checks import check_bool
 from .._utils.errors import MissingPackageError, UsageError, excerpt, listing, printable
-from .._utils.optional import need
+from .._utils.optional import require
 from .._utils.registry import register
 
 
@@ -37,8 +37,8 @@ class Spacy:
     """spaCy's rule-based tokens, which take no trained pipeline. Extra white space is a token."""
 
     def __init__(self, *, language: str = "en") -> None:
-        spacy = need("spacy", "The step 'spacy'", package='"textfields[spacy]"')
-        modules = pkgutil.iter_modules(need("spacy.lang", "The step 'spacy'").__path__)
+        spacy = require("spacy", "The step 'spacy'", package='"textfields[spacy]"')
+        modules = pkgutil.iter_modules(require("spacy.lang", "The step 'spacy'").__path__)
         _check_language("spacy", language, {module.name for module in modules if module.ispkg})
         self.tokenizer = _spacy_tokenizer(spacy, language)
 
@@ -51,11 +51,11 @@ class Moses:
     """The tokens of Moses. With `escape`, `&` becomes `&amp;` and so on, as in its own script."""
 
     def __init__(self, *, language: str = "en", escape: bool = False) -> None:
-        moses = need("sacremoses", "The step 'moses'", package='"textfields[moses]"')
+        moses = require("sacremoses", "The step 'moses'", package='"textfields[moses]"')
         with_prefixes = moses.corpus.NonbreakingPrefixes().available_langs.values()
         _check_language("moses", language, {*with_prefixes, "ja", "ko"})
         self.tokenizer = moses.MosesTokenizer(language)
-        self.escape = checks.flag("escape", escape)
+        self.escape = check_bool("escape", escape)
 
     def __call__(self, text: str) -> list[str]:
         return list(self.tokenizer.tokenize(text, escape=self.escape))

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._arrays import kernel
 from .._arrays.ragged import Ragged
-from .._arrays.tables import Fused, Table, Tally
-from .._utils import checks
+from .._arrays.tables import Fused, Table, TokenCounts
+from .._utils.checks import check_bool
 from .._utils.errors import DataError, UsageError, describe, excerpt
 from .._utils.row_errors import wrong_value
 from . import probes, tokenizers
@@ -46,7 +46,7 @@ class Pipeline:
     ) -> None:
         self.normalize = _steps("normalize", normalize)
         self.tokenize = None if tokenize is None else _steps("tokenize", [tokenize])[0]
-        self.lower = checks.flag("lower", lower)
+        self.lower = check_bool("lower", lower)
         self.transform = _steps("transform", transform)
         number = (
             kernel.TOKENIZERS.get(self.tokenize.name)
@@ -101,7 +101,7 @@ class Pipeline:
                 return found
         return table.find(self.tokens(values), missing)
 
-    def count(self, values: Sequence[Any], tally: Tally) -> None:
+    def count(self, values: Sequence[Any], tally: TokenCounts) -> None:
         """Add the values' tokens to `tally`."""
         if self._fused is None or not tally.split_and_add(self._for_kernel(values), self._fused):
             tally.add(self.tokens(values))

@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from .._serialization.serializable import Saved, with_code
-from .._utils import checks
+from .._serialization.serializable import Serializable, with_code
+from .._utils.checks import check_keys, check_optional_int, to_plain_json
 from .._utils.errors import StepError, TextFieldsError, UsageError, describe, excerpt, printable
-from .._utils.pickling import loadable
+from .._utils.pickling import pickle_as_public
 from .._utils.registry import entry_of, look_up
 
 
-@loadable
+@pickle_as_public
 class Step:
     """A registered function, or an instance of a registered class, with its arguments.
 
@@ -45,7 +45,7 @@ class Step:
     @property
     def args(self) -> dict[str, Any]:
         """A copy of the arguments."""
-        return {name: checks.plain_json(name, value) for name, value in self._args.items()}
+        return {name: to_plain_json(name, value) for name, value in self._args.items()}
 
     def __call__(self, value: Any) -> Any:
         return self._run(value)
@@ -75,12 +75,12 @@ class Step:
     def _set_up(self, args: Mapping[str, Any]) -> None:
         """Our own defaults are frozen, and left out. Users' may change, and are saved."""
         target = self._entry.target
-        if isinstance(target, type) and issubclass(target, Saved):
+        if isinstance(target, type) and issubclass(target, Serializable):
             raise StepError(f"{self.name!r} is a kind of saved object, not a step.")
         defaults = _simple_defaults(target) if self._entry.built_in else {}
         self._args: dict[str, Any] = {
             name: value
-            for name, value in checks.plain_json(f"An argument of {self.name!r}", args).items()
+            for name, value in to_plain_json(f"An argument of {self.name!r}", args).items()
             if name not in defaults or repr(value) != repr(defaults[name])
         }
         self._check_arguments(() if isinstance(target, type) else ("",))
@@ -134,8 +134,8 @@ def as_step(step: StepLike) -> Step:
     if isinstance(step, Step):
         return step
     if isinstance(step, Mapping):
-        checks.known_keys("A step", step, ("name", "version", "args"))
-        version = checks.whole_or_none("A step's version", step.get("version"), 1)
+        check_keys("A step", step, ("name", "version", "args"))
+        version = check_optional_int("A step's version", step.get("version"), 1)
         if isinstance(step.get("name"), str) and isinstance(step.get("args", {}), Mapping):
             exact = object.__new__(Step)  # with no arguments added, or its fingerprint could change
             exact._entry = look_up(step["name"], version)

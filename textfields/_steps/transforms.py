@@ -1,6 +1,6 @@
 """The built-in steps from tokens to tokens. Their behaviour is frozen."""
 
-from .._utils import checks
+from .._utils.checks import check_bool, check_int
 from .._utils.errors import UsageError, excerpt
 from .._utils.registry import register
 
@@ -8,9 +8,7 @@ MAX_NGRAM = 64
 
 
 def _sizes(min_n: int, max_n: int) -> range:
-    return range(
-        checks.whole("min_n", min_n, 1), checks.whole("max_n", max_n, min_n, MAX_NGRAM) + 1
-    )
+    return range(check_int("min_n", min_n, 1), check_int("max_n", max_n, min_n, MAX_NGRAM) + 1)
 
 
 @register("stop_words")
@@ -47,7 +45,7 @@ class CharNgrams:
 
     def __init__(self, *, min_n: int = 3, max_n: int = 5, keep_tokens: bool = True) -> None:
         self.sizes = _sizes(min_n, max_n)
-        self.keep_tokens = checks.flag("keep_tokens", keep_tokens)
+        self.keep_tokens = check_bool("keep_tokens", keep_tokens)
 
     def __call__(self, tokens: list[str]) -> list[str]:
         grams = []

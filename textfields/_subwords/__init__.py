@@ -4,7 +4,7 @@ from .engine import MAX_TOKENS, Engine, check_encodable
 from .huggingface import HuggingFace, find_tokenizer
 from .sample import Sample
 from .sentencepiece import SentencePiece
-from .special_tokens import Markers, own_tokens
+from .special_tokens import SpecialTokens, own_tokens
 from .template import Template, unpack_types
 from .training import train
 
@@ -12,9 +12,9 @@ __all__ = [
     "MAX_TOKENS",
     "Engine",
     "HuggingFace",
-    "Markers",
     "Sample",
     "SentencePiece",
+    "SpecialTokens",
     "Template",
     "check_encodable",
     "find_tokenizer",

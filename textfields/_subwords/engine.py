@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._arrays.ragged import Ragged, int32s, offsets_from
-from .._serialization.serializable import naming
+from .._arrays.ragged import Ragged, int32s, offsets_from, unchecked_ragged
+from .._serialization.serializable import with_file_context
 from .._steps.probes import TEXTS
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, StateError, excerpt, printable
@@ -43,7 +43,7 @@ class Engine:
     @classmethod
     def read(cls, path: StrPath) -> Self:
         """The tokenizer in a file."""
-        with open(path, "rb") as file, naming(path):
+        with open(path, "rb") as file, with_file_context(path):
             return cls(file.read(MAX_BYTES + 1))
 
     def encode(self, texts: list[str]) -> Ragged:
@@ -100,7 +100,7 @@ class Engine:
 
 def _flatten(rows: list[list[int]]) -> Ragged:
     offsets = offsets_from(list(map(len, rows)))
-    return Ragged._trusted(int32s(functools.reduce(operator.iadd, rows, []), offsets[-1]), offsets)
+    return unchecked_ragged(int32s(functools.reduce(operator.iadd, rows, []), offsets[-1]), offsets)
 
 
 def check_encodable(texts: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, MissingPackageError, TextFieldsError, UsageError, excerpt
-from .._utils.optional import need
+from .._utils.optional import require
 from .engine import Engine, cause_of, check_size, is_failure
 from .template import MAX_TYPE, Template, with_type
 
@@ -31,7 +31,7 @@ class HuggingFace(Engine):
 
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
-        library = need("tokenizers", "A Hugging Face tokenizer", package=_EXTRA)
+        library = require("tokenizers", "A Hugging Face tokenizer", package=_EXTRA)
         with _reading():
             spec = json.loads(content)
             model, padding = spec["model"], spec.get("padding") or {}
@@ -131,7 +131,7 @@ def find_tokenizer(name_or_path: StrPath, revision: str | None) -> Path:
         return path / _FILE if path.is_dir() else path
     if not isinstance(name, str) or name.endswith(".json") or not _HUB_NAME.fullmatch(name):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-    hub = need("huggingface_hub", "Downloading a tokenizer", package=_EXTRA)
+    hub = require("huggingface_hub", "Downloading a tokenizer", package=_EXTRA)
     try:
         return Path(hub.hf_hub_download(name, _FILE, revision=revision))
     except Exception as error:  # the kinds depend on its version, and on its HTTP client

@@ -1,7 +1,7 @@
 """A sentencepiece model."""
 
 from .._utils.errors import DataError
-from .._utils.optional import need
+from .._utils.optional import require
 from .engine import Engine, check_size
 
 _PIECE, _TRAINER = 0x0A, 0x12  # the protobuf tags of a model's first two fields
@@ -14,7 +14,7 @@ class SentencePiece(Engine):
 
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
-        self._model = model = need("sentencepiece", "This SubwordField").SentencePieceProcessor()
+        self._model = model = require("sentencepiece", "This SubwordField").SentencePieceProcessor()
         try:
             model.load_from_serialized_proto(content)
             ids = list(range(model.get_piece_size()))

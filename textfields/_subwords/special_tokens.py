@@ -18,7 +18,7 @@ def own_tokens(engine: Engine) -> dict[str, str | None]:
     return {role: None if index is None else engine.tokens[index] for role, index in ids.items()}
 
 
-class Markers:
+class SpecialTokens:
     """The ids that mark, pad and end rows. `named` maps unk, pad, bos and eos to tokens."""
 
     def __init__(self, engine: Engine, named: Mapping[str, str | None], pairs: bool) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays.ragged import Array, Ragged, frame, offsets_from, select
+from .._arrays.ragged import Array, Ragged, frame, offsets_from, select, unchecked_ragged
 
 # A pair's row is one array of uint32: the type id in the top eight bits, the token's id below.
 _ID_BITS = 24
@@ -68,7 +68,7 @@ class Template(NamedTuple):
         places = np.stack([edges[:-1:2], edges[1::2], edges[2::2]], axis=1)
         places = places.repeat([len(self.before), len(self.between), len(self.after)], axis=1)
         values = np.insert(values, places.ravel(), np.tile(np.array(markers, np.uint32), count))
-        return Ragged._trusted(values, offsets_from(np.diff(edges[::2]) + len(markers)))
+        return unchecked_ragged(values, offsets_from(np.diff(edges[::2]) + len(markers)))
 
 
 def _longest_first(halves: Ragged, room: int, side: str) -> Ragged:

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._utils.errors import DataError, TextFieldsError, UsageError
-from .._utils.optional import need
+from .._utils.optional import require
 from .engine import cause_of
 from .sample import Sample
 
@@ -31,7 +31,7 @@ sys.stdout.buffer.write(model.getvalue())
 
 def train(sample: Sample, markers: Mapping[str, str | None], **options: Any) -> bytes:
     """The bytes of a model. `markers` maps unk, pad, bos and eos to tokens, which come first."""
-    need("sentencepiece", "Training a SubwordField")
+    require("sentencepiece", "Training a SubwordField")
     if not (lines := sample.lines()):
         raise _no_text()
     tokens: list[str] = []

@@ -12,7 +12,7 @@ StrPath = str | os.PathLike[str]
 
 
 @contextlib.contextmanager
-def replacing(path: StrPath) -> Iterator[BinaryIO]:
+def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
     """Open a new file that takes the place of `path` once it is whole and on disk."""
     target = Path(os.path.realpath(path))  # write through a link, as open() does
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from .errors import UsageError, excerpt, listing, suggestion
 MAX_NESTING = 32
 
 
-def whole(name: str, value: object, least: int = 0, most: int = 2**63 - 1) -> int:
+def check_int(name: str, value: object, least: int = 0, most: int = 2**63 - 1) -> int:
     """An integer from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise UsageError(f"{name} must be a whole number, at least {least}; got {excerpt(value)}.")
@@ -22,39 +22,41 @@ def whole(name: str, value: object, least: int = 0, most: int = 2**63 - 1) -> in
     return int(value)
 
 
-def whole_or_none(name: str, value: object, least: int = 0, most: int = 2**63 - 1) -> int | None:
+def check_optional_int(
+    name: str, value: object, least: int = 0, most: int = 2**63 - 1
+) -> int | None:
     """An integer from `least` to `most`, or None."""
-    return None if value is None else whole(name, value, least, most)
+    return None if value is None else check_int(name, value, least, most)
 
 
-def flag(name: str, value: object) -> bool:
+def check_bool(name: str, value: object) -> bool:
     """True or False, and nothing that is merely truthy, such as the string 'false'."""
     if not isinstance(value, bool | np.bool_):
         raise UsageError(f"{name} must be True or False; got {excerpt(value)}.")
     return bool(value)
 
 
-def choice(name: str, value: object, allowed: Collection[str]) -> str:
+def check_choice(name: str, value: object, allowed: Collection[str]) -> str:
     """One of a few strings."""
     if not isinstance(value, str) or value not in allowed:
         raise UsageError(f"{name} must be one of {listing(allowed)}; got {excerpt(value)}.")
     return value
 
 
-def text_or_none(name: str, value: object) -> str | None:
+def check_optional_str(name: str, value: object) -> str | None:
     """A string, or None."""
     if value is not None and not isinstance(value, str):
         raise UsageError(f"{name} must be a string or None; got {excerpt(value)}.")
     return value
 
 
-def dtype_name(value: object, allowed: Collection[str]) -> str:
+def check_dtype(value: object, allowed: Collection[str]) -> str:
     """The name of a dtype that is given by name, or as NumPy's or torch's."""
     name = getattr(value, "__name__", str(value)).removeprefix("torch.")
-    return choice("dtype", name, allowed)
+    return check_choice("dtype", name, allowed)
 
 
-def encoding_name(encoding: str) -> str:
+def check_encoding(encoding: str) -> str:
     """The usual name of a text encoding. A byte-order mark is the reader's business."""
     try:
         "a".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
@@ -65,7 +67,7 @@ def encoding_name(encoding: str) -> str:
         ) from None
 
 
-def in_id_order(name: str, things: Any) -> Any:
+def sort_by_id(name: str, things: Any) -> Any:
     """What is to be numbered by its order. A dict of ids gives that order, and a set has none."""
     if isinstance(things, Mapping):
         ids = list(things.values())
@@ -80,7 +82,7 @@ def in_id_order(name: str, things: Any) -> Any:
     return things
 
 
-def known_keys(owner: str, given: Collection[str], allowed: Collection[str]) -> None:
+def check_keys(owner: str, given: Collection[str], allowed: Collection[str]) -> None:
     """Refuse any key that `owner` does not take."""
     for key in given:
         if key not in allowed:
@@ -90,7 +92,7 @@ def known_keys(owner: str, given: Collection[str], allowed: Collection[str]) -> 
             )
 
 
-def plain_json(name: str, value: object, depth: int = 0) -> Any:
+def to_plain_json(name: str, value: object, depth: int = 0) -> Any:
     """A copy of `value` as JSON would give it back: tuples become lists, and keys are sorted."""
     if depth > MAX_NESTING:
         raise UsageError(f"{name} is nested more than {MAX_NESTING} deep. Flatten it.")
@@ -101,9 +103,9 @@ def plain_json(name: str, value: object, depth: int = 0) -> Any:
     if isinstance(value, float) and math.isfinite(value):
         return value
     if isinstance(value, list | tuple):
-        return [plain_json(name, item, depth + 1) for item in value]
+        return [to_plain_json(name, item, depth + 1) for item in value]
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {key: plain_json(name, value[key], depth + 1) for key in sorted(value)}
+        return {key: to_plain_json(name, value[key], depth + 1) for key in sorted(value)}
     raise UsageError(
         f"{name} is saved as JSON, which cannot hold {excerpt(value)}. "
         "Use strings, finite numbers, booleans, None, lists, and dicts with string keys."

@@ -10,12 +10,12 @@ try:
 except ImportError:
     torch = None  # type: ignore[assignment]
 
-__all__ = ["HAS_TORCH", "need", "need_torch", "torch"]
+__all__ = ["HAS_TORCH", "require", "require_torch", "torch"]
 
 HAS_TORCH = torch is not None
 
 
-def need(module: str, purpose: str, *, package: str | None = None) -> Any:
+def require(module: str, purpose: str, *, package: str | None = None) -> Any:
     """Import a module, or say what to install for `purpose`."""
     try:
         return importlib.import_module(module)
@@ -27,7 +27,7 @@ def need(module: str, purpose: str, *, package: str | None = None) -> Any:
         ) from error
 
 
-def need_torch(purpose: str, instead: str = "") -> None:
+def require_torch(purpose: str, instead: str = "") -> None:
     """Refuse `purpose` where torch is absent, naming what serves `instead`."""
     if not HAS_TORCH:
         fix = f"Install torch, or {instead}." if instead else "Install it with: pip install torch"

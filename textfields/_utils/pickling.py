@@ -12,7 +12,7 @@ from .optional import HAS_TORCH, torch
 T = TypeVar("T", bound=Callable[..., Any])
 
 
-def loadable(target: T) -> T:
+def pickle_as_public(target: T) -> T:
     """Have pickles name a class or function as `textfields.<name>`, and let torch load it.
 
     Modules can then move without breaking anyone's files. The package must export that name, and
@@ -25,7 +25,7 @@ def loadable(target: T) -> T:
 
 
 for _error in (TextFieldsError, DataError, StateError, StepError, UsageError):
-    loadable(_error)
+    pickle_as_public(_error)
 
 
 def flatten_array(array: NDArray[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from .checks import whole
+from .checks import check_int
 from .errors import StepError, UsageError, excerpt, listing, suggestion
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -64,7 +64,7 @@ def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Call
         )
     if not isinstance(probes, list | tuple) or not all(isinstance(text, str) for text in probes):
         raise UsageError(f"probes must be a list of texts; got {excerpt(probes)}.")
-    whole("version", version, 1)
+    check_int("version", version, 1)
 
     def decorate(target: T) -> T:
         named = hasattr(target, "__qualname__") and getattr(target, "__module__", None)
@@ -154,7 +154,7 @@ def _worth_listing() -> list[str]:
 
 
 @contextlib.contextmanager
-def carrying(entries: Iterable[Entry]) -> Iterator[None]:
+def use_entries(entries: Iterable[Entry]) -> Iterator[None]:
     """Within this block names mean `entries`, whatever has been registered under them since."""
     entries = tuple(entries)
     for entry in entries:

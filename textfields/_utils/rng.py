@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Chance:
+class StableRNG:
     """A stream of random numbers that depends on its keys alone."""
 
     def __init__(self, seed: int, *keys: int) -> None:

@@ -38,7 +38,7 @@ def in_batch(values: Sequence[Any]) -> Where:
     return lambda index: f"item {index} of the batch ({excerpt(values[index])})"
 
 
-def located(
+def with_row_context(
     work: Callable[[Sequence[Any]], T],
     values: Sequence[Any],
     where: Where | None = None,
@@ -48,12 +48,12 @@ def located(
     try:
         return work(values)
     except Exception as error:
-        raise blame(error, work, values, where or in_batch(values), column) from (
+        raise find_bad_row(error, work, values, where or in_batch(values), column) from (
             error.__cause__ or _foreign(error)
         )
 
 
-def blame(
+def find_bad_row(
     error: Exception,
     work: Callable[[Sequence[Any]], object],
     values: Sequence[Any],

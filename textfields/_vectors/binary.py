@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._utils.errors import excerpt
-from .builder import NOT_FINITE, Contents, Kept, first_not_finite
-from .read_options import BLOCK, MAX_WORD, Job
+from .builder import NOT_FINITE, Contents, VectorsBuilder, first_not_finite
+from .read_options import BLOCK, MAX_WORD, ReadOptions
 from .streams import Stream
 
 _OUT_OF_STEP = "Is the file damaged, its header wrong, or does a word before this hold a space?"
 
 
-def read_binary(stream: Stream, count: int, dim: int, job: Job) -> Contents:
+def read_binary(stream: Stream, count: int, dim: int, job: ReadOptions) -> Contents:
     """The rows that follow the header."""
-    kept, done = Kept(job), 0
+    kept, done = VectorsBuilder(job), 0
     for words, bodies in records(stream, count, b" ", 4 * dim, job):
         words = [word.removeprefix(b"\n") for word in words]
         if _is_garbled(b"".join(words)):
@@ -40,7 +40,7 @@ def read_binary(stream: Stream, count: int, dim: int, job: Job) -> Contents:
 
 
 def records(
-    stream: Stream, count: int, mark: bytes, width: int, job: Job
+    stream: Stream, count: int, mark: bytes, width: int, job: ReadOptions
 ) -> Iterator[tuple[list[bytes], list[bytes]]]:
     """Up to `count` records, a block at a time. Each is a word, `mark`, and `width` bytes."""
     while count:

@@ -10,7 +10,7 @@ from .._arrays.ragged import offsets_from
 from .._arrays.strings import Strings, to_bytes
 from .._utils.errors import excerpt
 from .ngrams import NGrams
-from .read_options import Job
+from .read_options import ReadOptions
 
 NOT_FINITE = "holds nan, inf, or a number too large for float32"
 
@@ -23,10 +23,10 @@ class Contents(NamedTuple):
     ngrams: NGrams | None = None
 
 
-class Kept:
+class VectorsBuilder:
     """Takes words with their rows. A word that is unwanted, undecodable or repeated is left out."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: ReadOptions) -> None:
         self.words: dict[bytes, None] = {}  # in UTF-8
         self._job = job
         self._wanted = None if job.wanted is None else set(map(to_bytes, job.wanted))

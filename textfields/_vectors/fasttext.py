@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from .._arrays.strings import to_bytes
 from .._utils.errors import DataError
 from .binary import records
-from .builder import NOT_FINITE, Contents, Kept, first_not_finite
+from .builder import NOT_FINITE, Contents, VectorsBuilder, first_not_finite
 from .ngrams import MAX_LENGTH, NGrams, add_rows, buckets
-from .read_options import BLOCK, MAX_DIM, Job
+from .read_options import BLOCK, MAX_DIM, ReadOptions
 from .streams import Stream
 
 _MAGIC = struct.pack("<i", 793712314)
@@ -48,10 +48,10 @@ def is_fasttext(head: bytes) -> bool:
     return settings.are_sound() and 1 <= settings.dim <= MAX_DIM
 
 
-def read_fasttext(stream: Stream, job: Job) -> Contents:
+def read_fasttext(stream: Stream, job: ReadOptions) -> Contents:
     """Each word's vector, which is the mean of its own row and those of its n-grams."""
     settings, version = _read_settings(stream, job)
-    kept, words = Kept(job), list[bytes]()
+    kept, words = VectorsBuilder(job), list[bytes]()
     places, done = list[int](), 0
     pruned = _unpack(stream, "<q", job)[0] if version else -1
     for entries, _ in records(stream, settings.entries, b"\0", 9, job):
@@ -77,7 +77,7 @@ def read_fasttext(stream: Stream, job: Job) -> Contents:
     return Contents(kept.strings(), matrix, ngrams if job.encoding == "utf-8" else None)
 
 
-def _read_settings(stream: Stream, job: Job) -> tuple[_Settings, int]:
+def _read_settings(stream: Stream, job: ReadOptions) -> tuple[_Settings, int]:
     version = _unpack(stream, "<4xi", job)[0] if stream.peek(4) == _MAGIC else 0
     if version not in (0, 11, 12):
         raise job.error(f"this is fastText's format {version}; the last known is 12. Use its .vec.")
@@ -95,10 +95,10 @@ def _read_settings(stream: Stream, job: Job) -> tuple[_Settings, int]:
 def _read_some(
     stream: Stream,
     settings: _Settings,
-    kept: Kept,
+    kept: VectorsBuilder,
     words: list[bytes],
     places: Sequence[int],
-    job: Job,
+    job: ReadOptions,
 ) -> Contents:
     """Add up each wanted word's rows as they pass, so that the buckets are never held."""
     unseen = [
@@ -124,14 +124,16 @@ def _read_some(
     return Contents(kept.strings(), sums.astype(np.float32))
 
 
-def _read_rows(stream: Stream, count: int, dim: int, job: Job) -> NDArray[np.float32]:
+def _read_rows(stream: Stream, count: int, dim: int, job: ReadOptions) -> NDArray[np.float32]:
     content = bytearray()
     for block in _blocks(stream, count, dim, job):
         content += block.astype(np.float32, copy=False).data
     return np.frombuffer(content, np.float32).reshape(-1, dim)
 
 
-def _blocks(stream: Stream, count: int, dim: int, job: Job) -> Iterator[NDArray[np.float32]]:
+def _blocks(
+    stream: Stream, count: int, dim: int, job: ReadOptions
+) -> Iterator[NDArray[np.float32]]:
     step = BLOCK // (4 * dim)
     for start in range(0, count, step):
         content = _exactly(stream, min(step, count - start) * 4 * dim, job)
@@ -141,17 +143,17 @@ def _blocks(stream: Stream, count: int, dim: int, job: Job) -> Iterator[NDArray[
         yield block
 
 
-def _unpack(stream: Stream, form: str, job: Job) -> tuple[Any, ...]:
+def _unpack(stream: Stream, form: str, job: ReadOptions) -> tuple[Any, ...]:
     return struct.unpack(form, _exactly(stream, struct.calcsize(form), job))
 
 
-def _exactly(stream: Stream, size: int, job: Job) -> bytes:
+def _exactly(stream: Stream, size: int, job: ReadOptions) -> bytes:
     if len(content := stream.read(size)) < size:
         raise _cut(job)
     return content
 
 
-def _cut(job: Job) -> DataError:
+def _cut(job: ReadOptions) -> DataError:
     return job.error(
         "the model ends too soon, and a part of one gives no vectors. Was the download cut short? "
         "Fetch the file again."

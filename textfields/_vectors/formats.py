@@ -9,7 +9,7 @@ from .binary import read_binary
 from .builder import Contents
 from .fasttext import is_fasttext, read_fasttext
 from .layout import read_layout
-from .read_options import BLOCK, Job
+from .read_options import BLOCK, ReadOptions
 from .streams import SAVED, Stream, read_inside
 from .text import read_text
 
@@ -34,7 +34,7 @@ _MARKS = {
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
-def read_file(path: str, job: Job) -> Contents:
+def read_file(path: str, job: ReadOptions) -> Contents:
     """What a vector file of any format holds. Remarks on it are left in `job`."""
     contents = read_inside(path, job, lambda stream: _parse(stream, job))
     if job.is_cut:
@@ -42,7 +42,7 @@ def read_file(path: str, job: Job) -> Contents:
     return contents
 
 
-def _parse(stream: Stream, job: Job) -> Contents:
+def _parse(stream: Stream, job: ReadOptions) -> Contents:
     head = stream.peek(512)
     if is_fasttext(head):
         return read_fasttext(stream, job)
@@ -82,7 +82,7 @@ def _wide_encoding(head: bytes) -> str | None:
     return None
 
 
-def _recoded(stream: Stream, encoding: str, job: Job) -> Callable[[int], bytes]:
+def _recoded(stream: Stream, encoding: str, job: ReadOptions) -> Callable[[int], bytes]:
     decoder = codecs.getincrementaldecoder(encoding)()
 
     def pull(_: int) -> bytes:

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from .._utils.errors import excerpt
-from .read_options import BLOCK, MAX_LINE, Job
+from .read_options import BLOCK, MAX_LINE, ReadOptions
 from .streams import Stream
 
 NUMBER = re.compile(rb"[+-]?+((\d++\.?+\d*+|\.\d++)([eE][+-]?+\d++)?+|(?i:nan|inf)|Infinity)")
@@ -26,7 +26,7 @@ class Layout(NamedTuple):
     is_binary: bool = False
 
 
-def read_layout(stream: Stream, job: Job) -> Layout:
+def read_layout(stream: Stream, job: ReadOptions) -> Layout:
     """Find the layout, and read past the header."""
     head = stream.peek(BLOCK)
     if head.count(b"\n") < 3:

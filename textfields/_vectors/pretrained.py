@@ -8,13 +8,13 @@ from types import SimpleNamespace
 from typing import Any, BinaryIO, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
-from .._utils.atomic import replacing
+from .._utils.atomic import atomic_write
 from .._utils.errors import DataError, UsageError, excerpt, printable, suggestion
 from .._utils.folders import cache_folder
-from .._utils.optional import need
+from .._utils.optional import require
 from .._utils.progress import progress
 from .formats import read_file
-from .read_options import Job
+from .read_options import ReadOptions
 
 GLOVE = "https://huggingface.co/stanfordnlp/glove/resolve/main"
 FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext/vectors-wiki"
@@ -58,7 +58,7 @@ def locate(name: object) -> Published:
         )
     if not found.path.exists():
         for library in ("pooch", "filelock"):
-            need(library, "Downloading vectors", package="textfields[download]")
+            require(library, "Downloading vectors", package="textfields[download]")
     return found
 
 
@@ -68,16 +68,18 @@ def fetch(table: Published) -> Path:
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
-    with need("filelock", "Downloading vectors").FileLock(f"{path}.lock"):  # ranks take turns
+    with require("filelock", "Downloading vectors").FileLock(f"{path}.lock"):  # ranks take turns
         if not path.exists():
             for draft in path.parent.glob(f".{path.name}.*.tmp"):  # of a process that was killed
                 draft.unlink(missing_ok=True)
             try:
-                with replacing(path) as file:
+                with atomic_write(path) as file:
                     _download(table.url, file)
                     file.flush()
                     has_header = table.member is None
-                    job = Job("the file", (), member=table.member, dim=table.dim, header=has_header)
+                    job = ReadOptions(
+                        "the file", (), member=table.member, dim=table.dim, header=has_header
+                    )
                     read_file(file.name, job)
                     if has_header and not _ends_a_line(file.name):
                         raise DataError("the file's last line is cut short")
@@ -112,7 +114,7 @@ def _download(url: str, file: BinaryIO) -> None:
         def write(piece: bytes) -> None:
             bars[-1](file.write(piece))
 
-        downloader = need("pooch", "Downloading vectors").HTTPDownloader(
+        downloader = require("pooch", "Downloading vectors").HTTPDownloader(
             chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS, hooks={"response": on_response}
         )
         downloader(url, SimpleNamespace(write=write, flush=lambda: None), None)

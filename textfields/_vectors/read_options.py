@@ -12,7 +12,7 @@ MAX_WORD = 1 << 16
 
 
 @dataclasses.dataclass
-class Job:
+class ReadOptions:
     """The options of `Vectors.read`, checked, with the file's name and the remarks on it so far."""
 
     label: str

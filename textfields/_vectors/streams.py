@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from .._utils.errors import DataError, excerpt, listing, printable, suggestion
 from .._utils.progress import progress
-from .read_options import BLOCK, Job
+from .read_options import BLOCK, ReadOptions
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class Stream:
         self._held = content + self._held
 
 
-def read_inside(path: str, job: Job, parse: Callable[[Stream], T]) -> T:
+def read_inside(path: str, job: ReadOptions, parse: Callable[[Stream], T]) -> T:
     """What `parse` makes of the file's content, or that of the chosen file of an archive."""
     if os.path.isdir(path):
         raise job.error("this is a folder. Give the path of the vector file inside it.")
@@ -73,7 +73,7 @@ def read_inside(path: str, job: Job, parse: Callable[[Stream], T]) -> T:
 
 
 def _unwrap(
-    stream: Stream, job: Job, parse: Callable[[Stream], T], member: str | None, depth: int
+    stream: Stream, job: ReadOptions, parse: Callable[[Stream], T], member: str | None, depth: int
 ) -> T:
     if depth > MAX_LAYERS:
         raise job.error(f"it is packed more than {MAX_LAYERS} times over. Unpack it first.")
@@ -94,7 +94,7 @@ def _unwrap(
     return parse(stream)
 
 
-def _from_zip(file: BinaryIO, job: Job, parse: Callable[[Stream], T]) -> T:
+def _from_zip(file: BinaryIO, job: ReadOptions, parse: Callable[[Stream], T]) -> T:
     with _refusing(job, *_BAD_INDEX):
         archive = zipfile.ZipFile(file)
     entries = {info.filename: info for info in archive.infolist() if info.filename[-1:] != "/"}
@@ -117,7 +117,7 @@ def _from_zip(file: BinaryIO, job: Job, parse: Callable[[Stream], T]) -> T:
 
 
 def _from_tar(
-    stream: Stream, job: Job, parse: Callable[[Stream], T], member: str | None, depth: int
+    stream: Stream, job: ReadOptions, parse: Callable[[Stream], T], member: str | None, depth: int
 ) -> T:
     """A tar has no index, so whether its first file is its only one is known only at the end."""
     label, names = job.label, []
@@ -140,7 +140,7 @@ def _from_tar(
     return outcomes[0]
 
 
-def _tar_files(stream: Stream, job: Job) -> Iterator[tuple[str, Stream]]:
+def _tar_files(stream: Stream, job: ReadOptions) -> Iterator[tuple[str, Stream]]:
     source: Any = stream
     most = 512 if job.partial else BLOCK  # tarfile gives nothing of a read that ends too soon
     with _refusing(job, *_BAD_INDEX), tarfile.open(fileobj=source, mode="r|") as archive:
@@ -166,7 +166,7 @@ def _is_chosen(name: str, member: str | None) -> bool:
     return name.removeprefix("./") == member.removeprefix("./")
 
 
-def _no_choice(names: list[str], job: Job, member: str | None) -> DataError:
+def _no_choice(names: list[str], job: ReadOptions, member: str | None) -> DataError:
     held = f"the archive holds {listing(names)}."
     if member is not None:
         return job.error(
@@ -191,7 +191,9 @@ def _counted(
     return counted
 
 
-def _guarded(pull: Callable[[int], bytes], job: Job, most: int = BLOCK) -> Callable[[int], bytes]:
+def _guarded(
+    pull: Callable[[int], bytes], job: ReadOptions, most: int = BLOCK
+) -> Callable[[int], bytes]:
     ended = False
 
     def guarded(size: int) -> bytes:
@@ -208,7 +210,7 @@ def _guarded(pull: Callable[[int], bytes], job: Job, most: int = BLOCK) -> Calla
 
 
 @contextlib.contextmanager
-def _refusing(job: Job, *kinds: type[Exception]) -> Iterator[None]:
+def _refusing(job: ReadOptions, *kinds: type[Exception]) -> Iterator[None]:
     """Turn an unpacker's complaints into ours. Those of the disk stay as they are."""
     complaints: tuple[type[Exception], ...] = (*_DAMAGE, *kinds)
     try:

@@ -12,17 +12,24 @@ from numpy.typing import NDArray
 from .._arrays.outputs import as_array
 from .._arrays.ragged import Array
 from .._arrays.strings import Strings, to_bytes
-from .._serialization.serializable import Extent, Saved
+from .._serialization.serializable import SaveOptions, Serializable
 from .._serialization.state import State
-from .._utils import checks
 from .._utils.atomic import StrPath
+from .._utils.checks import (
+    check_bool,
+    check_choice,
+    check_encoding,
+    check_int,
+    check_optional_int,
+    check_optional_str,
+)
 from .._utils.errors import MissingKeyError, StateError, UsageError, excerpt, printable, warn
 from .._utils.registry import register
 from .._vocab.vocab import Vocab, string_list
 from .formats import read_file
 from .ngrams import MAX_LENGTH, NGrams
 from .pretrained import fetch, locate
-from .read_options import MAX_DIM, Job
+from .read_options import MAX_DIM, ReadOptions
 
 UNK_INITS = ("zeros", "normal", "mean")
 
@@ -30,7 +37,7 @@ _ROWS_AT_ONCE = 4096
 
 
 @register("Vectors")
-class Vectors(Saved):
+class Vectors(Serializable):
     """Tokens, and a row of `matrix` for each.
 
     >>> Vectors(["cat", "dog"], [[1, 2], [3, 4]])["dog"].tolist()
@@ -77,14 +84,14 @@ class Vectors(Saved):
         if not isinstance(path, str | os.PathLike):
             raise UsageError(f"Vectors.read takes a path; got {excerpt(path)}.")
         path = os.path.expanduser(os.fsdecode(path))
-        job = Job(
+        job = ReadOptions(
             printable(path),
-            lower_fallback=checks.flag("lower_fallback", lower_fallback),
-            member=checks.text_or_none("member", member),
-            partial=checks.flag("partial", partial),
-            encoding=checks.encoding_name(encoding),
-            dim=checks.whole_or_none("dim", dim, 1, MAX_DIM),
-            header=None if header is None else checks.flag("header", header),
+            lower_fallback=check_bool("lower_fallback", lower_fallback),
+            member=check_optional_str("member", member),
+            partial=check_bool("partial", partial),
+            encoding=check_encoding(encoding),
+            dim=check_optional_int("dim", dim, 1, MAX_DIM),
+            header=None if header is None else check_bool("header", header),
         )
         if vocab is not None:
             tokens = job.spelled = list(dict.fromkeys(string_list("vocab", vocab)))
@@ -106,7 +113,7 @@ class Vectors(Saved):
 
         vectors = Vectors.pretrained("glove.6B.100d")
         """
-        table, lower = locate(name), checks.flag("lower_fallback", lower_fallback)
+        table, lower = locate(name), check_bool("lower_fallback", lower_fallback)
         if vocab is not None and not isinstance(vocab, Vocab):
             vocab = string_list("vocab", vocab)
         return cls.read(
@@ -163,7 +170,7 @@ class Vectors(Saved):
         """
         if not isinstance(vocab, Vocab):
             raise UsageError(f"align takes a Vocab, such as field.vocab; got {excerpt(vocab)}.")
-        lower = None if lower_fallback is None else checks.flag("lower_fallback", lower_fallback)
+        lower = None if lower_fallback is None else check_bool("lower_fallback", lower_fallback)
         return side_by_side([self], vocab, unk_init, seed, lower)
 
     def __getitem__(self, token: str) -> NDArray[np.float32]:
@@ -217,7 +224,7 @@ class Vectors(Saved):
         self._strings, self._matrix, self._coverage = strings, matrix, coverage
         return self
 
-    def _describe(self, extent: Extent) -> State:
+    def _to_state(self, include: SaveOptions) -> State:
         state = State("Vectors", arrays=self._strings.arrays() | {"matrix": self._matrix})
         state.incidental = ("coverage", "lower_fallback", "matrix", "ngram_lengths", "ngrams")
         if self._coverage is not None:
@@ -243,14 +250,12 @@ class Vectors(Saved):
                 f"There are no vectors, yet they claim {matrix.shape[1]:,} dimensions."
             )
         self = cls._of(strings, matrix, None if coverage is None else float(coverage))
-        self._lower_fallback = checks.flag(
-            "lower_fallback", state.data.get("lower_fallback", False)
-        )
+        self._lower_fallback = check_bool("lower_fallback", state.data.get("lower_fallback", False))
         if "ngrams" in state.arrays or "ngram_lengths" in state.data:
             rows, lengths = state.arrays["ngrams"], state.data["ngram_lengths"]
             if rows.dtype != np.float32 or rows.shape[1:] != (self.dim,) or not rows.size:
                 raise StateError("The n-grams do not fit the vectors.")
-            self._ngrams = NGrams(rows, *(checks.whole("n", n, 0, MAX_LENGTH) for n in lengths))
+            self._ngrams = NGrams(rows, *(check_int("n", n, 0, MAX_LENGTH) for n in lengths))
         return self
 
 
@@ -258,7 +263,7 @@ def check_unk_init(unk_init: object) -> None:
     """Refuse a way of filling missing rows that is not ours."""
     if callable(unk_init):
         raise UsageError('unk_init takes a name, not a function: "zeros", "normal" or "mean".')
-    checks.choice("unk_init", unk_init, UNK_INITS)
+    check_choice("unk_init", unk_init, UNK_INITS)
 
 
 def side_by_side(
@@ -266,7 +271,7 @@ def side_by_side(
 ) -> Vectors:
     """A new table for the ids of `vocab`, in which each of `tables` fills its own columns."""
     check_unk_init(unk_init)
-    generator = np.random.default_rng(checks.whole("seed", seed))
+    generator = np.random.default_rng(check_int("seed", seed))
     matrix = np.zeros((len(vocab), sum(table.dim for table in tables)), np.float32)
     are_words, anywhere, end = word_mask(vocab), np.zeros(len(vocab), bool), 0
     for table in tables:

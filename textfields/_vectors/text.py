@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from .._arrays.vector_lines import parse_lines
 from .._utils.errors import excerpt
-from .builder import NOT_FINITE, Contents, Kept, first_not_finite
+from .builder import NOT_FINITE, Contents, VectorsBuilder, first_not_finite
 from .layout import NUMBER, Layout, width_of
-from .read_options import BLOCK, MAX_LINE, Job
+from .read_options import BLOCK, MAX_LINE, ReadOptions
 from .streams import Stream
 
 _SMALL_BLOCK = 32 << 10
 _WORD_END = re.compile(rb"[\v\f\r]*")  # bytes.split takes these for spaces
 
 
-def read_text(stream: Stream, layout: Layout, job: Job) -> Contents:
+def read_text(stream: Stream, layout: Layout, job: ReadOptions) -> Contents:
     """The rows that follow the header."""
     reader, rest = _Reader(layout, job), b""
     while piece := stream.read(BLOCK):
@@ -34,10 +34,10 @@ def read_text(stream: Stream, layout: Layout, job: Job) -> Contents:
 
 
 class _Reader:
-    def __init__(self, layout: Layout, job: Job) -> None:
+    def __init__(self, layout: Layout, job: ReadOptions) -> None:
         self.line = layout.lines  # the number of the last line that was read
         self._job, self._dim, self._promised = job, layout.dim, layout.rows
-        self._kept = Kept(job)
+        self._kept = VectorsBuilder(job)
         self._count = 0
         self._previous = b""
         self._short: tuple[str, str] | None = None  # a line that can only be a cut file's last

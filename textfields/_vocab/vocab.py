@@ -13,16 +13,16 @@ import numpy as np
 
 from .._arrays.ragged import Array
 from .._arrays.strings import Strings
-from .._arrays.tables import Table, Tally
-from .._serialization.serializable import Extent, Saved
+from .._arrays.tables import Table, TokenCounts
+from .._serialization.serializable import SaveOptions, Serializable
 from .._serialization.state import State
-from .._utils import checks
+from .._utils.checks import check_int, check_optional_int, check_optional_str, sort_by_id
 from .._utils.errors import DataError, MissingKeyError, StateError, UsageError, excerpt
 from .._utils.registry import register
 
 
 @register("Vocab")
-class Vocab(Saved):
+class Vocab(Serializable):
     """An immutable list of tokens. A token's id is its place, and a look-up changes nothing.
 
     >>> Vocab(["<unk>", "hi"], unk_token="<unk>").encode(["hi", "there"])
@@ -35,11 +35,11 @@ class Vocab(Saved):
     _specials = 0  # how many of the first tokens were not chosen by count
 
     def __init__(self, tokens: Iterable[str], unk_token: str | None = None) -> None:
-        listed = string_list("tokens", checks.in_id_order("tokens", tokens))
+        listed = string_list("tokens", sort_by_id("tokens", tokens))
         if len(set(listed)) < len(listed):
             token = Counter(listed).most_common(1)[0][0]
             raise UsageError(f"{excerpt(token)} is among the tokens twice. Each can have one id.")
-        if checks.text_or_none("unk_token", unk_token) is not None and unk_token not in listed:
+        if check_optional_str("unk_token", unk_token) is not None and unk_token not in listed:
             raise UsageError(f"unk_token={excerpt(unk_token)} is not among the tokens. Add it.")
         self._strings = Strings.of(listed)
         self._unk_token = unk_token
@@ -62,14 +62,14 @@ class Vocab(Saved):
         >>> Vocab.build([["b", "a", "b"]], unk_token="<unk>").itos
         ('<unk>', 'b', 'a')
         """
-        specials = string_list("specials", checks.in_id_order("specials", specials))
+        specials = string_list("specials", sort_by_id("specials", specials))
         if unk_token is not None and unk_token not in specials:
             specials.insert(0, unk_token)
         if isinstance(source, Mapping):
-            counts = [checks.whole("A count", count) for count in source.values()]
-            tally = Tally(dict(zip(string_list("tokens", source), counts, strict=True)))
+            counts = [check_int("A count", count) for count in source.values()]
+            tally = TokenCounts(dict(zip(string_list("tokens", source), counts, strict=True)))
         else:
-            tally = Tally()
+            tally = TokenCounts()
             for index, tokens in enumerate(source):
                 tally.add([string_list(f"Row {index}", tokens)])
         return cls._of_specials(specials, unk_token)._extended(tally, min_freq, max_size)
@@ -102,7 +102,7 @@ class Vocab(Saved):
     def decode(self, ids: Iterable[int]) -> list[str]:
         """The token of each id."""
         itos = self.itos
-        return [itos[index] for index in checked_ids(ids, len(itos))]
+        return [itos[index] for index in check_ids(ids, len(itos))]
 
     def __getitem__(self, token: str) -> int:
         if not isinstance(token, str):
@@ -152,15 +152,15 @@ class Vocab(Saved):
         return vocab._with(_specials=len(vocab))
 
     def _extended(
-        self, tally: Tally, min_freq: int, max_size: int | None, specials: Sequence[str] = ()
+        self, tally: TokenCounts, min_freq: int, max_size: int | None, specials: Sequence[str] = ()
     ) -> "Vocab":
         """These tokens, then `specials`, then the commonest new ones. This uses up `tally`."""
-        min_freq = max(checks.whole("min_freq", min_freq), 1)
+        min_freq = max(check_int("min_freq", min_freq), 1)
         added = [token for token in dict.fromkeys(specials) if token not in self]
         counts = np.array([tally.pop(token) for token in (*self.itos, *added)], np.int64)
         if self._counts is not None:
             counts[: len(self)] += self._counts
-        tokens, their_counts = tally.ranked(min_freq, checks.whole_or_none("max_size", max_size))
+        tokens, their_counts = tally.ranked(min_freq, check_optional_int("max_size", max_size))
         strings = self._strings + Strings.of(added) + tokens
         return self._with(
             _strings=strings, _counts=np.concatenate([counts, their_counts]), _spare=[]
@@ -173,7 +173,7 @@ class Vocab(Saved):
         except (AttributeError, IndexError):
             return Table(self._strings)
 
-    def _describe(self, extent: Extent) -> State:
+    def _to_state(self, include: SaveOptions) -> State:
         state = State("Vocab", arrays=self._strings.arrays())
         state.incidental = ("counts", "pad_token", "specials")
         if self._unk_token is not None:
@@ -182,7 +182,7 @@ class Vocab(Saved):
             state.data["pad_token"] = self._pad_token
         if self._specials:
             state.data["specials"] = self._specials
-        if extent.counts and self._counts is not None:
+        if include.counts and self._counts is not None:
             state.arrays["counts"] = self._counts
         return state
 
@@ -193,9 +193,9 @@ class Vocab(Saved):
         state.expect(("tokens", "offsets", "counts"), [*state.arrays, *state.parts])
         self = object.__new__(cls)
         self._strings = Strings.from_arrays(state.arrays["tokens"], state.arrays["offsets"])
-        self._unk_token = checks.text_or_none("unk_token", state.options.get("unk_token"))
-        self._pad_token = checks.text_or_none("pad_token", state.data.get("pad_token", "<pad>"))
-        self._specials = checks.whole("specials", state.data.get("specials", 0), 0, len(self))
+        self._unk_token = check_optional_str("unk_token", state.options.get("unk_token"))
+        self._pad_token = check_optional_str("pad_token", state.data.get("pad_token", "<pad>"))
+        self._specials = check_int("specials", state.data.get("specials", 0), 0, len(self))
         self._counts = counts = state.arrays.get("counts")
         if counts is not None and (counts.shape != (len(self),) or counts.dtype != np.int64):
             raise StateError("The counts do not fit the tokens.")
@@ -217,7 +217,7 @@ def string_list(name: str, strings: Iterable[str]) -> list[str]:
     return listed
 
 
-def checked_ids(ids: Any, size: int) -> list[int]:
+def check_ids(ids: Any, size: int) -> list[int]:
     """Ids as Python integers, once each is known to be below `size`."""
     try:
         listed = [operator.index(i) for i in (ids.tolist() if hasattr(ids, "tolist") else ids)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from .._utils.errors import DataError, excerpt, listing, printable, suggestion
-from .._utils.optional import need
+from .._utils.optional import require
 from ._portable import exported
 
 
@@ -59,7 +59,7 @@ class Example:
     @classmethod
     def fromtree(cls, data: str, fields: Sequence[Any], subtrees: bool = False) -> Any:
         """From the words and the label of a bracketed tree, or a list from all its subtrees."""
-        tree = need("nltk.tree", "Example.fromtree").Tree.fromstring(data)
+        tree = require("nltk.tree", "Example.fromtree").Tree.fromstring(data)
         examples = [
             cls.fromlist([" ".join(node.leaves()), node.label()], fields)
             for node in (tree.subtrees() if subtrees else [tree])

@@ -8,7 +8,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from .._loading.workers import one_pass
-from .._utils import checks
+from .._utils.checks import check_int
 from .._utils.errors import UsageError, warn
 from ._batch import Batch
 from ._dataset import Dataset
@@ -177,7 +177,7 @@ class BucketIterator(Iterator):
     ) -> None:
         order = (train, repeat, shuffle, sort, sort_within_batch)
         super().__init__(dataset, batch_size, sort_key, device, batch_size_fn, *order)
-        self.num_workers = checks.whole("num_workers", num_workers)
+        self.num_workers = check_int("num_workers", num_workers)
 
     def create_batches(self) -> None:
         """Set `batches` to one epoch's lists of examples."""
@@ -218,8 +218,8 @@ class BPTTIterator(Iterator):
     """
 
     def __init__(self, dataset: Any, batch_size: int, bptt_len: int, **kwargs: Any) -> None:
-        super().__init__(dataset, checks.whole("batch_size", batch_size, 1), **kwargs)
-        self.bptt_len = checks.whole("bptt_len", bptt_len, 1)
+        super().__init__(dataset, check_int("batch_size", batch_size, 1), **kwargs)
+        self.bptt_len = check_int("bptt_len", bptt_len, 1)
 
     def __len__(self) -> int:
         return len(range(0, self._steps() - 1, self.bptt_len))

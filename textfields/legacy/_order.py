@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .._utils import checks
+from .._utils.checks import check_int
 from .._utils.errors import UsageError, excerpt
 from ._portable import exported
 
@@ -49,7 +49,7 @@ def batch(
     [['a', 'b'], ['c']]
     """
     if batch_size_fn is None:
-        checks.whole("batch_size", batch_size, 1)
+        check_int("batch_size", batch_size, 1)
     measure = batch_size_fn or _count
     held: list[Any] = []
     size = 0

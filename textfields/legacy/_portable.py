@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 import torch
 
 from .._utils.errors import StepError, excerpt
-from .._utils.optional import need
+from .._utils.optional import require
 from .._utils.registry import entry_of, look_up
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -122,7 +122,9 @@ class _Carried:
         self.function = function
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (need("cloudpickle", "Sending code to workers").dumps(self.function),)
+        return pickle.loads, (
+            require("cloudpickle", "Sending code to workers").dumps(self.function),
+        )
 
 
 def _reduce_for_worker(portable: Portable) -> tuple[Any, ...]:

@@ -10,8 +10,8 @@ from typing import Any
 from .._data.read import read_jsonl, read_lines
 from .._data.rows import no_such_column
 from .._data.text import MAX_RECORD
-from .._utils import checks
 from .._utils.atomic import StrPath
+from .._utils.checks import check_choice
 from .._utils.errors import DataError, UsageError, excerpt, printable
 from ._dataset import Dataset
 from ._example import Example, pairs_of
@@ -41,7 +41,7 @@ class TabularDataset(Dataset):
         csv_reader_params: Mapping[str, Any] = {},
         **kwargs: Any,
     ) -> None:
-        kind = checks.choice("format", str(format).lower(), ("csv", "tsv", "json"))
+        kind = check_choice("format", str(format).lower(), ("csv", "tsv", "json"))
         by_key = isinstance(fields, Mapping)
         fields = fields if by_key else list(fields)
         if kind == "json":

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from .._steps import Step
 from .._utils.errors import UsageError, excerpt, listing
-from .._utils.optional import need
+from .._utils.optional import require
 from ._absent import REVTOK
 from ._portable import Portable, exported, harmless
 
@@ -45,7 +45,7 @@ def get_tokenizer(tokenizer: str | Hook | None, language: str = "en") -> Hook:
 
 @functools.cache
 def _toktok() -> Any:
-    return need("nltk.tokenize.toktok", "The toktok tokenizer").ToktokTokenizer()
+    return require("nltk.tokenize.toktok", "The toktok tokenizer").ToktokTokenizer()
 
 
 @harmless

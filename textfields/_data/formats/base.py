@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..._arrays.line_ends import line_ends
 from ..._utils.errors import DataError
-from ..index_store import Draft
+from ..index_store import IndexWriter
 from ..text import BLOCK, MAX_RECORD, Text, too_long, undecodable
 
 Ints = NDArray[np.int64]
@@ -49,7 +49,7 @@ class Format(ABC):
 
     @classmethod
     @abstractmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: Draft) -> "Format":
+    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> "Format":
         """Work out how `text` is laid out, and add its records to `draft`."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Format(ABC):
         """Parse some columns alone. None if one is missing."""
         return None
 
-    def fill(self, text: Text, draft: Draft) -> Self:
+    def fill(self, text: Text, draft: IndexWriter) -> Self:
         """Add the records of `text` to `draft`."""
         for found in self.records(text):
             draft.add(found)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.errors import DataError, excerpt
-from ..index_store import Draft
+from ..index_store import IndexWriter
 from ..text import Text
 from .base import FlawError, Format, Found, Ints, head_lines, pieces, position
 
@@ -29,7 +29,7 @@ class Conll(Format):
     tabbed: bool
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: Draft) -> Self:
+    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> Self:
         names, places = options["names"], options["places"]
         needed = max(place + 1 if place >= 0 else -place for place in places)
         number, line = _first_word(text)
@@ -111,7 +111,7 @@ class Conllu(Conll):
     """Universal Dependencies' ten columns."""
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: Draft) -> Self:
+    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> Self:
         return cls(_CONLLU, list(range(10)), 10, True).fill(text, draft)
 
     def _is_word(self, line: str, words_before: int) -> bool:

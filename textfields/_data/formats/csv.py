@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._utils.errors import DataError, excerpt
-from ..index_store import Draft
+from ..index_store import IndexWriter
 from ..text import BLOCK, Text
 from .base import FlawError, Format, Found, Ints, pieces, position
 from .csv_cells import QUOTE, quote_marks, split_record, split_records
-from .csv_header import Top
+from .csv_header import DialectSniffer
 
 
 @dataclasses.dataclass
@@ -34,8 +34,8 @@ class Delimited(Format):
     spaced: bool
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: Draft) -> "Delimited":
-        top = Top(text, options)
+    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> "Delimited":
+        top = DialectSniffer(text, options)
 
         def reading(quoting: bool) -> tuple[Delimited, Text]:
             names, width, title, spaced, body = top.read(quoting)

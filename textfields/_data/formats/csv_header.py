@@ -45,7 +45,7 @@ class Table(NamedTuple):
     body: Text
 
 
-class Top:
+class DialectSniffer:
     """The first lines of a file, past any that are skipped or that declare the delimiter."""
 
     def __init__(self, text: Text, options: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.errors import excerpt
-from ..index_store import Draft
+from ..index_store import IndexWriter
 from ..text import Text
 from .base import FlawError, Format, Found, Ints
 from .nested import Nested
@@ -21,7 +21,7 @@ class Lines(Format):
     """Every line is a row, empty ones too, so that line n stays row n."""
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: Draft) -> Self:
+    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> Self:
         return cls().fill(text, draft)
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> Found:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..._utils.errors import DataError, TextFieldsError, listing, printable
-from ..._utils.optional import need
-from ..index_store import Draft, Entry
+from ..._utils.optional import require
+from ..index_store import Entry, IndexWriter
 from ..shard import Shard, spaced
 from ..text import unpacked
 from .base import Ints, position
@@ -45,7 +45,7 @@ class ParquetShard(Shard):
         return [0, *(row for row in firsts.tolist() if 0 < row < self.count)] if self.count else []
 
     def _columns(self, rows: Ints, places: list[int]) -> list[list[Any]]:
-        arrow = need("pyarrow", "read_parquet")
+        arrow = require("pyarrow", "read_parquet")
         self.source.check()
         entry = self._entry()[0]
         rows = rows + self.first
@@ -66,9 +66,9 @@ class ParquetShard(Shard):
                         column += [values[pick].as_py() for pick in picks.tolist()]
         return columns
 
-    def _write(self, draft: Draft) -> dict[str, Any]:
-        arrow = need("pyarrow", "read_parquet")
-        parquet = need("pyarrow.parquet", "read_parquet")
+    def _write(self, draft: IndexWriter) -> dict[str, Any]:
+        arrow = require("pyarrow", "read_parquet")
+        parquet = require("pyarrow.parquet", "read_parquet")
         records, count = [], 0
         with unpacked(self.source) as (content, _):
             with self._refusing():

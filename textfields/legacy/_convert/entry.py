@@ -7,8 +7,8 @@ from typing import Any
 
 from ..._io.source import Source
 from ..._steps import Pipeline, StepLike
-from ..._utils import checks
 from ..._utils.atomic import StrPath
+from ..._utils.checks import check_choice
 from ..._utils.errors import DataError, StateError, UsageError, excerpt, printable, warn
 from . import texts
 from .archive import ZIP, Archive
@@ -44,7 +44,7 @@ def convert(
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"convert takes the path of a file or a folder; got {excerpt(path)}.")
     if format is not None:
-        checks.choice("format", format, FORMATS)
+        check_choice("format", format, FORMATS)
     step = Pipeline(tokenize).tokenize
     file = Path(os.path.expanduser(os.fsdecode(path)))
     label = printable(file.name or file)

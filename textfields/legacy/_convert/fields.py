@@ -184,7 +184,7 @@ class Converter:
         if old.matrix is not None:
             self._note("the labels' vectors are left out, since a LabelField has none.")
         field = LabelField(old.tokens)
-        field._adopt({"counts": old.counts})
+        field._set_learned({"counts": old.counts})
         return field
 
     def _numbers(self, node: Node) -> NumberField | ArrayField:
@@ -275,7 +275,7 @@ def _own_code(node: Node) -> list[str]:
 
 def _with_vocab(field: T, old: OldVocab | None) -> T:
     if old is not None:
-        field._adopt({"vocab": old.native, "vectors": old.vectors, "given": True})
+        field._set_learned({"vocab": old.native, "vectors": old.vectors, "given": True})
     return field
 
 
