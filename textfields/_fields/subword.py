@@ -27,7 +27,7 @@ from .._utils.errors import UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context, wrong_value
-from .._vocab.vocab import Vocab, check_ids
+from .._vocab.vocab import Vocab, check_ids, replace_contents
 from .base import SIDES, BaseField, check_layout
 from .padded import between_markers, id_rows, id_sequences
 from .tokens import ID_DTYPES
@@ -154,7 +154,7 @@ class SubwordField(BaseField):
         """The tokenizer's tokens in id order, once there is one."""
         if self._vocab is None and self._engine is not None:
             vocab = Vocab(self._engine.tokens, self.unk_token)
-            self._vocab = vocab._with(_pad_token=self.pad_token)
+            self._vocab = replace_contents(vocab, pad_token=self.pad_token)
         return self._vocab
 
     def tokenize(self, text: Any) -> Any:

@@ -17,7 +17,7 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._vectors import Vectors, VectorsLike, aligned, check_source
 from .._vectors.table import check_unk_init
-from .._vocab.vocab import Vocab, string_list
+from .._vocab.vocab import Vocab, append_tokens, replace_contents, string_list
 from .base import BaseField
 
 ID_DTYPES = ("int64", "int32", "int16", "int8", "uint8")
@@ -94,8 +94,12 @@ class TokenField(BaseField):
         lacks get `unk_init`: "zeros", "normal" or "mean".
         """
         tally = tally if isinstance(tally, TokenCounts) else TokenCounts(tally)
-        vocab = Vocab._of_specials([*self._markers().values(), *specials], self.unk_token)
-        vocab = vocab._extended(tally, min_freq, max_size)._with(_pad_token=self.pad_token)
+        vocab = Vocab.build(
+            {}, specials=[*self._markers().values(), *specials], unk_token=self.unk_token
+        )
+        vocab = replace_contents(
+            append_tokens(vocab, tally, min_freq, max_size), pad_token=self.pad_token
+        )
         self._use(vocab, None if vectors is None else aligned(vectors, vocab, unk_init))
         self._vocab_was_given = False
 
@@ -120,7 +124,7 @@ class TokenField(BaseField):
             | {"vectors": vectors, "unk_init": unk_init}
         )
         tally = self._tally_all(sources, executor) if sources else TokenCounts()
-        vocab = old._extended(tally, min_freq, max_size, specials)
+        vocab = append_tokens(old, tally, min_freq, max_size, specials)
         source = self._vectors if vectors is None else vectors
         table = None if source is None else aligned(source, vocab, unk_init)
         if table is not None and self._vectors is not None:
@@ -130,7 +134,9 @@ class TokenField(BaseField):
                 )
             table.matrix[: len(old)] = self._vectors.matrix
             if vectors is None and self._vectors.coverage is not None:
-                share = (len(old) - old._specials) / max(len(vocab) - old._specials, 1)
+                share = (len(old) - old._contents.num_specials) / max(
+                    len(vocab) - old._contents.num_specials, 1
+                )
                 table._coverage = self._vectors.coverage * share
         self._use(vocab, table)
 
@@ -180,7 +186,7 @@ class TokenField(BaseField):
         if vocab is None:
             self._vocab = self._vectors = None
             return
-        markers, table = self._markers(), vocab._take_table()
+        markers, table = self._markers(), vocab._contents.take_table()
         ids = dict(
             zip(markers, table.find([list(markers.values())], -1).values.tolist(), strict=True)
         )
@@ -197,14 +203,14 @@ class TokenField(BaseField):
         if vectors is not None and (
             not isinstance(vectors, Vectors)
             or len(vectors) != len(vocab)
-            or not vectors._strings.starts_with(vocab._strings)
+            or not vectors._strings.starts_with(vocab._contents.strings)
         ):
             raise UsageError("The vectors are not those of the vocabulary.")
         for name, token in markers.items():
             if name != "unk_token":
                 table.hide(token)  # text that spells a marker is an unknown word
-        if (vocab.unk_token, vocab._pad_token) != (self.unk_token, self.pad_token):
-            vocab = vocab._with(_unk_token=self.unk_token, _pad_token=self.pad_token)
+        if (vocab.unk_token, vocab._contents.pad_token) != (self.unk_token, self.pad_token):
+            vocab = replace_contents(vocab, unk_token=self.unk_token, pad_token=self.pad_token)
         self._vocab, self._vectors = vocab, vectors
         self._table: Table = table
         self._ids: dict[str, int] = ids
@@ -256,7 +262,7 @@ class TokenField(BaseField):
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         if self._vocab is None:
             return {}
-        vocab = self._vocab if include.counts else self._vocab._with(_counts=None)
+        vocab = self._vocab if include.counts else replace_contents(self._vocab, counts=None)
         vectors = (
             {"vectors": self._vectors} if include.vectors and self._vectors is not None else {}
         )
@@ -264,7 +270,11 @@ class TokenField(BaseField):
 
     def _set_learned(self, learned: Mapping[str, Any]) -> None:
         vocab, vectors = learned.get("vocab"), learned.get("vectors")
-        if vocab is not None and self._vocab is not None and vocab._strings is self._vocab._strings:
+        if (
+            vocab is not None
+            and self._vocab is not None
+            and vocab._contents.strings is self._vocab._contents.strings
+        ):
             self._vocab, self._vectors = vocab, vectors  # a snapshot, which can share the table
         elif vocab is not None:
             self._use(vocab, vectors)

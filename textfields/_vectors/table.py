@@ -25,7 +25,7 @@ from .._utils.checks import (
 )
 from .._utils.errors import MissingKeyError, StateError, UsageError, excerpt, printable, warn
 from .._utils.registry import register
-from .._vocab.vocab import Vocab, string_list
+from .._vocab.vocab import Vocab, replace_contents, string_list
 from .formats import read_file
 from .ngrams import MAX_LENGTH, NGrams
 from .pretrained import fetch, locate
@@ -49,7 +49,7 @@ class Vectors(Serializable):
     _ngrams: NGrams | None = None
 
     def __init__(self, tokens: Iterable[str], matrix: Any) -> None:
-        self._strings = Vocab(tokens)._strings
+        self._strings = Vocab(tokens)._contents.strings
         try:
             self._matrix = np.ascontiguousarray(as_array(matrix), np.float32)
         except (TypeError, ValueError) as error:
@@ -130,8 +130,10 @@ class Vectors(Serializable):
         listed = tables if isinstance(tables, list | tuple) else ()
         if not listed or not all(isinstance(table, Vectors) for table in listed):
             raise UsageError(f"concat takes a list of Vectors; got {excerpt(tables)}.")
-        vocab = Vocab(list(dict.fromkeys(itertools.chain(*listed))))._with(_pad_token=None)
-        joined = Vectors._of(vocab._strings, side_by_side(listed, vocab, "zeros").matrix)
+        vocab = replace_contents(
+            Vocab(list(dict.fromkeys(itertools.chain(*listed)))), pad_token=None
+        )
+        joined = Vectors._of(vocab._contents.strings, side_by_side(listed, vocab, "zeros").matrix)
         joined._lower_fallback = all(table._lower_fallback for table in listed)
         return joined
 
@@ -283,16 +285,16 @@ def side_by_side(
         elif unk_init == "mean" and found.any():
             part[~found] = part.sum(axis=0, dtype=np.float64) / found.sum()
         anywhere |= found
-    if vocab._pad_token in vocab:
-        matrix[vocab.stoi[str(vocab._pad_token)]] = 0
+    if vocab._contents.pad_token in vocab:
+        matrix[vocab.stoi[str(vocab._contents.pad_token)]] = 0
     coverage = float(anywhere[are_words].mean()) if are_words.any() else 0.0
-    return Vectors._of(vocab._strings, matrix, coverage)
+    return Vectors._of(vocab._contents.strings, matrix, coverage)
 
 
 def word_mask(vocab: Vocab) -> Array:
     """Which ids are not those of specials."""
-    are_words = np.arange(len(vocab)) >= vocab._specials
-    for token in (vocab.unk_token, vocab._pad_token):
+    are_words = np.arange(len(vocab)) >= vocab._contents.num_specials
+    for token in (vocab.unk_token, vocab._contents.pad_token):
         if token in vocab:
             are_words[vocab.stoi[str(token)]] = False
     return are_words

@@ -1,6 +1,7 @@
 """Tokens and their ids."""
 
 import copy
+import dataclasses
 import functools
 import itertools
 import operator
@@ -21,18 +22,36 @@ from .._utils.errors import DataError, MissingKeyError, StateError, UsageError, 
 from .._utils.registry import register
 
 
+@dataclasses.dataclass(frozen=True)
+class VocabContents:
+    """Everything that a `Vocab` holds. Other modules read it through `Vocab._contents`."""
+
+    strings: Strings
+    unk_token: str | None = None
+    pad_token: str | None = "<pad>"  # its vector is zero
+    counts: Array | None = None
+    num_specials: int = 0  # how many of the first tokens were not chosen by count
+    spare_tables: list[Table] = dataclasses.field(default_factory=list)
+
+    def take_table(self) -> Table:
+        """A look-up table that the caller may change. The one made while loading is reused."""
+        try:
+            return self.spare_tables.pop()
+        except IndexError:
+            return Table(self.strings)
+
+
 @register("Vocab")
 class Vocab(Serializable):
-    """An immutable list of tokens. A token's id is its place, and a look-up changes nothing.
+    """An immutable list of tokens. A token's id is its index, and a look-up changes nothing.
+
+    Args:
+        tokens: The tokens in id order, or a dict of ids that count up from 0.
+        unk_token: The token whose id unknown tokens get. With None, an unknown token raises.
 
     >>> Vocab(["<unk>", "hi"], unk_token="<unk>").encode(["hi", "there"])
     [1, 0]
     """
-
-    _spare: list[Table]
-    _counts: Array | None = None
-    _pad_token: str | None = "<pad>"  # whose vector is zero
-    _specials = 0  # how many of the first tokens were not chosen by count
 
     def __init__(self, tokens: Iterable[str], unk_token: str | None = None) -> None:
         listed = string_list("tokens", sort_by_id("tokens", tokens))
@@ -41,8 +60,7 @@ class Vocab(Serializable):
             raise UsageError(f"{excerpt(token)} is among the tokens twice. Each can have one id.")
         if check_optional_str("unk_token", unk_token) is not None and unk_token not in listed:
             raise UsageError(f"unk_token={excerpt(unk_token)} is not among the tokens. Add it.")
-        self._strings = Strings.of(listed)
-        self._unk_token = unk_token
+        self._contents = VocabContents(Strings.of(listed), unk_token)
 
     @classmethod
     def build(
@@ -54,10 +72,16 @@ class Vocab(Serializable):
         specials: Sequence[str] = (),
         unk_token: str | None = None,
     ) -> "Vocab":
-        """From lists of tokens, or their counts: specials first, then by falling count.
+        """Build a vocabulary: special tokens first, then the others by falling count.
 
-        Ties go by code point, so the order of the data does not matter. `max_size` does not count
-        specials. `unk_token` comes first, unless `specials` gives it a place.
+        Ties go by code point, so the order of the data does not matter.
+
+        Args:
+            source: Lists of tokens, or a mapping from each token to its count.
+            min_freq: Leave out tokens that occur fewer times than this.
+            max_size: Keep at most this many tokens, not counting special tokens.
+            specials: Tokens that get the first ids, in this order.
+            unk_token: The token for unknown tokens. It comes first, unless `specials` lists it.
 
         >>> Vocab.build([["b", "a", "b"]], unk_token="<unk>").itos
         ('<unk>', 'b', 'a')
@@ -72,35 +96,46 @@ class Vocab(Serializable):
             tally = TokenCounts()
             for index, tokens in enumerate(source):
                 tally.add([string_list(f"Row {index}", tokens)])
-        return cls._of_specials(specials, unk_token)._extended(tally, min_freq, max_size)
+        vocab = cls(list(dict.fromkeys(specials)), unk_token)
+        return append_tokens(
+            replace_contents(vocab, num_specials=len(vocab)), tally, min_freq, max_size
+        )
 
     @property
     def itos(self) -> tuple[str, ...]:
         """The tokens, by id."""
-        return self._strings.items
+        return self._contents.strings.items
 
     @functools.cached_property
     def stoi(self) -> Mapping[str, int]:
-        """The ids, by token; read-only, and with no entry for an unknown token."""
+        """The ids, by token. It is read-only, and has no entry for an unknown token."""
         return MappingProxyType(dict(zip(self.itos, itertools.count())))
 
     @functools.cached_property
     def counts(self) -> Mapping[str, int]:
-        """How often each token came in the data; empty if the tokens were not counted."""
-        counts = [] if self._counts is None else self._counts.tolist()
+        """How often each token occurred in the data; empty if the tokens were not counted."""
+        counts = [] if self._contents.counts is None else self._contents.counts.tolist()
         return MappingProxyType(dict(zip(self.itos, counts, strict=False)))
 
     @property
     def unk_token(self) -> str | None:
         """The token that stands for all unknown ones, if any."""
-        return self._unk_token
+        return self._contents.unk_token
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
-        """The id of each token."""
+        """Look up the id of each token.
+
+        Args:
+            tokens: Strings, which are looked up as they are.
+        """
         return [self[token] for token in string_list("tokens", tokens)]
 
     def decode(self, ids: Iterable[int]) -> list[str]:
-        """The token of each id."""
+        """Look up the token of each id.
+
+        Args:
+            ids: One row of ids, as a list, an array or a tensor.
+        """
         itos = self.itos
         return [itos[index] for index in check_ids(ids, len(itos))]
 
@@ -109,9 +144,9 @@ class Vocab(Serializable):
             raise UsageError(f"vocab[...] takes a token; got {excerpt(token)}. For ids, use itos.")
         if (index := self.stoi.get(token)) is not None:
             return index
-        if self._unk_token is None:
+        if self.unk_token is None:
             raise MissingKeyError(f"{excerpt(token)} is unknown, and there is no unk_token.")
-        return self.stoi[self._unk_token]
+        return self.stoi[self.unk_token]
 
     def __contains__(self, token: object) -> bool:
         return token in self.stoi
@@ -120,18 +155,17 @@ class Vocab(Serializable):
         return iter(self.itos)
 
     def __len__(self) -> int:
-        return len(self._strings)
+        return len(self._contents.strings)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Vocab) or (len(self), self._unk_token) != (
-            len(other),
-            other._unk_token,
-        ):
-            return False
-        return self._strings.starts_with(other._strings)
+        return (
+            isinstance(other, Vocab)
+            and (len(self), self.unk_token) == (len(other), other.unk_token)
+            and self._contents.strings.starts_with(other._contents.strings)
+        )
 
     def __hash__(self) -> int:
-        return hash(self._strings.blob)
+        return hash(self._contents.strings.blob)
 
     def __repr__(self) -> str:
         return f"<Vocab of {len(self):,} tokens>"
@@ -141,49 +175,18 @@ class Vocab(Serializable):
         twin.__dict__.update((k, v) for k, v in vars(self).items() if k.startswith("_"))
         return twin
 
-    def _with(self, **attributes: Any) -> Self:
-        twin = copy.copy(self)
-        twin.__dict__.update(attributes)
-        return twin
-
-    @classmethod
-    def _of_specials(cls, specials: Iterable[str], unk_token: str | None) -> "Vocab":
-        vocab = cls(list(dict.fromkeys(specials)), unk_token)
-        return vocab._with(_specials=len(vocab))
-
-    def _extended(
-        self, tally: TokenCounts, min_freq: int, max_size: int | None, specials: Sequence[str] = ()
-    ) -> "Vocab":
-        """These tokens, then `specials`, then the commonest new ones. This uses up `tally`."""
-        min_freq = max(check_int("min_freq", min_freq), 1)
-        added = [token for token in dict.fromkeys(specials) if token not in self]
-        counts = np.array([tally.pop(token) for token in (*self.itos, *added)], np.int64)
-        if self._counts is not None:
-            counts[: len(self)] += self._counts
-        tokens, their_counts = tally.ranked(min_freq, check_optional_int("max_size", max_size))
-        strings = self._strings + Strings.of(added) + tokens
-        return self._with(
-            _strings=strings, _counts=np.concatenate([counts, their_counts]), _spare=[]
-        )
-
-    def _take_table(self) -> Table:
-        """A look-up table that the caller may change. One made while loading is not wasted."""
-        try:
-            return self._spare.pop()
-        except (AttributeError, IndexError):
-            return Table(self._strings)
-
     def _to_state(self, include: SaveOptions) -> State:
-        state = State("Vocab", arrays=self._strings.arrays())
+        contents = self._contents
+        state = State("Vocab", arrays=contents.strings.arrays())
         state.incidental = ("counts", "pad_token", "specials")
-        if self._unk_token is not None:
-            state.options["unk_token"] = self._unk_token
-        if self._pad_token != Vocab._pad_token:
-            state.data["pad_token"] = self._pad_token
-        if self._specials:
-            state.data["specials"] = self._specials
-        if include.counts and self._counts is not None:
-            state.arrays["counts"] = self._counts
+        if contents.unk_token is not None:
+            state.options["unk_token"] = contents.unk_token
+        if contents.pad_token != "<pad>":
+            state.data["pad_token"] = contents.pad_token
+        if contents.num_specials:
+            state.data["specials"] = contents.num_specials
+        if include.counts and contents.counts is not None:
+            state.arrays["counts"] = contents.counts
         return state
 
     @classmethod
@@ -191,19 +194,52 @@ class Vocab(Serializable):
         state.expect(("unk_token",), state.options)
         state.expect(("pad_token", "specials"), state.data)
         state.expect(("tokens", "offsets", "counts"), [*state.arrays, *state.parts])
-        self = object.__new__(cls)
-        self._strings = Strings.from_arrays(state.arrays["tokens"], state.arrays["offsets"])
-        self._unk_token = check_optional_str("unk_token", state.options.get("unk_token"))
-        self._pad_token = check_optional_str("pad_token", state.data.get("pad_token", "<pad>"))
-        self._specials = check_int("specials", state.data.get("specials", 0), 0, len(self))
-        self._counts = counts = state.arrays.get("counts")
-        if counts is not None and (counts.shape != (len(self),) or counts.dtype != np.int64):
+        strings = Strings.from_arrays(state.arrays["tokens"], state.arrays["offsets"])
+        unk_token = check_optional_str("unk_token", state.options.get("unk_token"))
+        counts, table = state.arrays.get("counts"), Table(strings)
+        if counts is not None and (counts.shape != (len(strings),) or counts.dtype != np.int64):
             raise StateError("The counts do not fit the tokens.")
-        table = Table(self._strings)
-        if self._unk_token is not None and table.find([[self._unk_token]], -1).values[0] < 0:
+        if unk_token is not None and table.find([[unk_token]], -1).values[0] < 0:
             raise StateError("The unknown token is not in the vocabulary.")
-        self._spare = [table]
+        self = object.__new__(cls)
+        self._contents = VocabContents(
+            strings,
+            unk_token,
+            check_optional_str("pad_token", state.data.get("pad_token", "<pad>")),
+            counts,
+            check_int("specials", state.data.get("specials", 0), 0, len(strings)),
+            [table],
+        )
         return self
+
+
+def replace_contents(vocab: Vocab, **changes: Any) -> Vocab:
+    """A copy of `vocab` in which some members of `VocabContents` have other values."""
+    twin = copy.copy(vocab)
+    twin._contents = dataclasses.replace(vocab._contents, **changes)
+    return twin
+
+
+def append_tokens(
+    vocab: Vocab,
+    tally: TokenCounts,
+    min_freq: int,
+    max_size: int | None,
+    specials: Sequence[str] = (),
+) -> Vocab:
+    """The tokens of `vocab`, then `specials`, then the commonest new ones. This uses up `tally`."""
+    old, min_freq = vocab._contents, max(check_int("min_freq", min_freq), 1)
+    added = [token for token in dict.fromkeys(specials) if token not in vocab]
+    counts = np.array([tally.pop(token) for token in (*vocab.itos, *added)], np.int64)
+    if old.counts is not None:
+        counts[: len(vocab)] += old.counts
+    tokens, their_counts = tally.ranked(min_freq, check_optional_int("max_size", max_size))
+    return replace_contents(
+        vocab,
+        strings=old.strings + Strings.of(added) + tokens,
+        counts=np.concatenate([counts, their_counts]),
+        spare_tables=[],
+    )
 
 
 def string_list(name: str, strings: Iterable[str]) -> list[str]:

@@ -15,7 +15,7 @@ from .._fields.tokens import TokenField
 from .._steps import Step
 from .._utils.errors import StepError, UsageError, excerpt
 from .._vectors import Vectors
-from .._vocab.vocab import Vocab
+from .._vocab.vocab import Vocab, replace_contents
 from ._text import Pipeline
 
 _BLIND_TO_LINE_ENDS = ("whitespace", "words", "basic_english")
@@ -116,7 +116,7 @@ def _vocabulary_options(old: Any) -> dict[str, Any]:
 def _with_vocabulary(native: TokenField, old: Any) -> BaseField:
     tokens, matrix = _tokens(old), old.vocab.vectors
     counts = np.array([old.vocab.freqs.get(token, 0) for token in tokens], np.int64)
-    native.vocab = vocab = Vocab(tokens)._with(_counts=counts)
+    native.vocab = vocab = replace_contents(Vocab(tokens), counts=counts)
     if matrix is not None:
         native._use(vocab, Vectors(tokens, matrix.detach().float().clone()))
     return native

@@ -11,7 +11,7 @@ from ..._data.read import read_lines
 from ..._data.text import unpacked
 from ..._io.source import Source
 from ..._utils.errors import DataError, excerpt, printable
-from ..._vocab.vocab import Vocab
+from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
 from .repeats import distinct
 
@@ -117,7 +117,7 @@ def _plain(lines: list[str], label: str, note: Note) -> Vocab:
     tokens = _whole_lines(lines, note)
     unk = next((token for token in tokens if token.lower() in ("[unk]", "<unk>")), None)
     pad = next((token for token in tokens if token.lower() in ("[pad]", "<pad>", "<blank>")), None)
-    return Vocab(distinct(tokens, note), unk)._with(_pad_token=pad)
+    return replace_contents(Vocab(distinct(tokens, note), unk), pad_token=pad)
 
 
 def _whole_lines(lines: list[str], note: Note) -> list[str]:
@@ -151,7 +151,7 @@ def _allennlp(lines: list[str], padded: bool, label: str, note: Note) -> Vocab:
             f"labels or tags, list it in {_NAMESPACES}."
         )
     vocab = Vocab(distinct([_ALLENNLP_PAD, *tokens], note), _ALLENNLP_UNK)
-    return vocab._with(_pad_token=_ALLENNLP_PAD)
+    return replace_contents(vocab, pad_token=_ALLENNLP_PAD)
 
 
 def _fairseq(lines: list[str], label: str, note: Note) -> Vocab:
@@ -175,7 +175,9 @@ def _fairseq(lines: list[str], label: str, note: Note) -> Vocab:
         tokens.append(token)
         counts.append(int(count))
     tokens = distinct(tokens, note)
-    return Vocab(tokens, tokens[3])._with(_pad_token=tokens[1], _counts=np.array(counts, np.int64))
+    return replace_contents(
+        Vocab(tokens, tokens[3]), pad_token=tokens[1], counts=np.array(counts, np.int64)
+    )
 
 
 def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
@@ -191,5 +193,9 @@ def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
         counts[cells[0]] = int(cells[1]) if width == 2 else 0
     # A special that the file lists keeps its place there, and so does the first of two equal tokens.
     counts = {t: 0 for t in ("<unk>", "<blank>", "<s>", "</s>") if t not in counts} | counts
-    vocab = Vocab(list(counts), "<unk>")._with(_pad_token="<blank>")
-    return vocab._with(_counts=np.array([*counts.values()], np.int64)) if width == 2 else vocab
+    vocab = replace_contents(Vocab(list(counts), "<unk>"), pad_token="<blank>")
+    return (
+        replace_contents(vocab, counts=np.array([*counts.values()], np.int64))
+        if width == 2
+        else vocab
+    )

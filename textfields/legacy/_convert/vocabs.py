@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..._utils.errors import StateError, listing
 from ..._vectors import Vectors
-from ..._vocab.vocab import Vocab
+from ..._vocab.vocab import Vocab, replace_contents
 from . import limits, tensors
 from .archive import Archive
 from .limits import Budget, damaged, too_much
@@ -38,12 +38,14 @@ class OldVocab:
         """The vocabulary as ours, in which every token is a string."""
         tokens = [str(token) for token in self.tokens]
         vocab = Vocab(tokens, None if self.unknown is None else tokens[self.unknown])
-        return vocab._with(_counts=self.counts)
+        return replace_contents(vocab, counts=self.counts)
 
     @property
     def vectors(self) -> Vectors | None:
         """A row for each id, if the vocabulary had vectors."""
-        return None if self.matrix is None else Vectors._of(self.native._strings, self.matrix)
+        return (
+            None if self.matrix is None else Vectors._of(self.native._contents.strings, self.matrix)
+        )
 
 
 def is_vocab(node: Any) -> bool:
