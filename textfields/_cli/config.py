@@ -12,7 +12,15 @@ from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._schema.schema import Schema
 from .._utils.checks import check_choice, check_keys
-from .._utils.errors import DataError, TextFieldsError, UsageError, excerpt, listing, suggestion
+from .._utils.errors import (
+    DataError,
+    TextFieldsError,
+    UsageError,
+    add_place,
+    excerpt,
+    listing,
+    suggestion,
+)
 from .._utils.registry import look_up, names
 from . import streams
 
@@ -78,7 +86,7 @@ def plan(config: Mapping[str, Any]) -> Plan:
                     field._check_learning(own)
                     per_field[name] = own
         except TextFieldsError as error:
-            raise UsageError(f"the field {excerpt(name)}: {error}") from None
+            raise add_place(error, f"the field {excerpt(name)}", UsageError) from None
         declared[name] = (column, field)
     if not declared:
         raise UsageError("'fields' is empty. Give it a table for each field, by name.")

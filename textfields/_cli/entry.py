@@ -111,9 +111,9 @@ def _import(module: str) -> None:
         sys.path.remove(folder)
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception) -> object:
     if isinstance(error, TextFieldsError):
-        return str(error)
+        return error
     if isinstance(error, OSError) and error.strerror:
         name = error.filename2 or error.filename
         return f"{name}: {error.strerror}." if name else f"{error.strerror}."

@@ -5,14 +5,12 @@ import re
 import sys
 
 from .._data.columns import OTHER_COLUMNS
-from .._utils.errors import printable
+from .._utils.errors import TextFieldsError, join_message, printable
 
 _PHRASES = {
     OTHER_COLUMNS: "",
-    "Import the module that registers it first.": "Name the module that registers it with --import.",
     "load with verify=False": "pass --no-verify",
     "Use read_parquet": "Pass --format parquet",
-    "Read it with textfields.legacy.convert(path)": "Read it with: textfields convert",
     "use json.load and pass the list itself": "split it first: jq -c '.[]'",
     "a list of files, such as sorted(Path(folder).glob('*.csv'))": "several, such as folder/*.csv",
     "Patterns are not expanded: pass sorted(glob.glob(pattern))": "No file matches this pattern",
@@ -37,13 +35,17 @@ _KEYWORD = re.compile(
 def complain(level: str, message: object, args: argparse.Namespace) -> None:
     """Write an error or a warning to standard error."""
     if sys.stderr is not None:
-        print(f"textfields: {level}: {_reworded(str(message), args)}", file=sys.stderr)
+        print(f"textfields: {level}: {_reworded(message, args)}", file=sys.stderr)
 
 
-def _reworded(message: str, args: argparse.Namespace) -> str:
+def _reworded(problem: object, args: argparse.Namespace) -> str:
     names = _READING if getattr(args, "config", None) else _READING + _BUILDING
     flags = {name: "--" + name.replace("_", "-") for name in names if name in args}
     flags |= {"vocab_size": "--subwords"} if getattr(args, "subwords", None) is not None else {}
+    message = str(getattr(problem, "cli_text", problem))
+    if isinstance(problem, TextFieldsError) and problem.reason is not None:
+        option = flags.get(problem.option, problem.option)
+        message = join_message(problem.place, option, problem.reason, problem.cli_hint)
 
     def as_flag(match: re.Match[str]) -> str:
         if (flag := flags.get(match["name"] or match["subject"])) is None:
@@ -52,7 +54,6 @@ def _reworded(message: str, args: argparse.Namespace) -> str:
         return f"{flag} {_VALUES.get(value, value)}".rstrip()
 
     lacks_column = "pass only=[...]" in message and "only" in args
-    message = message.partition(" For whole rows, use a schema:")[0]
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
     message += " To do without an output, name the others with --only." if lacks_column else ""

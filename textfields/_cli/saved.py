@@ -67,10 +67,7 @@ def load(args: argparse.Namespace) -> Schema | BaseField:
         if not usable:
             kind = next(iter(states.values())).kind
             raise StateError(f"This holds a {kind}, and a field or a schema is needed.")
-        try:
-            loaded = Serializable._choose(usable, None, not args.no_verify)
-        except StateError as error:
-            raise StateError(str(error).replace("with key=,", "with --key,")) from None
+        loaded = Serializable._choose(usable, None, not args.no_verify)
         assert isinstance(loaded, Schema | BaseField)
         if args.field is None:
             return loaded

@@ -131,7 +131,11 @@ def _read_torch(path: StrPath, *, is_zip: bool) -> object:
 
 def _unsafe(what: str) -> StateError:
     if what.startswith("torchtext."):
-        return StateError("torchtext saved this. Read it with textfields.legacy.convert(path).")
+        return StateError(
+            "torchtext saved this.",
+            hint="Read it with textfields.legacy.convert(path).",
+            cli_hint="Read it with: textfields convert.",
+        )
     return StateError(
         f"This holds {excerpt(what)}, which only unsafe unpickling could open. If you trust the file, "
         "open it with torch.load(path, weights_only=False) or pickle.load, and pass the weights to "

@@ -12,6 +12,7 @@ from .._utils.errors import (
     StateError,
     StepError,
     TextFieldsError,
+    add_place,
     excerpt,
     listing,
     printable,
@@ -140,7 +141,11 @@ class Serializable:
             held = kind_of(next(iter(states.values()))).__name__
             raise StateError(f"This holds a {held}, not a {cls.__name__}. Use {held}.load.")
         if len(fitting) > 1 and len({pack(state) for state in fitting.values()}) > 1:
-            raise StateError(f"Several are saved here. Choose with key=, from {listing(fitting)}.")
+            raise StateError(
+                "Several are saved here.",
+                hint=f"Choose with key=, from {listing(fitting)}.",
+                cli_hint=f"Choose with --key, from {listing(fitting)}.",
+            )
         restored: Self = construct(next(iter(fitting.values())), verify)
         return restored
 
@@ -184,7 +189,7 @@ def with_file_context(path: StrPath) -> Iterator[None]:
     try:
         yield
     except TextFieldsError as error:
-        raise type(error)(f"{printable(path)}: {error}") from error.__cause__
+        raise add_place(error, printable(path)) from error.__cause__
 
 
 @pickle_as_public

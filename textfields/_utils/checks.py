@@ -16,9 +16,11 @@ MAX_NESTING = 32
 def check_int(name: str, value: object, least: int = 0, most: int = 2**63 - 1) -> int:
     """An integer from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise UsageError(f"{name} must be a whole number, at least {least}; got {excerpt(value)}.")
+        raise UsageError(
+            f"must be a whole number, at least {least}; got {excerpt(value)}.", option=name
+        )
     if int(value) > most:
-        raise UsageError(f"{name} can be at most {most:,}; got {excerpt(value)}.")
+        raise UsageError(f"can be at most {most:,}; got {excerpt(value)}.", option=name)
     return int(value)
 
 
@@ -32,21 +34,21 @@ def check_optional_int(
 def check_bool(name: str, value: object) -> bool:
     """True or False, and nothing that is merely truthy, such as the string 'false'."""
     if not isinstance(value, bool | np.bool_):
-        raise UsageError(f"{name} must be True or False; got {excerpt(value)}.")
+        raise UsageError(f"must be True or False; got {excerpt(value)}.", option=name)
     return bool(value)
 
 
 def check_choice(name: str, value: object, allowed: Collection[str]) -> str:
     """One of a few strings."""
     if not isinstance(value, str) or value not in allowed:
-        raise UsageError(f"{name} must be one of {listing(allowed)}; got {excerpt(value)}.")
+        raise UsageError(f"must be one of {listing(allowed)}; got {excerpt(value)}.", option=name)
     return value
 
 
 def check_optional_str(name: str, value: object) -> str | None:
     """A string, or None."""
     if value is not None and not isinstance(value, str):
-        raise UsageError(f"{name} must be a string or None; got {excerpt(value)}.")
+        raise UsageError(f"must be a string or None; got {excerpt(value)}.", option=name)
     return value
 
 
@@ -63,7 +65,8 @@ def check_encoding(encoding: str) -> str:
         return codecs.lookup(encoding).name.removesuffix("-sig")
     except (LookupError, TypeError, ValueError):
         raise UsageError(
-            f"encoding must name a text encoding, such as 'cp1252'; got {excerpt(encoding)}."
+            f"must name a text encoding, such as 'cp1252'; got {excerpt(encoding)}.",
+            option="encoding",
         ) from None
 
 

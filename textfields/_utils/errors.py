@@ -1,19 +1,51 @@
-"""Our errors, and the wording that their messages share.
+"""Errors and warnings, and helpers for wording them.
 
-Each takes one argument, because a DataLoader rebuilds a worker's error as `type(e)(text)`.
-The names of the classes must never change: a probe saves the name of the error that a step raised.
+An error must be constructible from its text alone, because a DataLoader rebuilds a worker's error as
+`type(e)(text)`. Class names must never change: a probe saves the name of the error that a step raised.
 """
 
 import difflib
+import inspect
 import itertools
 import reprlib
-import sys
 import warnings
 from collections.abc import Collection
 
 
 class TextFieldsError(Exception):
-    """The base of every error that textfields raises."""
+    """The base of every error that textfields raises.
+
+    Its text is "{place}: {option} {reason} {hint}". Most errors give only the reason. The other parts
+    are given separately where code needs them, so that nothing has to parse the text.
+
+    Args:
+        *args: The reason: what is wrong.
+        place: The file, row or column where it is wrong.
+        line: The number of the line in that file, which is added to `place`.
+        option: The option that the reason is about. The command line shows its flag instead.
+        hint: How to fix it.
+        cli_hint: What the command line says instead of `hint`, if that differs.
+    """
+
+    reason: str | None = None  # None if the text is all there is
+    place = option = hint = cli_hint = ""
+    line = 0
+
+    def __init__(
+        self,
+        *args: object,
+        place: str = "",
+        line: int = 0,
+        option: str = "",
+        hint: str = "",
+        cli_hint: str | None = None,
+    ) -> None:
+        if place or option or hint or cli_hint:
+            self.place, self.line = f"{place}, line {line}" if line else place, line
+            self.option, self.reason = option, str(*args)
+            self.hint, self.cli_hint = hint, hint if cli_hint is None else cli_hint
+            args = (join_message(self.place, option, self.reason, hint),)
+        super().__init__(*args)
 
 
 class DataError(TextFieldsError, ValueError):
@@ -40,6 +72,23 @@ class MissingKeyError(TextFieldsError, KeyError):
 
 class MissingPackageError(TextFieldsError, ImportError):
     """An optional library is not installed."""
+
+
+def join_message(place: str, *parts: str) -> str:
+    """The text of an error, from the parts that are not empty."""
+    return " ".join(filter(None, [place and f"{place}:", *parts]))
+
+
+def add_place(
+    error: TextFieldsError, place: str, kind: type[TextFieldsError] | None = None
+) -> TextFieldsError:
+    """A copy of `error`, or a `kind` made from it, with `place` before its text and its hint kept."""
+    placed = (kind or type(error))(f"{place}: {error}")
+    placed.place = f"{place}: {error.place}" if error.place else place
+    placed.reason = str(error) if error.reason is None else error.reason
+    placed.line, placed.option = error.line, error.option
+    placed.hint, placed.cli_hint = error.hint, error.cli_hint
+    return placed
 
 
 _short = reprlib.Repr()
@@ -76,9 +125,13 @@ def suggestion(value: object, known: Collection[object]) -> str:
     return f" Did you mean {excerpt(names[close[0]])}?" if close else ""
 
 
-def warn(message: str) -> None:
-    """Warn, pointing at the first line outside textfields."""
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "textfields":
+def warn(reason: str, *, hint: str = "", cli_hint: str = "") -> None:
+    """Warn, pointing at the first line outside textfields. The hints are as for an error."""
+    warning = UserWarning(join_message("", reason, hint))
+    warning.cli_text = join_message("", reason, cli_hint or hint)  # type: ignore[attr-defined]
+    level, frame = 1, inspect.currentframe()
+    while (
+        frame and frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "textfields"
+    ):
         level, frame = level + 1, frame.f_back
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(warning, stacklevel=level)

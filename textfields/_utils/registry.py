@@ -129,10 +129,12 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
                 register(name)(offered)
     versions = _entries.get(name)
     if not versions:
-        hint = f" It came from the module {excerpt(module)}." if module else ""
+        origin = f" It came from the module {excerpt(module)}." if module else ""
+        known = f"Registered now: {listing(_worth_listing(), 40)}."
         raise StepError(
-            f"Nothing is registered as {excerpt(name)}.{suggestion(name, _entries)}{hint} Import "
-            f"the module that registers it first. Registered now: {listing(_worth_listing(), 40)}."
+            f"Nothing is registered as {excerpt(name)}.{suggestion(name, _entries)}{origin}",
+            hint=f"Import the module that registers it first. {known}",
+            cli_hint=f"Name the module that registers it with --import. {known}",
         )
     if version is not None and version not in versions:
         raise StepError(

@@ -1,15 +1,28 @@
 """Saying which value is wrong, where it is, and why."""
 
+import copy
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from .errors import DataError, MissingPackageError, TextFieldsError, UsageError, describe, excerpt
+from .errors import (
+    DataError,
+    MissingPackageError,
+    TextFieldsError,
+    UsageError,
+    add_place,
+    describe,
+    excerpt,
+)
 
 T = TypeVar("T")
 Where = Callable[[int], str]
 
 DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_USE_A_SCHEMA = (
+    "For whole rows, use a schema:\n\n    schema = Schema(text=field, label=LabelField())\n"
+    "    schema.build_vocab(rows)\n    DataLoader(rows, collate_fn=schema.collator())"
+)
 
 
 def is_missing(value: object) -> bool:
@@ -18,19 +31,21 @@ def is_missing(value: object) -> bool:
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
-def wrong_value(value: object, expected: str, fix: str = "") -> DataError:
-    """The error for a value of the wrong type, with the fix that its type suggests."""
+def wrong_value(value: object, expected: str, hint: str = "", cli_hint: str = "") -> DataError:
+    """The error for a value of the wrong type. Some types have a better hint than the given one."""
     if is_missing(value):
-        fix = " The value is missing: fill it in or drop the row. (pandas reads 'NA' as NaN unless "
-        fix += "keep_default_na=False.)"
-    elif isinstance(value, bytes):
-        fix = " Decode bytes first."
-    elif isinstance(value, tuple | Mapping):
-        fix += (
-            " For whole rows, use a schema:\n\n    schema = Schema(text=field, label=LabelField())\n"
-            "    schema.build_vocab(rows)\n    DataLoader(rows, collate_fn=schema.collator())"
+        hint = cli_hint = (
+            "The value is missing: fill it in or drop the row. (pandas reads 'NA' as NaN unless "
+            "keep_default_na=False.)"
         )
-    return DataError(f"expected {expected}; got {type(value).__name__} {excerpt(value)}.{fix}")
+    elif isinstance(value, bytes):
+        hint = cli_hint = "Decode bytes first."
+    more = _USE_A_SCHEMA if isinstance(value, tuple | Mapping) else ""
+    return DataError(
+        f"expected {expected}; got {type(value).__name__} {excerpt(value)}.",
+        hint=f"{hint} {more}".strip(),
+        cli_hint=(cli_hint or hint).strip(),
+    )
 
 
 def in_batch(values: Sequence[Any]) -> Where:
@@ -48,9 +63,8 @@ def with_row_context(
     try:
         return work(values)
     except Exception as error:
-        raise find_bad_row(error, work, values, where or in_batch(values), column) from (
-            error.__cause__ or _foreign(error)
-        )
+        cause = error.__cause__ or (None if isinstance(error, TextFieldsError) else error)
+        raise find_bad_row(error, work, values, where or in_batch(values), column) from cause
 
 
 def find_bad_row(
@@ -66,7 +80,7 @@ def find_bad_row(
     """
     named = [] if column is None else [f"column {excerpt(column)}"]
     if isinstance(error, UsageError | MissingPackageError):
-        return type(error)(": ".join([*named, str(error)]))
+        return add_place(error, named[0]) if named else copy.copy(error)
     place = f"{where(0)} or a row after it" if len(values) else "an empty batch"
     for index in range(len(values)):
         try:
@@ -74,9 +88,6 @@ def find_bad_row(
         except Exception as own:
             place, error = where(index), own
             break
-    cause = error if isinstance(error, TextFieldsError) else f"the field raised {describe(error)}."
-    return DataError(f"{', '.join([place, *named])}: {cause}")
-
-
-def _foreign(error: Exception) -> Exception | None:
-    return None if isinstance(error, TextFieldsError) else error
+    if not isinstance(error, TextFieldsError):
+        error = DataError(f"the field raised {describe(error)}.")
+    return add_place(error, ", ".join([place, *named]), DataError)
