@@ -18,17 +18,16 @@ import torch
 import textfields as tf
 
 from . import batching, page, subwords, text, vectors
-from .timing import OURS, PURE, on_cores, race, seconds
+from .timing import OURS, PURE, compare, on_cores, seconds
 
 
-def contests(data: Path, folder: Path) -> list:
-    """Functions from a scale to a contest."""
-    mostly_ascii = ["Multi30k English", "AG News", "WikiText-2", "Banking77"]
+def benchmarks(data: Path, folder: Path) -> list:
+    """One function for each benchmark, which builds it at a given scale."""
+    corpora = ["Multi30k English", "AG News", "WikiText-2", "Banking77", "Multi30k German", "IMDB"]
     return [
-        *(partial(text.processing, data, name, 7) for name in mostly_ascii),
-        *(partial(text.processing, data, name, 5) for name in ("Multi30k German", "IMDB")),
-        partial(text.processing, data, "AG News", 20, tokenize="basic_english"),
-        partial(text.processing, data, "Multi30k English", 0, rows=1),
+        *(partial(text.processing, data, name) for name in corpora),
+        partial(text.processing, data, "AG News", tokenize="basic_english"),
+        partial(text.processing, data, "Multi30k English", rows=1),
         *(
             partial(text.building, data, name)
             for name in ("Multi30k English", "WikiText-2", "IMDB")
@@ -42,16 +41,15 @@ def contests(data: Path, folder: Path) -> list:
 
 def speed(data: Path, folder: Path, only: str | None) -> None:
     times, costs, bars = [], [], []
-    for make in contests(data, folder):
+    for make in benchmarks(data, folder):
         if only and not re.search(only, repr(make)):
             continue
-        results = race(contest := make(scale=1))
+        results = compare(benchmark := make(scale=1))
         (ours, our_peak), (pure, _) = results.pop(OURS), results.pop(PURE)
         peer, (theirs, their_peak) = min(results.items(), key=lambda item: item[1][0])
-        ratio, target = theirs / ours, contest.target
-        verdict = f"{target:g}x" + (", missed" if ratio < target else "") if target else ""
-        times.append([contest.name, _ms(ours), peer, _ms(theirs), f"**{ratio:.1f}x**", verdict])
-        bars.append((contest.name, ratio, target))
+        ratio = theirs / ours
+        times.append([benchmark.name, _ms(ours), peer, _ms(theirs), f"**{ratio:.1f}x**"])
+        bars.append((benchmark.name, ratio))
         print(
             *times[-1],
             {name: _ms(result[0]) for name, result in results.items()},
@@ -60,26 +58,22 @@ def speed(data: Path, folder: Path, only: str | None) -> None:
         )
         if only:
             continue
-        with on_cores(contest.cores):
-            larger = make(scale=10).entrants[OURS]
+        with on_cores(benchmark.cores):
+            larger = make(scale=10).setups[OURS]
             tenfold = min(seconds(larger) for _ in range(2))
         old = f"{results['torchtext 0.6'][0] / pure:.1f}x" if "torchtext 0.6" in results else ""
         peaks = [f"{max(peak, 0):.0f} MB" for peak in (our_peak, their_peak)]
-        costs.append([contest.name, _ms(pure), old, f"{tenfold / ours:.1f}x", *peaks])
+        costs.append([benchmark.name, _ms(pure), old, f"{tenfold / ours:.1f}x", *peaks])
     if not only:
-        page.write(
-            "speed",
-            page.table(
-                ["Work", "textfields", "Fastest peer", "Its time", "Ratio", "Target"], times
-            ),
-        )
+        header = ["Task", "textfields", "Fastest peer", "Peer's time", "Speedup"]
+        page.write("speed", page.table(header, times))
         header = [
-            "Work",
-            "No kernel",
-            "That against torchtext 0.6",
+            "Task",
+            "Time without the kernel",
+            "Its speedup over torchtext 0.6",
             "Time at ten times the size",
             "Peak memory",
-            "The peer's",
+            "Peer's peak memory",
         ]
         page.write("costs", page.table(header, costs))
         page.chart(bars)
@@ -88,25 +82,24 @@ def speed(data: Path, folder: Path, only: str | None) -> None:
 def figures(data: Path, folder: Path, only: str | None) -> None:
     rows = []
     for corpus, scale in (("IMDB", 1), ("IMDB", 10), ("Multi30k English", 10)):
-        entrant, best = text.building(data, corpus, scale).entrants[OURS], {1: [], 2: []}
+        setup, best = text.building(data, corpus, scale).setups[OURS], {1: [], 2: []}
         for cores in (1, 2) * 9:
             with on_cores(cores):
-                best[cores].append(seconds(entrant))
+                best[cores].append(seconds(setup))
         size = corpus if scale == 1 else f"{corpus} ten times over"
         rows.append(
             [
                 f"`build_vocab` on two threads against one, {size}",
                 f"{min(best[1]) / min(best[2]):.2f}x",
-                "1.6x",
             ]
         )
     rows += batching.figures(data)
-    _show("figures", ["What", "Measured", "Target"], rows)
+    _show("figures", ["What", "Measured"], rows)
 
 
 def memory(data: Path, folder: Path, only: str | None) -> None:
     output = subprocess.check_output([sys.executable, "-m", "benchmarks.memory", folder])
-    _show("memory", ["What", "Measured", "Target"], json.loads(output))
+    _show("memory", ["What", "Measured"], json.loads(output))
 
 
 def subword_costs(data: Path, folder: Path, only: str | None) -> None:
@@ -115,7 +108,9 @@ def subword_costs(data: Path, folder: Path, only: str | None) -> None:
             [name, _ms(a), _ms(b), f"{a / b - 1:+.0%}"] for name, a, b in subwords.measure(data)
         ]
     _show(
-        "subwords", ["Tokenizer and texts", "SubwordField", "The library and NumPy", "Cost"], rows
+        "subwords",
+        ["Tokenizer and texts", "SubwordField", "The library and NumPy", "Overhead"],
+        rows,
     )
 
 
@@ -144,7 +139,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of corpora")
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    parser.add_argument("--only", help="race only the contests that match this, and write nothing")
+    parser.add_argument("--only", help="run only the benchmarks that match this, and write nothing")
     arguments = parser.parse_args()
     if tf.backend() != "c":
         sys.exit("The benchmarks compare both paths, so they need the kernel to be built.")

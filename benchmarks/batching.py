@@ -1,4 +1,4 @@
-"""Contests and figures on epochs, workers and plans."""
+"""Benchmarks of epochs, workers and batch planning."""
 
 import functools
 import time
@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 import textfields as tf
 
 from .corpora import texts
-from .timing import OURS, Contest, on_cores, seconds
+from .timing import OURS, Benchmark, on_cores, seconds
 
 
 def _multi30k(stem: Path) -> tuple[tf.Schema, tf.CachedRows]:
@@ -47,7 +47,7 @@ def _torchtext(stem: Path, sort_within_batch: bool = True):
     ]
 
 
-def epoch(data: Path, folder: Path, scale: int) -> Contest:
+def epoch(data: Path, folder: Path, scale: int) -> Benchmark:
     for suffix in ("de", "en"):
         (folder / f"train.{suffix}").write_bytes(
             (data / f"multi30k/train.{suffix}").read_bytes() * scale
@@ -61,11 +61,11 @@ def epoch(data: Path, folder: Path, scale: int) -> Contest:
         return sorted(zip(*sides, strict=True))
 
     stem = folder / "train"
-    entrants = {
+    setups = {
         OURS: lambda: lambda: _ours(stem),
         "torchtext 0.6": lambda: lambda: _torchtext(stem),
     }
-    return Contest("Multi30k, from files to the end of an epoch", 8, entrants, pairs, rounds=5)
+    return Benchmark("Multi30k, from files to the end of an epoch", setups, pairs, rounds=5)
 
 
 def _as_plain_tensors(collator, rows):
@@ -73,14 +73,14 @@ def _as_plain_tensors(collator, rows):
     return (*batch["text"], batch["label"])
 
 
-def out_of_a_worker(data: Path, scale: int, large: bool) -> Contest:
+def out_of_a_worker(data: Path, scale: int, large: bool) -> Benchmark:
     lines, size = (texts(data, "IMDB") * 2, 256) if large else (texts(data, "Multi30k English"), 32)
     rows = [{"text": text, "label": n % 2} for n, text in enumerate(lines)]
     schema = tf.Schema(text=tf.Field(lower=True), label=tf.LabelField())
     schema.build_vocab(rows)
 
-    def entrant(collate):
-        def prepare():  # the worker is running before the clock is
+    def setup(collate):
+        def prepare():  # start the worker before timing begins
             loader = DataLoader(rows * scale, size, collate_fn=collate, num_workers=1)
             next(batches := iter(loader))
             return batches
@@ -92,13 +92,13 @@ def out_of_a_worker(data: Path, scale: int, large: bool) -> Contest:
         return [[hash(tensor.numpy().tobytes()) for tensor in batch] for batch in flat]
 
     plain = functools.partial(_as_plain_tensors, schema.collator())
-    entrants = {OURS: entrant(schema.collator()), "plain tensors": entrant(plain)}
+    setups = {OURS: setup(schema.collator()), "plain tensors": setup(plain)}
     name = (
         "large batches out of a worker (2 MB)"
         if large
         else "small batches out of a worker (32 rows)"
     )
-    return Contest(name, 1 if large else 3, entrants, comparable, cores=2)
+    return Benchmark(name, setups, comparable, cores=2)
 
 
 class Slow(torch.utils.data.Dataset):
@@ -110,28 +110,24 @@ class Slow(torch.utils.data.Dataset):
         return np.ones(1 + index % 9)
 
 
-def figures(data: Path) -> Iterator[tuple[str, str, str]]:
-    """What was measured, the figure, and the target."""
+def figures(data: Path) -> Iterator[tuple[str, str]]:
+    """Yield each measurement's description and result."""
 
     def padding(batches):
         sides = [side for batch in batches for side in batch]
         return f"{sum(int((side == 1).sum()) for side in sides) / sum(side.numel() for side in sides):.1%}"
 
     stem = data / "multi30k/train"
-    yield "Padding on Multi30k, 128 rows a batch, both sides", padding(_ours(stem)), "at most 6%"
-    yield "The same with `noise=0`", padding(_ours(stem, noise=0)), ""
+    yield "Padding on Multi30k, 128 rows a batch, both sides", padding(_ours(stem))
+    yield "The same with `noise=0`", padding(_ours(stem, noise=0))
     both = (padding(_torchtext(stem, within)) for within in (False, True))
-    yield "The same for torchtext 0.6: by default, and sorted within batches", ", ".join(both), ""
+    yield "The same for torchtext 0.6: by default, and sorted within batches", ", ".join(both)
 
     sampler, epochs = tf.BucketSampler(_multi30k(stem)[1].lengths, batch_size=128), []
     for number in (0, 1):
         sampler.set_epoch(number)
         epochs.append({frozenset(batch) for batch in sampler})
-    yield (
-        "Batches that come again in the next epoch",
-        f"{len(epochs[0] & epochs[1])} of {len(sampler)}",
-        "",
-    )
+    yield ("Batches repeated in the next epoch", f"{len(epochs[0] & epochs[1])} of {len(sampler)}")
 
     def planning(rows, **options):
         lengths = np.random.default_rng(0).poisson(25, (rows, 2))
@@ -144,7 +140,6 @@ def figures(data: Path) -> Iterator[tuple[str, str, str]]:
         yield (
             f"Planning ten million rows against one million, by `{next(iter(options))}`",
             figure,
-            "at most 15x",
         )
 
     def slow_epoch(workers):
@@ -156,5 +151,4 @@ def figures(data: Path) -> Iterator[tuple[str, str, str]]:
     yield (
         "Two workers against none, with a 20 ms `__getitem__`",
         f"{slow_epoch(0) / slow_epoch(2):.2f}x",
-        "1.8x",
     )

@@ -17,18 +17,18 @@ from .timing import status_megabytes
 
 def generate(path: Path, size: int) -> None:
     """About 200 bytes a row, with words from a Zipf distribution over a million."""
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     with open(path, "w") as file:
         file.write("text,label\n")
         words = np.array([f"w{n:x}ord" for n in range(1_000_000)], object)
         while file.tell() < size:
-            drawn = words[(chance.zipf(1.2, 2_000_000) - 1) % len(words)].tolist()
-            ends = np.cumsum(chance.integers(5, 50, 60_000)).tolist()
+            drawn = words[(rng.zipf(1.2, 2_000_000) - 1) % len(words)].tolist()
+            ends = np.cumsum(rng.integers(5, 50, 60_000)).tolist()
             spans = zip([0, *ends], ends, strict=False)
             file.writelines(f"{' '.join(drawn[a:b])},{a % 5}\n" for a, b in spans)
 
 
-def watched(work):
+def watch_memory(work):
     """The result, seconds, this process's peak, and the most that any worker grew after starting."""
     peak, workers, done = [0.0], {}, threading.Event()
 
@@ -68,12 +68,10 @@ def main(folder: Path) -> None:
     bare, figures = status_megabytes("RssAnon"), []
 
     def stage(name, work):
-        result, elapsed, peak, growth = watched(work)
-        figures.append(
-            [f"2 GB file: {name}", f"{peak - bare:.0f} MB, {elapsed:.0f} s", "under 500 MB"]
-        )
+        result, elapsed, peak, growth = watch_memory(work)
+        figures.append([f"2 GB file: {name}", f"{peak - bare:.0f} MB, {elapsed:.0f} s"])
         if growth is not None:
-            figures.append(["A worker's growth over that epoch", f"{growth:.0f} MB", "under 20 MB"])
+            figures.append(["A worker's growth over that epoch", f"{growth:.0f} MB"])
         return result
 
     schema = tf.Schema(text=tf.Field(lower=True), label=tf.LabelField())
@@ -84,14 +82,7 @@ def main(folder: Path) -> None:
     if stage("a shuffled epoch", lambda: sum(len(batch.indices) for batch in loader)) != len(rows):
         raise AssertionError("The epoch lost rows.")
     tokens, size = int(data.lengths.sum(dtype=np.int64)), (folder / "large.cache").stat().st_size
-    allowed = 5 * tokens + 16 * 2 * len(rows)
-    figures.append(
-        [
-            "The cache's bytes a token, all included",
-            f"{size / tokens:.1f}",
-            f"at most {allowed / tokens:.1f}",
-        ]
-    )
+    figures.append(["Cache size in bytes per token, overhead included", f"{size / tokens:.1f}"])
     print(json.dumps(figures))
 
 

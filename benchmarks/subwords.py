@@ -26,11 +26,11 @@ def measure(data: Path) -> list[tuple[str, float, float]]:
     sentences = (data / "multi30k/train.en").read_text("utf-8").split("\n")[: 100 * BATCH_SIZE]
     with gzip.open(data / "imdb/reviews.jsonl.gz") as file:
         reviews = [json.loads(line)["text"] for line in file][: 10 * BATCH_SIZE]
-    contests = {"sentencepiece": _sentencepiece()}
-    contests |= {model.partition("/")[2]: _hugging_face(model) for model in MODELS}
+    benchmarks = {"sentencepiece": _sentencepiece()}
+    benchmarks |= {model.partition("/")[2]: _hugging_face(model) for model in MODELS}
     return [
-        (f"{name}, {kind}", *_race(field, peer, texts))
-        for name, (field, peer) in contests.items()
+        (f"{name}, {kind}", *_compare(field, peer, texts))
+        for name, (field, peer) in benchmarks.items()
         for kind, texts in (("sentences", sentences), ("reviews", reviews))
     ]
 
@@ -61,7 +61,7 @@ def _pad(rows: list[list[int]], fill: int) -> tuple[Any, Any, Any]:
     return ids, lengths, np.arange(ids.shape[1]) < lengths[:, None]
 
 
-def _race(field: SubwordField, peer: Job, texts: list[str]) -> tuple[float, float]:
+def _compare(field: SubwordField, peer: Job, texts: list[str]) -> tuple[float, float]:
     """The best time of each, over rounds in which they take turns."""
     batches = [texts[i : i + BATCH_SIZE] for i in range(0, len(texts), BATCH_SIZE)]
     ours = field.collator(return_tensors="np")

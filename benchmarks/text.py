@@ -1,4 +1,4 @@
-"""Contests on text: to tensors, to a vocabulary, and a saved field back to work."""
+"""Benchmarks of encoding text, building a vocabulary and loading a saved field."""
 
 import collections
 import hashlib
@@ -13,7 +13,7 @@ import torchtext
 import textfields as tf
 
 from .corpora import texts
-from .timing import OURS, Contest, fresh
+from .timing import OURS, Benchmark, fresh
 
 BATCH_SIZE = 64
 
@@ -37,16 +37,14 @@ def digests(tensors) -> list:
     return [(tensor.shape, hashlib.md5(tensor.numpy().tobytes()).digest()) for tensor in tensors]
 
 
-def processing(
-    data: Path, corpus: str, target: float, scale: int, tokenize="whitespace", rows=BATCH_SIZE
-):
+def processing(data: Path, corpus: str, scale: int, tokenize="whitespace", rows=BATCH_SIZE):
     lines = texts(data, corpus)
     built = tf.Field(tokenize, lower=True)
     built.build_vocab(lines, min_freq=2)
     itos, counts = built.vocab.itos, {t: n for t, n in built.vocab.counts.items() if n >= 2}
     lines = lines * scale if rows > 1 else lines[: 2000 * scale]
 
-    def entrant(make):
+    def setup(make):
         def prepare():
             process, copies = make(), fresh(lines)
             return map(process, [copies[i : i + rows] for i in range(0, len(copies), rows)])
@@ -93,10 +91,10 @@ def processing(
         makers |= {"plain Python": plain_python}
     name = f"process, {corpus}" if tokenize == "whitespace" else f"{tokenize}, {corpus}"
     name = name if rows > 1 else f"one text at a time, {len(lines) // scale:,} of {corpus}"
-    return Contest(name, target, {who: entrant(make) for who, make in makers.items()}, digests, 15)
+    return Benchmark(name, {who: setup(make) for who, make in makers.items()}, digests, 15)
 
 
-def building(data: Path, corpus: str, scale: int) -> Contest:
+def building(data: Path, corpus: str, scale: int) -> Benchmark:
     lines = texts(data, corpus) * scale
 
     def ours():
@@ -112,10 +110,10 @@ def building(data: Path, corpus: str, scale: int) -> Contest:
         counts = result.counts if isinstance(result, tf.Vocab) else result
         return {token: count for token, count in counts.items() if count}
 
-    return Contest(f"build_vocab, {corpus}", 5, {OURS: ours, "Counter": counter}, comparable)
+    return Benchmark(f"build_vocab, {corpus}", {OURS: ours, "Counter": counter}, comparable)
 
 
-def loading(folder: Path, scale: int) -> Contest:
+def loading(folder: Path, scale: int) -> Benchmark:
     tokens = [f"w{n * 2654435761 % 2**32:x}" for n in range(1_000_000 * scale)]
     text = " ".join([*tokens[:: len(tokens) // 12], "unseen"])
     counts = dict(zip(tokens, range(len(tokens) + 1, 1, -1), strict=True))
@@ -137,11 +135,9 @@ def loading(folder: Path, scale: int) -> Contest:
         tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         return tokenizer, tokenizer.encode(text).ids
 
-    entrants = {
+    setups = {
         OURS: lambda: ours,
         "torchtext 0.6": lambda: old_torchtext,
         "tokenizers": lambda: hugging_face,
     }
-    return Contest(
-        "load a million-token field, encode a text", 10, entrants, lambda r: r[1], rounds=3
-    )
+    return Benchmark("load a million-token field, encode a text", setups, lambda r: r[1], rounds=3)

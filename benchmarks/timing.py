@@ -1,4 +1,4 @@
-"""Racing entrants in turn, and what they have in common."""
+"""Timing several implementations of one task, and checking that they agree."""
 
 import collections
 import contextlib
@@ -16,17 +16,16 @@ from textfields._arrays import kernel
 
 OURS, PURE = "textfields", "textfields, no kernel"
 
-# An entrant is called before each round, off the clock, and gives the work to be timed. That is
-# where it makes fresh inputs and objects, so that nothing is remembered from an earlier round.
-# The work is a function, or an iterator of batches, each of which is dropped as training drops it.
-Entrant = Callable[[], Callable[[], Any] | Iterator[Any]]
+# A setup function is called before each round, untimed, and returns the work to time. It creates
+# new inputs and objects, so that nothing is cached from an earlier round. The work is a function,
+# or an iterator of batches, each of which is discarded at once, as in training.
+Setup = Callable[[], Callable[[], Any] | Iterator[Any]]
 
 
 @dataclass
-class Contest:
+class Benchmark:
     name: str
-    target: float  # how many times faster than the fastest peer we mean to be
-    entrants: dict[str, Entrant]
+    setups: dict[str, Setup]
     comparable: Callable[[Any], Any]  # from a result to something that == compares
     rounds: int = 7
     cores: int = 1
@@ -55,14 +54,14 @@ def _path_for(name: str) -> Iterator[None]:
         kernel.ENABLED = was
 
 
-def _ready(entrant: Entrant) -> Callable[[], Any]:
-    work = entrant()
+def _ready(setup: Setup) -> Callable[[], Any]:
+    work = setup()
     gc.collect()
     return work if callable(work) else lambda: collections.deque(work, 0)
 
 
-def seconds(entrant: Entrant) -> float:
-    work = _ready(entrant)
+def seconds(setup: Setup) -> float:
+    work = _ready(setup)
     start = time.perf_counter()
     result = work()
     elapsed = time.perf_counter() - start
@@ -70,31 +69,31 @@ def seconds(entrant: Entrant) -> float:
     return elapsed
 
 
-def race(contest: Contest) -> dict[str, tuple[float, float]]:
-    """Each entrant's best seconds and its peak megabytes, once all are seen to agree."""
-    entrants = contest.entrants | {PURE: contest.entrants[OURS]}
-    peaks, expected, times = {}, None, {name: [] for name in entrants}
-    with on_cores(contest.cores):
-        for name, entrant in entrants.items():
+def compare(benchmark: Benchmark) -> dict[str, tuple[float, float]]:
+    """Check that all implementations agree, and return each one's best seconds and peak MB."""
+    setups = benchmark.setups | {PURE: benchmark.setups[OURS]}
+    peaks, expected, times = {}, None, {name: [] for name in setups}
+    with on_cores(benchmark.cores):
+        for name, setup in setups.items():
             with _path_for(name):
-                work = _ready(entrant)
+                work = _ready(setup)
                 ctypes.CDLL(None).malloc_trim(0)
                 Path("/proc/self/clear_refs").write_text("5")  # forget the peak so far
                 before = status_megabytes("VmRSS")
                 result = work()
                 peaks[name] = status_megabytes("VmHWM") - before
                 if isinstance(result, collections.deque):
-                    result = entrant()
-                result = contest.comparable(result)
+                    result = setup()
+                result = benchmark.comparable(result)
             expected = result if expected is None else expected
             if result != expected:
-                raise AssertionError(f"{contest.name}: {name} gives another result than {OURS}.")
+                raise AssertionError(f"{benchmark.name}: {name} gives another result than {OURS}.")
         del work, result, expected
-        for _ in range(contest.rounds):
-            for name, entrant in entrants.items():
+        for _ in range(benchmark.rounds):
+            for name, setup in setups.items():
                 with _path_for(name):
-                    times[name].append(seconds(entrant))
-    return {name: (min(times[name]), peaks[name]) for name in entrants}
+                    times[name].append(seconds(setup))
+    return {name: (min(times[name]), peaks[name]) for name in setups}
 
 
 def fresh(texts: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The contest on reading word vectors from text."""
+"""The benchmark of reading word vectors from text."""
 
 import contextlib
 import hashlib
@@ -14,12 +14,12 @@ import torchtext
 
 import textfields as tf
 
-from .timing import OURS, Contest
+from .timing import OURS, Benchmark
 
 ROWS, DIM = 100_000, 100
 
 
-def reading(folder: Path, scale: int, peer: str) -> Contest:
+def reading(folder: Path, scale: int, peer: str) -> Benchmark:
     path = folder / f"vectors{scale}.txt"
     if not path.exists():  # five significant digits, as GloVe has
         numbers = np.random.default_rng(0).normal(0, 0.4, (ROWS, DIM)).tolist()
@@ -53,6 +53,6 @@ def reading(folder: Path, scale: int, peer: str) -> Contest:
     def comparable(result):
         return list(result[0]), hashlib.md5(result[1].tobytes()).digest()
 
-    work, target, rounds = {"torchtext 0.6": (old_torchtext, 15, 2), "pyarrow": (arrow, 1, 5)}[peer]
+    work, rounds = {"torchtext 0.6": (old_torchtext, 2), "pyarrow": (arrow, 5)}[peer]
     name = f"read 100,000 x 100 vectors, against {peer}"
-    return Contest(name, target, {OURS: lambda: ours, peer: lambda: work}, comparable, rounds)
+    return Benchmark(name, {OURS: lambda: ours, peer: lambda: work}, comparable, rounds)

@@ -1,4 +1,4 @@
-"""What train.py and predict.py share: a step of their own, and the model."""
+"""The custom step and the model that train.py and predict.py share."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""How these programs end when their input is bad."""
+"""Report bad input as a one-line error."""
 
 import sys
 from collections.abc import Callable

@@ -20,7 +20,7 @@ DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 def read_docstrings() -> list[dict[str, str]]:
     """Rows of `text` and `label`, in a fixed order. The source is parsed and never imported."""
-    labels: dict[str, str] = {}  # by text, so that none is both trained and tested on
+    labels: dict[str, str] = {}  # keyed by text, so that no text is in both splits
     for package in PACKAGES:
         folder = Path(sysconfig.get_path("stdlib"), package)
         for path in sorted(folder.rglob("*.py")):

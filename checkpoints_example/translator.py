@@ -1,4 +1,4 @@
-"""Translate with a small Transformer. Run a killed training again, and it goes on exactly."""
+"""Translate with a small Transformer. Interrupted training resumes exactly."""
 
 import argparse
 import os
@@ -35,7 +35,7 @@ class Translator(nn.Module):
         return vectors * vectors.shape[-1] ** 0.5
 
     def forward(self, src: Padded, so_far: Tensor) -> Tensor:
-        """Scores for the piece that follows each of `so_far`."""
+        """Scores for the next subword at each position of `so_far`."""
         memory = self.encoder(self.embed(src.ids), src_key_padding_mask=~src.mask)
         future = nn.Transformer.generate_square_subsequent_mask(so_far.shape[1])
         states = self.decoder(self.embed(so_far), memory, future, memory_key_padding_mask=~src.mask)
@@ -43,7 +43,7 @@ class Translator(nn.Module):
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:
-    """Write, sync and rename, so that a kill at any moment leaves a whole checkpoint."""
+    """Write, sync and rename, so that a kill at any moment leaves a complete checkpoint."""
     partial = path.with_suffix(".partial")
     with partial.open("wb") as file:
         torch.save(checkpoint, file)
