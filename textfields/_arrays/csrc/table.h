@@ -63,6 +63,7 @@ ALWAYS_INLINE Key key_of(const char *token, size_t size) {
     return key;
 }
 
+/* Lookups are bound by memory latency, so wider instructions such as AVX2 gain almost nothing. */
 ALWAYS_INLINE void prefetch(const Table *table, const Key *key) {
     __builtin_prefetch(&table->slots[key->hash & table->mask]);
 }
