@@ -35,13 +35,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tokenize", metavar="STEP", help="whitespace (default), words, chars, ..., or none")
     add("--lower", action="store_true", default=None, help="lowercase the text")
     add("--normalize", action="append", metavar="STEP", help="such as nfkc; repeatable")
-    add("--bos-token", type=text, metavar="TOKEN", help="a marker before each text")
-    add("--eos-token", type=text, metavar="TOKEN", help="a marker after each text")
-    add("--max-length", type=int, metavar="N", help="cut texts to N ids, markers included")
+    add("--bos-token", type=text, metavar="TOKEN", help="a special token to start each text")
+    add("--eos-token", type=text, metavar="TOKEN", help="a special token to end each text")
+    add("--max-length", type=int, metavar="N", help="truncate to N ids, with special tokens")
     add("--min-freq", type=int, metavar="N", help="keep words that occur at least N times")
-    add("--max-size", type=int, metavar="N", help="keep the N commonest words")
+    add("--max-size", type=int, metavar="N", help="keep the N most frequent words")
     add(
-        "--special", dest="specials", type=text, action="append", metavar="TOKEN", help="give an id"
+        "--special",
+        dest="specials",
+        type=text,
+        action="append",
+        metavar="TOKEN",
+        help="reserve an id for a token; repeatable",
     )
     add("--vectors", metavar="FILE", help="word vectors to align, and save with the field")
     add("--subwords", type=int, metavar="N", help="train N sentencepiece subwords instead of words")
@@ -52,15 +57,17 @@ def run(args: argparse.Namespace) -> None:
     if not args.output.lower().endswith(".safetensors"):
         require_torch("Writing a torch file", "use the suffix .safetensors")
     if args.config is None:
-        target, options = config.plan(_from_flags(args))
+        target, options = config.parse(_flags_to_config(args))
         if isinstance(target, Schema):
             args.column = []
     else:
-        if given := _given(args, (*_FIELD, *_BUILD, "label", "subwords")):
-            raise UsageError(f"{_flag(given)} cannot go with --config. Put it in the config.")
+        if given := _pick_given(args, (*_FIELD, *_BUILD, "label", "subwords")):
+            raise UsageError(
+                f"{_format_flag(given)} cannot go with --config. Put it in the config."
+            )
         content = config.read(args.config)
         with with_file_context(args.config):
-            target, options = config.plan(content)
+            target, options = config.parse(content)
 
     fields = target.values() if isinstance(target, Schema) else [target]
     if any(field._learns() and not field._vocab_was_given for field in fields):
@@ -73,14 +80,14 @@ def run(args: argparse.Namespace) -> None:
     output.show(args, found, inspect.lines(found))
 
 
-def _from_flags(args: argparse.Namespace) -> dict[str, Any]:
-    """The config that says what the flags do."""
-    field, build = _given(args, _FIELD), _given(args, _BUILD)
+def _flags_to_config(args: argparse.Namespace) -> dict[str, Any]:
+    """The config that is equivalent to the flags."""
+    field, build = _pick_given(args, _FIELD), _pick_given(args, _BUILD)
     if args.tokenize == "none":
         field["tokenize"] = None
     if args.subwords is not None:
-        if given := _given(args, ("tokenize", *_BUILD)):
-            raise UsageError(f"{_flag(given)} is for words, and cannot go with --subwords.")
+        if given := _pick_given(args, ("tokenize", *_BUILD)):
+            raise UsageError(f"{_format_flag(given)} is for words, and cannot go with --subwords.")
         if field.pop("lower", False):
             field["normalize"] = [*field.get("normalize", ()), "lower"]
         field |= {"kind": "SubwordField", "vocab_size": args.subwords}
@@ -95,9 +102,9 @@ def _from_flags(args: argparse.Namespace) -> dict[str, Any]:
     return {"fields": fields | {name: {"kind": "LabelField"} for name in labels}, "build": build}
 
 
-def _given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+def _pick_given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
-def _flag(given: dict[str, Any]) -> str:
+def _format_flag(given: dict[str, Any]) -> str:
     return "--" + next(iter(given)).replace("_", "-").replace("specials", "special")

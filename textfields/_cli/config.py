@@ -21,7 +21,7 @@ from .._utils.errors import (
     listing,
     suggestion,
 )
-from .._utils.registry import look_up, names
+from .._utils.registry import list_names, look_up
 from . import streams
 
 MAX_CHARACTERS = 16 << 20
@@ -30,7 +30,7 @@ _NULLABLE = ("tokenize", "unk_token", "pad_token", "bos_token", "eos_token", "ma
 _TOKENIZERS = ("from_pretrained", "from_sentencepiece")
 
 
-class Plan(NamedTuple):
+class BuildSpec(NamedTuple):
     """What is to be built, and the options of its `build_vocab`."""
 
     target: Schema | BaseField
@@ -49,30 +49,36 @@ def read(path: str) -> dict[str, Any]:
         raise DataError(f"{path} is empty.")
     is_json = suffix == "json" or (suffix != "toml" and content.lstrip().startswith("{"))
     try:
-        parsed = json.loads(content, object_pairs_hook=_once) if is_json else tomllib.loads(content)
+        parsed = (
+            json.loads(content, object_pairs_hook=_reject_duplicates)
+            if is_json
+            else tomllib.loads(content)
+        )
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
         kind = "JSON" if is_json else "TOML"
-        raise DataError(f"{path} is not valid {kind}: {cause}.{_at_fault(cause, lines)}") from None
-    return _table(f"{path}: the config", parsed)
+        raise DataError(
+            f"{path} is not valid {kind}: {cause}.{_quote_bad_line(cause, lines)}"
+        ) from None
+    return _check_table(f"{path}: the config", parsed)
 
 
-def plan(config: Mapping[str, Any]) -> Plan:
-    """The objects that a config describes."""
+def parse(config: Mapping[str, Any]) -> BuildSpec:
+    """Create the field or schema that a config describes."""
     check_keys("The config", config, ("field", "fields", "build"))
-    shared = _table("build", config.get("build", {}))
+    shared = _check_table("build", config.get("build", {}))
     if ("field" in config) == ("fields" in config):
         raise UsageError("The config needs either 'field', for one, or 'fields', for a schema.")
     if "field" in config:
-        field = _field(_table("field", config["field"]), ())
+        field = _make_field(_check_table("field", config["field"]), ())
         field._check_learning(shared)
-        return Plan(field, shared)
+        return BuildSpec(field, shared)
 
     Field()._check_learning(shared)
     declared: dict[str, Any] = {}
     per_field = {}
-    tables = _table("fields", config["fields"])
-    tables = {name: _table(f"The field {excerpt(name)}", tables[name]) for name in tables}
+    tables = _check_table("fields", config["fields"])
+    tables = {name: _check_table(f"The field {excerpt(name)}", tables[name]) for name in tables}
     for name, options in sorted(tables.items(), key=lambda item: "same_as" in item[1]):
         try:
             column = options.pop("column", None)
@@ -80,8 +86,8 @@ def plan(config: Mapping[str, Any]) -> Plan:
                 check_keys("A field with same_as", options, ("same_as", "column"))
                 field = declared[check_choice("same_as", options["same_as"], declared)][1]
             else:
-                own = _table("build", options.pop("build", {}))
-                field = _field(options, ("column", "build", "same_as"))
+                own = _check_table("build", options.pop("build", {}))
+                field = _make_field(options, ("column", "build", "same_as"))
                 if own:
                     field._check_learning(own)
                     per_field[name] = own
@@ -90,13 +96,13 @@ def plan(config: Mapping[str, Any]) -> Plan:
         declared[name] = (column, field)
     if not declared:
         raise UsageError("'fields' is empty. Give it a table for each field, by name.")
-    return Plan(
+    return BuildSpec(
         Schema({name: declared[name] for name in tables}), shared | {"per_field": per_field}
     )
 
 
-def _field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
-    kind = _kind(options.pop("kind", "Field"))
+def _make_field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
+    kind = _look_up_kind(options.pop("kind", "Field"))
     for name in _NULLABLE:
         if options.get(name) is False:  # TOML has no null
             options[name] = None
@@ -115,7 +121,7 @@ def _field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
         raise UsageError(f"{str(error).replace('.__init__()', '')}.") from None
 
 
-def _kind(name: object) -> type[BaseField]:
+def _look_up_kind(name: object) -> type[BaseField]:
     def is_field(target: object) -> bool:
         return isinstance(target, type) and issubclass(target, BaseField)
 
@@ -124,7 +130,7 @@ def _kind(name: object) -> type[BaseField]:
     except TextFieldsError:
         target = None
     if not is_field(target):
-        kinds = sorted(known for known in names() if is_field(look_up(known).target))
+        kinds = sorted(known for known in list_names() if is_field(look_up(known).target))
         raise UsageError(
             f"{excerpt(name)} is no kind of field.{suggestion(name, kinds)} The kinds are "
             f"{listing(kinds, 20)}, and your own with --import."
@@ -132,8 +138,8 @@ def _kind(name: object) -> type[BaseField]:
     return target  # type: ignore[no-any-return]
 
 
-def _at_fault(cause: str, lines: list[str]) -> str:
-    """The line that a parser names, in which a fence or a no-break space then shows."""
+def _quote_bad_line(cause: str, lines: list[str]) -> str:
+    """Quote the line that the parser's error names, so that a stray character can be seen."""
     named = re.search(r"\bline (\d+),? column", cause)
     if named is None or int(named[1]) > len(lines):
         return ""
@@ -143,13 +149,13 @@ def _at_fault(cause: str, lines: list[str]) -> str:
     return f" That line is {excerpt(line)}.{hint}"
 
 
-def _table(name: str, value: object) -> dict[str, Any]:
+def _check_table(name: str, value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise UsageError(f"{name} must be a table of names and values; got {excerpt(value)}.")
     return dict(value)
 
 
-def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _reject_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(table := dict(pairs)) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise ValueError(f"the key {excerpt(key)} is there twice")

@@ -36,7 +36,10 @@ def run(args: argparse.Namespace) -> None:
     found = convert(args.old, tokenize=args.tokenize, format=args.format, encoding=args.encoding)
     found = saved.under_key(found, args.key, args.old)
     if not args.output.lower().endswith(_FILE_SUFFIXES):
-        paths = {place: os.path.join(args.output, name) for place, name in _names(found).items()}
+        paths = {
+            place: os.path.join(args.output, name)
+            for place, name in _make_file_names(found).items()
+        }
     elif len(found) == 1:
         paths = dict.fromkeys(found, args.output)
     else:
@@ -51,8 +54,8 @@ def run(args: argparse.Namespace) -> None:
     output.show(args, written, (f"{path}: {found[at]!r}" for at, path in paths.items()))
 
 
-def _names(places: Iterable[str]) -> dict[str, str]:
-    """A file name for each place. Places come from a stranger's file, so none may be a path."""
+def _make_file_names(places: Iterable[str]) -> dict[str, str]:
+    """A file name for each key. Keys come from an untrusted file, so none may become a path."""
     names, taken = {}, set()
     for place in places:
         stem = re.sub(r"[^A-Za-z0-9.-]+", "_", place).strip("._-")[:100] or "converted"

@@ -11,7 +11,6 @@ from .._schema.schema import Schema
 from .._utils.errors import DataError, excerpt, printable
 from .._utils.row_errors import with_row_context
 from . import ids, output, saved, streams
-from .encode import watched
 
 SUMMARY = "turn the ids that encode gave back into text"
 EXAMPLES = """\
@@ -32,8 +31,8 @@ def run(args: argparse.Namespace) -> None:
     decode = functools.partial(_decode, saved.load(args))
     paths = args.files or ["-"]
     batches = (batch for path in paths for batch in streams.json_lines(path, args.encoding))
-    plain = printable if sys.stdout is not None and sys.stdout.isatty() else _on_one_line
-    for batch in watched("decode", batches):
+    plain = printable if sys.stdout is not None and sys.stdout.isatty() else _escape_line_ends
+    for batch in output.show_progress("decode", batches):
         output.write(
             plain(row) if isinstance(row, str) and not args.json else output.as_json(row)
             for row in with_row_context(decode, batch[:], batch._where)
@@ -52,5 +51,5 @@ def _decode(loaded: Schema | BaseField, rows: Sequence[Any]) -> list[Any]:
     return [{name: ids.from_json(loaded[name], row[name]) for name in row} for row in rows]
 
 
-def _on_one_line(text: str) -> str:
+def _escape_line_ends(text: str) -> str:
     return text.replace("\n", r"\n").replace("\r", r"\r")

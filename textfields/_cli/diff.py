@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._serialization.differences import differences
+from .._serialization.serializable import pick_state, with_file_context
 from .._serialization.state import State
-from .._utils.errors import UsageError, listing
 from . import output, saved
 from .inspect import making_sense, tokens_of
 
-SUMMARY = "say why two saved files give other ids; exit with 1 if they do"
+SUMMARY = "say why two saved files give different ids; exit with 1 if they do"
 EXAMPLES = """\
   textfields diff old.safetensors new.safetensors
   textfields diff schema.pt model.safetensors --json
@@ -22,7 +22,7 @@ _BOOKKEEPING = ("counts", "rows", "given", "probe_ids", "specials", "coverage")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="anything that textfields saved")
-    parser.add_argument("new", metavar="NEW", help="another")
+    parser.add_argument("new", metavar="NEW", help="the file to compare it with")
     saved.add_key_flag(parser)
     output.add_json_flag(parser)
 
@@ -31,15 +31,15 @@ def run(args: argparse.Namespace) -> int:
     files = [(path, saved.read_states(path)) for path in (args.old, args.new)]
     with making_sense():
         anywhere = any(args.key in states for _, states in files)
-        old, new = (_the_one(path, states, args.key, anywhere) for path, states in files)
+        old, new = (_pick(path, states, args.key, anywhere) for path, states in files)
         causes = differences(old, new)
-        others = [line for line in differences(_whole(old), _whole(new)) if line not in causes]
+        others = [line for line in differences(_widen(old), _widen(new)) if line not in causes]
         found: dict[str, Any] = {
             "same": old.fingerprint == new.fingerprint,
             "fingerprints": [old.fingerprint, new.fingerprint],
             "differences": causes,
             "outside_fingerprint": others,
-            "ids": dict(_moves("", old, new)),
+            "ids": dict(_count_id_changes("", old, new)),
         }
     lines = causes + [f"outside the fingerprint: {line}" for line in others]
     for name, ids in found["ids"].items():
@@ -50,27 +50,24 @@ def run(args: argparse.Namespace) -> int:
     return int(not found["same"])
 
 
-def _the_one(path: str, states: dict[str, State], key: str | None, key_is_known: bool) -> State:
+def _pick(path: str, states: dict[str, State], key: str | None, key_is_known: bool) -> State:
     if len(states) > 1 or not key_is_known:  # a key need not fit a file that has only one object
         states = saved.under_key(states, key, path)
-    if len({state.fingerprint for state in states.values()}) > 1:
-        raise UsageError(
-            f"{path}: Several are saved here. Choose with --key, from {listing(states)}."
-        )
-    return next(iter(states.values()))
+    with with_file_context(path):
+        return pick_state(states, lambda state: state.fingerprint)
 
 
-def _whole(state: State, ignored: tuple[str, ...] = _BOOKKEEPING) -> State:
-    """`state`, with options such as `max_length` counted among what matters."""
+def _widen(state: State, ignored: tuple[str, ...] = _BOOKKEEPING) -> State:
+    """`state`, with options such as `max_length` counted as if they were in the fingerprint."""
     tokens = (*_BOOKKEEPING, "tokens", "offsets")  # a field's vectors repeat its vocabulary's
     parts = {
-        name: _whole(part, tokens if name == "vectors" else _BOOKKEEPING)
+        name: _widen(part, tokens if name == "vectors" else _BOOKKEEPING)
         for name, part in state.parts.items()
     }
     return dataclasses.replace(state, parts=parts, incidental=ignored)
 
 
-def _moves(name: str, old: State, new: State) -> Iterator[tuple[str, dict[str, Any]]]:
+def _count_id_changes(name: str, old: State, new: State) -> Iterator[tuple[str, dict[str, Any]]]:
     """For each vocabulary or set of classes that both have, what became of its ids."""
     before, after = tokens_of(old), tokens_of(new)
     if before is not None and after is not None:
@@ -81,4 +78,4 @@ def _moves(name: str, old: State, new: State) -> Iterator[tuple[str, dict[str, A
         yield name, {"kept": kept, "moved": shared - kept} | changes
     elif old.kind == new.kind == "Schema":
         for key in sorted(old.parts.keys() & new.parts.keys()):
-            yield from _moves(key.removeprefix("field."), old.parts[key], new.parts[key])
+            yield from _count_id_changes(key.removeprefix("field."), old.parts[key], new.parts[key])

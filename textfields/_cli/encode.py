@@ -1,15 +1,13 @@
 """`textfields encode`."""
 
 import argparse
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from .._data.chunks import chunks
 from .._data.rows import Rows
 from .._schema.encoder import ValueEncoder
 from .._schema.schema import Schema
 from .._utils.errors import DataError, UsageError, excerpt
-from .._utils.progress import progress
 from . import ids, output, saved, sources, streams
 
 SUMMARY = "turn raw text or rows into ids, as JSON Lines"
@@ -39,25 +37,14 @@ def run(args: argparse.Namespace) -> None:
     if args.only and not is_schema:
         raise UsageError("--only chooses among a schema's outputs, and this is one field.")
     encoder = loaded._encoder(args.only) if isinstance(loaded, Schema) else ValueEncoder(loaded)
-    for batch in watched("encode", _batches(args, is_schema)):
+    for batch in output.show_progress("encode", _read_batches(args, is_schema)):
         encoded = encoder.encode_at(batch, range(len(batch)))
         columns = [ids.to_json(encoder.outputs[name].field, encoded[name]) for name in encoded]
         named = (dict(zip(encoded, row, strict=True)) for row in zip(*columns, strict=True))
         output.write(map(output.as_json, named if is_schema else columns[0]))
 
 
-def watched(label: str, batches: Iterable[Rows]) -> Iterator[Rows]:
-    """The same batches under a progress bar, unless the results go to the terminal themselves."""
-    if sys.stdout is not None and sys.stdout.isatty():
-        yield from batches
-        return
-    with progress(label, None) as advance:
-        for batch in batches:
-            yield batch
-            advance(len(batch))
-
-
-def _batches(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:
+def _read_batches(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:
     format = sources.format_of(args, is_schema)
     if format not in ("lines", "jsonl"):
         with sources.read(args, is_schema) as rows:

@@ -15,7 +15,7 @@ from .._utils.errors import TextFieldsError, UsageError, describe, excerpt
 from . import build, convert, decode, diff, encode, inspect, report
 from .messages import complain
 
-TROUBLE, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # 1 is diff's, for files that differ
+FAILED, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # 1 is diff's, for files that differ
 
 _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
@@ -46,22 +46,22 @@ def main(argv: Sequence[str] | None = None) -> int:
                 _import(module)
             return args.run(args) or 0
     except SystemExit as done:  # --help and --version
-        return done.code if isinstance(done.code, int) else TROUBLE
+        return done.code if isinstance(done.code, int) else FAILED
     except KeyboardInterrupt:
         complain("error", "Interrupted.", args)
         return INTERRUPTED
     except BrokenPipeError:
-        _drop_output()
+        _discard_output()
         return CLOSED_PIPE
     except Exception as error:
         if args.traceback:
             raise
-        complain("error", _cause(error), args)
+        complain("error", _explain(error), args)
         try:
             sys.stdout.flush()
         except (OSError, AttributeError):
-            _drop_output()
-        return TROUBLE
+            _discard_output()
+        return FAILED
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
@@ -69,12 +69,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         return {
             "epilog": f"examples:\n{examples}",
             "formatter_class": argparse.RawDescriptionHelpFormatter,
-            "allow_abbrev": False,  # or every new flag would break somebody's script
+            "allow_abbrev": False,  # a new flag could make an abbreviation ambiguous
         }
 
     summary = "Raw text to ids, with the preprocessing saved in one file."
     top = _Parser("textfields", description=summary, **style(_EXAMPLES))
-    top.add_argument("--version", action="version", version=_version())
+    top.add_argument("--version", action="version", version=_format_version())
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():
         parser = commands.add_parser(
@@ -86,12 +86,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         module.add_arguments(parser)
         parser.add_argument("--traceback", action="store_true", help="show where an error arose")
         parser.set_defaults(run=module.run)
-        if argv[:1] == [name]:  # only so may files come after flags
+        if argv[:1] == [name]:  # subparsers alone would refuse files that come after flags
             return parser.parse_intermixed_args(argv[1:])
     return top.parse_args(argv)
 
 
-def _version() -> str:
+def _format_version() -> str:
     try:
         version = importlib.metadata.version("textfields")
     except importlib.metadata.PackageNotFoundError:
@@ -111,7 +111,7 @@ def _import(module: str) -> None:
         sys.path.remove(folder)
 
 
-def _cause(error: Exception) -> object:
+def _explain(error: Exception) -> object:
     if isinstance(error, TextFieldsError):
         return error
     if isinstance(error, OSError) and error.strerror:
@@ -120,7 +120,7 @@ def _cause(error: Exception) -> object:
     return f"Unexpected {describe(error)}. Add --traceback to see where."
 
 
-def _drop_output() -> None:
-    """Keep Python from trying again, aloud, to write what is left when it exits."""
+def _discard_output() -> None:
+    """Redirect standard output, or Python would report a second error when it flushes at exit."""
     with contextlib.suppress(OSError, AttributeError), open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), sys.stdout.fileno())

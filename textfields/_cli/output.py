@@ -4,15 +4,17 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from .._data.rows import Rows
 from .._utils.errors import UsageError, printable
+from .._utils.progress import progress
 
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    """The flag for output that a program reads."""
+    """Add --json, for output that a program reads."""
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -25,7 +27,7 @@ def as_json(value: object) -> str:
 
 
 def write(lines: Iterable[str], encoding: str = "utf-8") -> None:
-    """Send lines on their way, now."""
+    """Write lines to standard output, and flush it."""
     if sys.stdout is None:
         raise UsageError("Standard output is closed.")
     rest = memoryview("".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace"))
@@ -35,15 +37,26 @@ def write(lines: Iterable[str], encoding: str = "utf-8") -> None:
 
 
 def show(args: argparse.Namespace, data: object, lines: Iterable[str]) -> None:
-    """`data` under --json, and otherwise `lines`."""
+    """Print `data` with --json, and otherwise `lines`."""
     if args.json:
         write([as_json(data)])
     else:
         write(map(printable, lines), getattr(sys.stdout, "encoding", "utf-8"))
 
 
+def show_progress(label: str, batches: Iterable[Rows]) -> Iterator[Rows]:
+    """Yield `batches` under a progress bar, unless the results themselves go to the terminal."""
+    if sys.stdout is not None and sys.stdout.isatty():
+        yield from batches
+        return
+    with progress(label, None) as advance:
+        for batch in batches:
+            yield batch
+            advance(len(batch))
+
+
 def check_target(path: str, sources: Iterable[str | None]) -> None:
-    """Refuse, before the work, a path that could not or should not be written."""
+    """Before any work, refuse an output path that is not a plain file or is also an input."""
     if path in ("", "-") or path.endswith(os.sep):
         raise UsageError(f"-o takes the name of a file; got {path!r}.")
     if os.path.exists(path):

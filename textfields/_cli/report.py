@@ -2,7 +2,7 @@
 
 import argparse
 
-from .._report import plots, report
+from .._report import page, report
 from .._schema.schema import Schema
 from . import output, saved, sources
 
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.output is not None:
         output.check_target(args.output, [args.saved, *sources.paths(args)])
-        plots.check_available()
+        page.require_matplotlib()
     loaded = saved.load(args)
     with sources.read(args, isinstance(loaded, Schema)) as rows:
         found = report(loaded, rows, batch_size=args.batch_size)

@@ -1,22 +1,21 @@
-"""Opening saved files: as bare states, or as a field or a schema that can run."""
+"""Opening saved files, either as states or as a field or a schema, and the flags for that."""
 
 import argparse
-import os
 from typing import TypeVar
 
 from .._fields.base import BaseField
 from .._schema.schema import Schema
-from .._serialization import checkpoints, tensorfile
-from .._serialization.serializable import Serializable, with_file_context
-from .._serialization.state import CACHE, SPEC, State, unflatten
-from .._utils.errors import StateError, UsageError, excerpt, listing
+from .._serialization import checkpoints
+from .._serialization.serializable import construct, pick_state, with_file_context
+from .._serialization.state import CACHE, State
+from .._utils.errors import StateError, UsageError, excerpt
 from .sources import text
 
 T = TypeVar("T")
 
 
 def add_import_flag(parser: argparse.ArgumentParser) -> None:
-    """The flag that registers users' steps, since no file can."""
+    """Add --import. Saved files hold no code, so users' steps must be imported."""
     parser.add_argument(
         "--import",
         dest="imports",
@@ -28,12 +27,12 @@ def add_import_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def add_key_flag(parser: argparse.ArgumentParser) -> None:
-    """The flag that chooses among the objects in one file."""
+    """Add --key, which chooses among the objects in one file."""
     parser.add_argument("--key", type=text, help="which object, if the file holds several")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """What `load` reads."""
+    """Add the arguments that `load` reads."""
     parser.add_argument("saved", metavar="SAVED", help="a field, a schema or a checkpoint")
     parser.add_argument("--field", type=text, metavar="NAME", help="use one field of a schema")
     add_key_flag(parser)
@@ -44,19 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def read_states(path: str) -> dict[str, State]:
     """Every state in a file, with its checksums verified. A large cache or table is not copied."""
     with with_file_context(path):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                is_tensorfile = tensorfile.is_tensorfile(file.read(9))
-            if is_tensorfile and SPEC in (flat := tensorfile.mapped(path)):
-                return {"": unflatten(flat)}
-        return checkpoints.read_states(path)
+        return checkpoints.read_states(path, copy=False)
 
 
 def under_key(states: dict[str, T], key: str | None, path: str) -> dict[str, T]:
     """The state that --key names, or all."""
-    if key is not None and key not in states:
-        raise StateError(f"{path}: Nothing is saved under {excerpt(key)}; try {listing(states)}.")
-    return states if key is None else {key: states[key]}
+    with with_file_context(path):
+        return checkpoints.select_key(states, key)
 
 
 def load(args: argparse.Namespace) -> Schema | BaseField:
@@ -67,7 +60,7 @@ def load(args: argparse.Namespace) -> Schema | BaseField:
         if not usable:
             kind = next(iter(states.values())).kind
             raise StateError(f"This holds a {kind}, and a field or a schema is needed.")
-        loaded = Serializable._choose(usable, None, not args.no_verify)
+        loaded = construct(pick_state(usable), verify=not args.no_verify)
         assert isinstance(loaded, Schema | BaseField)
         if args.field is None:
             return loaded

@@ -1,12 +1,18 @@
-"""A report as HTML, with no script and nothing to fetch."""
+"""A report as HTML with plots. The page has no script and fetches nothing."""
 
 import base64
+import io
+from collections.abc import Callable
 from html import escape
+from typing import Any
+
+import numpy as np
 
 from .._utils.errors import printable
-from . import plots
-from .sections import Figures, Section, presence, sections
+from .._utils.optional import require
+from .sections import Figures, Section, describe_missing, make_sections
 
+_BLUE, _ORANGE, _GREY, _FAINT = "#3b6fd4", "#e0782f", "#667085", "#e7eaf0"
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 # Every rule starts at the report's own element, so that a notebook around it is left alone.
@@ -38,7 +44,7 @@ _STYLE = """
 
 def document(data: Figures) -> str:
     """A whole page."""
-    plots.check_available()
+    require_matplotlib()
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
@@ -58,15 +64,15 @@ def fragment(data: Figures, *, with_plots: bool) -> str:
     for name, output in data["outputs"].items():
         parts.append(f"<h2>{escape(printable(name)) or 'Values'}</h2>")
         parts.append(f"<p><code>{escape(printable(output['field']))}</code></p>")
-        parts.append(f'<p>{presence(output)}</p><div class="cards">')
-        for section in sections(output):
-            image = plots.plot(section.topic, output[section.topic]) if with_plots else None
-            parts.append(_card(section, image))
+        parts.append(f'<p>{describe_missing(output)}</p><div class="cards">')
+        for section in make_sections(output):
+            image = _plot(section.topic, output[section.topic]) if with_plots else None
+            parts.append(_render_card(section, image))
         parts.append("</div>")
     return "\n".join([*parts, "</div>"])
 
 
-def _card(section: Section, image: bytes | None) -> str:
+def _render_card(section: Section, image: bytes | None) -> str:
     parts = [
         f'<div class="card"><h3>{escape(section.title)}</h3>',
         f'<p class="figure"><b>{escape(section.figure)}</b> {escape(section.caption)}</p>',
@@ -88,3 +94,69 @@ def _card(section: Section, image: bytes | None) -> str:
         )
         parts.append(f'<div class="words"><p>{section.words_title}:</p>{words}</div>')
     return "\n".join([*parts, "</div>"])
+
+
+def require_matplotlib() -> Any:
+    """Import `matplotlib.figure`, or say how to install it."""
+    return require("matplotlib.figure", "A report's page")
+
+
+def _plot(topic: str, found: Figures) -> bytes | None:
+    """A PNG image, if the topic has a plot. It holds no users' text, and sets no global state."""
+    if topic not in _PLOTS:
+        return None
+    figure = require_matplotlib().Figure(figsize=(5, 2.2), layout="constrained")
+    axes = figure.add_subplot(facecolor="white", axisbelow=True)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(_GREY)
+    axes.tick_params(which="both", colors=_GREY, labelsize=9, length=0)
+    axes.grid(axis="y", color=_FAINT)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.label.set(color=_GREY, size=9)
+    _PLOTS[topic](axes, found)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(frameon=False, fontsize=9, labelcolor=_GREY)
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=190, facecolor="white", metadata={"Software": None})
+    return file.getvalue()
+
+
+def _format_count_axis(axis: Any) -> None:
+    axis.get_major_locator().set_params(integer=True, nbins=6, min_n_ticks=1)
+    axis.set_major_formatter("{x:,.0f}")
+
+
+def _plot_lengths(axes: Any, found: Figures) -> None:
+    histogram, limit = found["histogram"], found["max_length"]
+    width, counts = histogram["width"], histogram["counts"]
+    starts = np.arange(len(counts)) * width
+    colors = [_ORANGE if limit is not None and start > limit else _BLUE for start in starts]
+    axes.bar(starts + (width - 1) / 2, counts, 0.85 * width, color=colors)
+    if limit is not None and limit < starts[-1] + width:
+        axes.axvline(limit + 0.5, color=_ORANGE, linestyle="--", linewidth=1, label="max_length")
+    rows, tokens = found["units"]
+    beyond = f" (longer {rows}, not drawn: {histogram['beyond']:,})" if histogram["beyond"] else ""
+    axes.set(xlabel=tokens + beyond, ylabel=rows)
+    _format_count_axis(axes.xaxis)
+    _format_count_axis(axes.yaxis)
+
+
+def _plot_coverage(axes: Any, found: Figures) -> None:
+    for key, label, style in (
+        ("first", "this vocabulary, cut short", {"color": _BLUE, "marker": "o", "markersize": 3}),
+        ("best", "the commonest in these rows", {"color": _GREY, "linestyle": ":"}),
+    ):
+        if found[key]:
+            axes.plot(*zip(*found[key], strict=True), label=label, clip_on=False, **style)
+    largest = max((size for size, _ in found["first"] + found["best"]), default=1)
+    axes.set(xscale="log", xlim=(1, max(largest * 1.3, 10)), ylim=(0, 1))
+    axes.set(xlabel="vocabulary size", ylabel="text covered")
+    axes.minorticks_off()
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_major_formatter("{x:.0%}")
+
+
+_PLOTS: dict[str, Callable[[Any, Figures], None]] = {
+    "lengths": _plot_lengths,
+    "coverage": _plot_coverage,
+}

@@ -12,7 +12,7 @@ _ENDS = 6  # of many classes, this many of the largest and of the smallest are s
 
 
 class Section(NamedTuple):
-    """One topic of one output: a headline figure, and what stands behind it."""
+    """One topic of one output: a headline figure, and the details under it."""
 
     topic: str
     title: str
@@ -24,47 +24,47 @@ class Section(NamedTuple):
     words: Sequence[tuple[str, str]] = ()
 
 
-def sections(output: Figures) -> Iterator[Section]:
+def make_sections(output: Figures) -> Iterator[Section]:
     """A section for each topic that this output has."""
-    return (word(output[topic]) for topic, word in _TOPICS.items() if topic in output)
+    return (make(output[topic]) for topic, make in _TOPICS.items() if topic in output)
 
 
-def presence(output: Figures) -> str:
-    """What to say of the rows that lack this output's value, if any do."""
+def describe_missing(output: Figures) -> str:
+    """A sentence about the rows that have no value for this output, or '' if there are none."""
     if not output["rows"]:
         return "No row has a value for this."
     return f"Rows without a value, left out: {output['missing']:,}." if output["missing"] else ""
 
 
-def percent(share: float) -> str:
-    """A share, which reads as 0% or 100% only if it is that."""
+def format_percent(share: float) -> str:
+    """A share as a percentage, which is never rounded to 0% or 100%."""
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}".replace(".0%", "%")
 
 
-def _words(pairs: Sequence[Sequence[Any]]) -> list[tuple[str, str]]:
+def _format_words(pairs: Sequence[Sequence[Any]]) -> list[tuple[str, str]]:
     return [(excerpt(word), f"{count:,}") for word, count in pairs[:_WORDS]]
 
 
-def _unknown(found: Figures) -> Section:
+def _describe_unknown(found: Figures) -> Section:
     rows, tokens = found["units"]
     notes = [
         f"{found['count']:,} of {found['total']:,} {tokens}, in {found['distinct']:,} spellings.",
-        f"{percent(found['affected_rate'])} of {rows} have at least one.",
+        f"{format_percent(found['affected_rate'])} of {rows} have at least one.",
     ]
     return Section(
         "unknown",
         f"Unknown {tokens}",
-        percent(found["rate"]),
+        format_percent(found["rate"]),
         f"of {tokens} are not in the vocabulary",
         notes if found["count"] else [f"All {found['total']:,} {tokens} are known."],
         words_title="Commonest",
-        words=_words(found["commonest"]),
+        words=_format_words(found["commonest"]),
     )
 
 
-def _lengths(found: Figures) -> Section:
+def _describe_lengths(found: Figures) -> Section:
     (rows, tokens), limit = found["units"], found["max_length"]
     notes = [
         f"From {found['min']:,} to {found['max']:,}, mean {found['mean']:,.1f}; 90% have at most "
@@ -72,8 +72,8 @@ def _lengths(found: Figures) -> Section:
     ]
     if found["cut"]:
         notes.append(
-            f"max_length={limit} cuts {percent(found['cut_rate'])} of {rows} ({found['cut']:,}), "
-            f"and loses {percent(found['lost_rate'])} of {tokens} ({found['lost']:,})."
+            f"max_length={limit} cuts {format_percent(found['cut_rate'])} of {rows} ({found['cut']:,}), "
+            f"and loses {format_percent(found['lost_rate'])} of {tokens} ({found['lost']:,})."
         )
     elif limit is not None:
         notes.append(f"max_length={limit} cuts nothing.")
@@ -82,10 +82,10 @@ def _lengths(found: Figures) -> Section:
     return Section("lengths", "Lengths", f"{found['median']:,}", f"{tokens} at the median", notes)
 
 
-def _coverage(found: Figures) -> Section:
+def _describe_coverage(found: Figures) -> Section:
     curve = found["first"] or found["best"]
     points = [point for point in curve[:-1] if str(point[0]).rstrip("0") == "1"][-3:] + curve[-1:]
-    shown = ", ".join(f"{size:,} cover {percent(share)}" for size, share in points)
+    shown = ", ".join(f"{size:,} cover {format_percent(share)}" for size, share in points)
     which = "first" if found["first"] else "commonest"
     return Section(
         "coverage",
@@ -96,33 +96,33 @@ def _coverage(found: Figures) -> Section:
     )
 
 
-def _padding(found: Figures) -> Section:
+def _describe_padding(found: Figures) -> Section:
     ways = {"in order": "in_order", "shuffled": "shuffled", "bucketed": "bucketed"}
     return Section(
         "padding",
         "Padding",
-        percent(found["bucketed"]),
+        format_percent(found["bucketed"]),
         f"of cells are padding in bucketed batches of {found['batch_size']:,}",
-        bars=[(label, found[way], percent(found[way])) for label, way in ways.items()],
+        bars=[(label, found[way], format_percent(found[way])) for label, way in ways.items()],
     )
 
 
-def _vectors(found: Figures) -> Section:
+def _describe_vectors(found: Figures) -> Section:
     notes = [f"They have {found['dim']:,} dimensions."]
     if found["text"] is not None:
-        notes.append(f"{percent(found['text'])} of the text has one.")
+        notes.append(f"{format_percent(found['text'])} of the text has one.")
     return Section(
         "vectors",
         "Vectors",
-        percent(found["vocabulary"]),
+        format_percent(found["vocabulary"]),
         "of the vocabulary has a vector",
         notes,
         words_title="Commonest without",
-        words=_words(found["lacking"]),
+        words=_format_words(found["lacking"]),
     )
 
 
-def _classes(found: Figures) -> Section:
+def _describe_classes(found: Figures) -> Section:
     rows, notes = found["counts"], []
     if found["imbalance"] == 1:
         notes.append("Those that occur are equally common.")
@@ -132,14 +132,18 @@ def _classes(found: Figures) -> Section:
         notes.append(f"Classes that never occur: {found['absent']:,}.")
     if found["unseen"]:
         notes.append(
-            f"{percent(found['unseen_rate'])} of labels ({found['unseen']:,}) are not known classes."
+            f"{format_percent(found['unseen_rate'])} of labels ({found['unseen']:,}) are not known classes."
         )
     shifted = any(row["built_share"] not in (None, row["share"]) for row in rows)
 
     def bar(row: Figures) -> tuple[str, float, str]:
-        then = f" ({percent(row['built_share'])} when built)" if shifted else ""
+        then = f" ({format_percent(row['built_share'])} when built)" if shifted else ""
         size = row["count"] / max(rows[0]["count"], 1)
-        return excerpt(row["class"]), size, f"{row['count']:,} = {percent(row['share'])}{then}"
+        return (
+            excerpt(row["class"]),
+            size,
+            f"{row['count']:,} = {format_percent(row['share'])}{then}",
+        )
 
     if len(rows) > 3 * _ENDS:
         gap = (f"and {len(rows) - 2 * _ENDS:,} more", 0.0, "")
@@ -154,21 +158,21 @@ def _classes(found: Figures) -> Section:
         notes,
         bars,
         "Unseen",
-        _words(found["commonest_unseen"]),
+        _format_words(found["commonest_unseen"]),
     )
 
 
-def _numbers(found: Figures) -> Section:
+def _describe_numbers(found: Figures) -> Section:
     span = f"From {found['min']:,.6g} to {found['max']:,.6g}."
     return Section("numbers", "Numbers", f"{found['mean']:,.6g}", "on average", [span])
 
 
 _TOPICS: dict[str, Callable[[Figures], Section]] = {
-    "lengths": _lengths,
-    "coverage": _coverage,
-    "unknown": _unknown,
-    "padding": _padding,
-    "vectors": _vectors,
-    "classes": _classes,
-    "numbers": _numbers,
+    "lengths": _describe_lengths,
+    "coverage": _describe_coverage,
+    "unknown": _describe_unknown,
+    "padding": _describe_padding,
+    "vectors": _describe_vectors,
+    "classes": _describe_classes,
+    "numbers": _describe_numbers,
 }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .._utils.errors import printable
-from .sections import Figures, Section, presence, sections
+from .sections import Figures, Section, describe_missing, make_sections
 
 _WIDTH = 100
 _BAR = 20
@@ -14,14 +14,14 @@ def render(data: Figures) -> str:
     lines = [f"Rows: {data['rows']:,}"]
     for name, output in data["outputs"].items():
         lines += ["", printable(f"{name}: {output['field']}" if name else output["field"])]
-        lines += [f"  {note}"] if (note := presence(output)) else []
-        for section in sections(output):
+        lines += [f"  {note}"] if (note := describe_missing(output)) else []
+        for section in make_sections(output):
             lines.append(f"  {section.title}: {section.figure} {section.caption}")
-            lines += [f"    {line}".rstrip() for line in _details(section)]
+            lines += [f"    {line}".rstrip() for line in _render_details(section)]
     return "\n".join(lines)
 
 
-def _details(section: Section) -> Iterator[str]:
+def _render_details(section: Section) -> Iterator[str]:
     yield from section.notes
     widest = max((len(label) for label, _, _ in section.bars), default=0)
     for label, size, figure in section.bars:

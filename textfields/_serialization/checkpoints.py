@@ -6,7 +6,7 @@ import os
 import pickle
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,31 +18,48 @@ from . import tensorfile
 from .state import CHECKSUM, SPEC, State, damaged, unflatten
 from .tensorfile import PACKED
 
+T = TypeVar("T")
+
 MAX_NESTING = 32
 
 # While this is set, an object of ours in a torch file is left as its packed state.
 leave_packed = contextvars.ContextVar("textfields.leave_packed", default=False)
 
 
-def read_states(path: StrPath, *, mmap: bool = False) -> dict[str, State]:
-    """Every state in a file of any of our kinds, by its place there."""
+def read_states(path: StrPath, *, copy: bool = True, check_arrays: bool = True) -> dict[str, State]:
+    """Every state in a safetensors or torch file, by its key. The options are `find_states`'."""
     if os.path.isdir(path):
         raise StateError("This is a folder. Give the path of the saved file inside it.")
     with open(path, "rb") as file:
         head = file.read(9)
     if tensorfile.is_tensorfile(head):
-        return find_states(tensorfile.mapped(path), mmap=mmap)
-    if head.startswith((b"PK\3\4", b"\x80")):
-        return find_states(_read_torch(path, is_zip=head.startswith(b"PK")), mmap=mmap)
-    raise StateError(
-        f"This is neither a safetensors file nor a torch file: it starts with {excerpt(head)}. Give "
-        "a file that save() wrote. If this was one, copy it again (with Git LFS: git lfs pull)."
-    )
+        checkpoint: object = tensorfile.mapped(path)
+    elif head.startswith((b"PK\3\4", b"\x80")):
+        checkpoint = _read_torch(path, is_zip=head.startswith(b"PK"))
+    else:
+        raise StateError(
+            f"This is neither a safetensors file nor a torch file: it starts with {excerpt(head)}. "
+            "Give a file that save() wrote. If this was one, copy it again (with Git LFS: git lfs "
+            "pull)."
+        )
+    return find_states(checkpoint, copy=copy, check_arrays=check_arrays)
 
 
-def find_states(checkpoint: object, *, mmap: bool = False) -> dict[str, State]:
-    """Every state in nested dicts and lists, by its place there. Arrays are copied unless `mmap`."""
-    states = dict(_search(checkpoint, "", 0, set(), mmap))
+def find_states(
+    checkpoint: object, *, copy: bool = True, check_arrays: bool = True
+) -> dict[str, State]:
+    """Every state in nested dicts and lists, by its dotted key.
+
+    Without `copy`, a state's arrays are views of the checkpoint's. Without `check_arrays`, only
+    the spec's checksum is verified.
+    """
+    states = {}
+    for place, is_packed, entry in _search(checkpoint, "", 0, set()):
+        if is_packed:
+            states[place] = unpack(entry)
+        else:
+            flat = {key: _to_array(key, value, copy=copy) for key, value in entry.items()}
+            states[place] = unflatten(flat, check_arrays=check_arrays)
     if not states:
         keys = f" (its keys: {listing(checkpoint, 5)})" if isinstance(checkpoint, Mapping) else ""
         raise StateError(
@@ -52,42 +69,49 @@ def find_states(checkpoint: object, *, mmap: bool = False) -> dict[str, State]:
     return states
 
 
+def select_key(found: dict[str, T], key: str | None) -> dict[str, T]:
+    """Only the entry under `key`, or all of them if it is None."""
+    if key is not None and key not in found:
+        raise StateError(f"Nothing is saved under {excerpt(key)}; try {listing(found)}.")
+    return found if key is None else {key: found[key]}
+
+
 def unpack(packed: Any) -> State:
     """The state in a packed entry, even one that was cast to floats along with the weights."""
     if not isinstance(packed, bytes):
         if HAS_TORCH and isinstance(packed, torch.Tensor) and packed.is_floating_point():
             packed = packed.float() if packed.is_contiguous() else None
         with np.errstate(invalid="ignore"):
-            array = _array(PACKED, packed, copy=False)  # an average may leave 41.99999 for 42
-            packed = (
-                (array.round() if array.dtype.kind == "f" else array).astype(np.uint8).tobytes()
-            )
+            array = _to_array(PACKED, packed, copy=False)
+            # Averaging checkpoints can turn 42 into 41.99999.
+            array = array.round() if array.dtype.kind == "f" else array
+            packed = array.astype(np.uint8).tobytes()
     return unflatten(tensorfile.loads(packed))
 
 
 def _search(
-    node: object, place: str, depth: int, seen: set[int], mmap: bool
-) -> Iterator[tuple[str, State]]:
+    node: object, place: str, depth: int, seen: set[int]
+) -> Iterator[tuple[str, bool, Any]]:
+    """Yield the key of each entry of ours, whether it is packed into one array, and the entry."""
     if depth > MAX_NESTING or id(node) in seen or not isinstance(node, Mapping | list | tuple):
         return
     seen.add(id(node))
     if isinstance(node, Mapping) and (SPEC in node or CHECKSUM in node):
-        flat = {key: _array(key, value, copy=not mmap) for key, value in node.items()}
-        yield place, unflatten(flat, check_arrays=not mmap)
+        yield place, False, node
         return
     for key, value in node.items() if isinstance(node, Mapping) else enumerate(node):
         if isinstance(key, str) and key.rpartition(".")[2] == PACKED:
-            yield _join(place, key.rpartition(".")[0]), unpack(value)
+            yield _join_keys(place, key.rpartition(".")[0]), True, value
         elif isinstance(value, Mapping | list | tuple):
             name = key if isinstance(key, str) else excerpt(key)
-            yield from _search(value, _join(place, name), depth + 1, seen, mmap)
+            yield from _search(value, _join_keys(place, name), depth + 1, seen)
 
 
-def _join(*names: str) -> str:
+def _join_keys(*names: str) -> str:
     return ".".join(name for name in names if name)
 
 
-def _array(key: object, value: Any, *, copy: bool) -> Array:
+def _to_array(key: object, value: Any, *, copy: bool) -> Array:
     try:
         if not isinstance(value, np.ndarray):
             if not value.is_contiguous():  # a few bytes could pose as a tensor of any size
@@ -101,7 +125,7 @@ def _array(key: object, value: Any, *, copy: bool) -> Array:
 
 
 class _BoundedReader(io.BufferedReader):
-    """A plain `read` sets aside all the memory that a damaged length asks for, however few bytes follow."""
+    """Caps `read` at the size of the file, or a damaged length could allocate any amount of memory."""
 
     def read(self, size: int | None = -1, /) -> bytes:
         if size is not None and size > io.DEFAULT_BUFFER_SIZE:
@@ -122,14 +146,14 @@ def _read_torch(path: StrPath, *, is_zip: bool) -> object:
     except Exception as error:
         wanted = re.search(r"GLOBAL (\S+)", str(error))
         if isinstance(error, pickle.UnpicklingError) and (wanted or not is_zip):
-            raise _unsafe(wanted[1] if wanted else "a pickle") from None
+            raise _unsafe_pickle_error(wanted[1] if wanted else "a pickle") from None
         cause = printable(str(error).partition("\n")[0])[:150]
         raise damaged(f"it is cut short or altered ({cause})") from error
     finally:
         leave_packed.reset(token)
 
 
-def _unsafe(what: str) -> StateError:
+def _unsafe_pickle_error(what: str) -> StateError:
     if what.startswith("torchtext."):
         return StateError(
             "torchtext saved this.",

@@ -19,23 +19,24 @@ def differences(old: State, new: State, *, allow_growth: bool = False) -> list[s
 
 def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator[str]:
     if (old.kind, old.version) != (new.kind, new.version):
-        yield f"{place}{_title(old)} became {_title(new)}"
+        yield f"{place}{_format_kind(old)} became {_format_kind(new)}"
         return
     before, after = (state.essential(state.options | state.data) for state in (old, new))
     for name in sorted(before.keys() | after.keys()):
         if name not in before or name not in after or to_json(before[name]) != to_json(after[name]):
-            yield f"{place}{excerpt(name)} {_change(before.get(name, ...), after.get(name, ...))}"
+            yield f"{place}{excerpt(name)} {_describe_change(before.get(name, ...), after.get(name, ...))}"
 
     before, after = old.essential(old.arrays), new.essential(new.arrays)
     if {"tokens", "offsets"} <= before.keys() & after.keys():
         tokens = [Strings.from_arrays(a.pop("tokens"), a.pop("offsets")) for a in (before, after)]
         yield from (place + line for line in _compare_tokens(tokens[0], tokens[1], allow_growth))
     for name in sorted(before.keys() | after.keys()):
-        if name not in before or name not in after or not _same(before[name], after[name]):
+        if name not in before or name not in after or not _are_equal(before[name], after[name]):
             yield f"{place}the contents of {excerpt(name)} differ"
 
     before, after = old.essential(old.parts), new.essential(new.parts)
-    grows = allow_growth and not new.options.get("hash_buckets")  # they follow the last token
+    # Hash buckets come after the last token, so appending tokens would move their ids.
+    grows = allow_growth and not new.options.get("hash_buckets")
     for name in sorted(before.keys() | after.keys()):
         if name in before and name in after:
             yield from _compare(before[name], after[name], f"{place}{excerpt(name)}: ", grows)
@@ -59,24 +60,24 @@ def _compare_tokens(old: Strings, new: Strings, allow_growth: bool) -> Iterator[
     )
 
 
-def _change(old: object, new: object) -> str:
+def _describe_change(old: object, new: object) -> str:
     if isinstance(old, list) and isinstance(new, list):
         for index, (a, b) in enumerate(zip(old, new, strict=False)):
             if a != b:
-                return f"had {_show(a)} at place {index}, and has {_show(b)}"
+                return f"had {_format_value(a)} at place {index}, and has {_format_value(b)}"
         return f"had {len(old):,} entries, and has {len(new):,}"
-    return f"was {_show(old)}, and is {_show(new)}"
+    return f"was {_format_value(old)}, and is {_format_value(new)}"
 
 
-def _show(value: object) -> str:
+def _format_value(value: object) -> str:
     if isinstance(value, dict) and value.keys() == {"name", "version"}:
         return f"{excerpt(value['name'])} (version {excerpt(value['version'])})"
     return "the default" if value is ... else excerpt(value)
 
 
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
+def _are_equal(a: np.ndarray, b: np.ndarray) -> bool:
     return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()
 
 
-def _title(state: State) -> str:
+def _format_kind(state: State) -> str:
     return excerpt(state.kind) + (f" (version {state.version})" if state.version != 1 else "")

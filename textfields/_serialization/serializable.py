@@ -1,4 +1,4 @@
-"""The one way in which fields, schemas, vocabularies and vectors are saved, loaded and pickled."""
+"""Saving, loading, copying and pickling of fields, schemas, vocabularies and vectors."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -27,7 +27,7 @@ from .tensorfile import PACKED
 
 
 class SaveOptions(NamedTuple):
-    """How much of an object to describe."""
+    """Which optional parts to include in a `State`."""
 
     vectors: bool = True
     counts: bool = True
@@ -38,7 +38,7 @@ IDS_ONLY = SaveOptions(vectors=False, counts=False, probes=False)
 
 
 class Serializable:
-    """Derives all persistence from `_to_state` and `_from_state`."""
+    """Subclasses implement `_to_state` and `_from_state`; saving, copying and pickling use those."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -62,26 +62,44 @@ class Serializable:
 
     @property
     def fingerprint(self) -> str:
-        """A hex digest of what gives ids their meaning. It is the same in every release."""
+        """A hex digest of everything that gives ids their meaning. No release changes it."""
         return self._to_state(IDS_ONLY).fingerprint
 
     def state_dict(self, *, vectors: bool = True) -> dict[str, "torch.Tensor"]:
-        """A flat dict of tensors that holds everything, for `torch.save` or safetensors."""
+        """Return the whole object as a flat dict of tensors, for `torch.save` or safetensors.
+
+        Args:
+            vectors: Whether to include a field's word vectors, which can be large.
+        """
         require_torch("state_dict()", "save to a .safetensors file")
-        flat = flatten(self._state_to_save(SaveOptions(vectors=vectors)))
+        flat = flatten(to_saved_state(self, vectors=vectors))
         return {key: torch.from_numpy(np.array(array, order="C")) for key, array in flat.items()}
 
     @classmethod
     def from_state_dict(
         cls, state_dict: Mapping[str, Any], *, verify: bool = True, key: str | None = None
     ) -> Self:
-        """The object in a `state_dict()`, its own or that of a model it was attached to."""
-        return cls._choose(checkpoints.find_states(state_dict), key, verify)
+        """Rebuild an object from a state dict.
+
+        Args:
+            state_dict: The object's own `state_dict()`, that of a model it was attached to, or a
+                checkpoint that has either among its nested dicts and lists.
+            verify: Whether to refuse steps whose behaviour has changed since saving.
+            key: Which object to take if there are several, such as `"model"`. The error for
+                several objects lists their keys.
+        """
+        return cls._from_states(checkpoints.find_states(state_dict), key, verify)
 
     def save(self, path: StrPath, *, vectors: bool = True) -> None:
-        """Write safetensors for that suffix, else a torch file. If it fails, the old file stays."""
+        """Write the object to one file. If writing fails, an existing file stays as it was.
+
+        Args:
+            path: The suffix `.safetensors` gives that format, which needs no torch. Any other gives
+                a torch file. Missing folders are created.
+            vectors: Whether to include a field's word vectors, which can be large.
+        """
         if str(path).lower().endswith(".safetensors"):
-            flat = flatten(self._state_to_save(SaveOptions(vectors=vectors)))
+            flat = flatten(to_saved_state(self, vectors=vectors))
             with atomic_write(path) as file:
                 tensorfile.write(file, flat)
         else:
@@ -94,16 +112,22 @@ class Serializable:
     def load(
         cls, path: StrPath, *, verify: bool = True, mmap: bool = False, key: str | None = None
     ) -> Self:
-        """Open a saved file, or a checkpoint that holds one. No code from the file is run.
+        """Open a saved object. No code from the file is run.
 
-        `verify=False` accepts steps that have changed since saving. `mmap=True` leaves tables on
-        disk and does not verify their checksums. `key` chooses among several in one checkpoint.
+        Args:
+            path: A file that `save` wrote, or a checkpoint that holds the object or a model it was
+                attached to.
+            verify: Whether to refuse steps whose behaviour has changed since saving.
+            mmap: Leave large arrays on disk, and do not verify their checksums.
+            key: Which object to take if there are several, such as `"model"`. The error for
+                several objects lists their keys.
         """
         with with_file_context(path):
-            return cls._choose(checkpoints.read_states(path, mmap=mmap), key, verify)
+            states = checkpoints.read_states(path, copy=not mmap, check_arrays=not mmap)
+            return cls._from_states(states, key, verify)
 
     def __getstate__(self) -> dict[str, bytes]:
-        return {PACKED: pack(self._state_to_save(SaveOptions()))}
+        return {PACKED: pack(to_saved_state(self))}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.__dict__.update(vars(type(self).from_state_dict(state)))
@@ -117,37 +141,28 @@ class Serializable:
             return self._from_state(state, False)
 
     def _state_to_save(self, include: SaveOptions) -> State:
-        """The state for a file, which another program will have to find the code for."""
-        for name in sorted(
-            {entry.name for entry in self._registry_entries() if entry.module == "__main__"}
-        ):
-            warn(
-                f"{name!r} is registered in the main script or a notebook, and only its name is "
-                "saved. Move it to a module that the program that loads this can import."
-            )
-        return self._to_state(include)
+        return to_saved_state(self, vectors=include.vectors)
 
     @classmethod
-    def _choose(cls, states: dict[str, State], key: str | None, verify: bool) -> Self:
-        family = cls._loadable_base()
-        if key is not None:
-            if key not in states:
-                raise StateError(f"Nothing is saved under {excerpt(key)}; try {listing(states)}.")
-            states = {key: states[key]}
-        fitting = {
-            place: state for place, state in states.items() if issubclass(kind_of(state), family)
-        }
+    def _from_states(cls, states: dict[str, State], key: str | None, verify: bool) -> Self:
+        states, base = checkpoints.select_key(states, key), cls._loadable_base()
+        fitting = {at: s for at, s in states.items() if issubclass(_look_up_class(s), base)}
         if not fitting:
-            held = kind_of(next(iter(states.values()))).__name__
+            held = _look_up_class(next(iter(states.values()))).__name__
             raise StateError(f"This holds a {held}, not a {cls.__name__}. Use {held}.load.")
-        if len(fitting) > 1 and len({pack(state) for state in fitting.values()}) > 1:
-            raise StateError(
-                "Several are saved here.",
-                hint=f"Choose with key=, from {listing(fitting)}.",
-                cli_hint=f"Choose with --key, from {listing(fitting)}.",
-            )
-        restored: Self = construct(next(iter(fitting.values())), verify)
+        restored: Self = construct(pick_state(fitting), verify)
         return restored
+
+
+def to_saved_state(target: Serializable, *, vectors: bool = True) -> State:
+    """The state to put in a file, with a warning for code that another program could not import."""
+    entries = target._registry_entries()
+    for name in sorted({entry.name for entry in entries if entry.module == "__main__"}):
+        warn(
+            f"{name!r} is registered in the main script or a notebook, and only its name is "
+            "saved. Move it to a module that the program that loads this can import."
+        )
+    return target._to_state(SaveOptions(vectors=vectors))
 
 
 def pack(state: State) -> bytes:
@@ -155,7 +170,18 @@ def pack(state: State) -> bytes:
     return tensorfile.dumps(flatten(state))
 
 
-def kind_of(state: State) -> type[Serializable]:
+def pick_state(states: dict[str, State], compare_by: Callable[[State], object] = pack) -> State:
+    """The only one of `states`. Copies, such as a model's and its running average's, count as one."""
+    if len(states) > 1 and len(set(map(compare_by, states.values()))) > 1:
+        raise StateError(
+            "Several are saved here.",
+            hint=f"Choose with key=, from {listing(states)}.",
+            cli_hint=f"Choose with --key, from {listing(states)}.",
+        )
+    return next(iter(states.values()))
+
+
+def _look_up_class(state: State) -> type[Serializable]:
     """The registered class that `state` describes."""
     if state.kind == CACHE:
         raise StateError("This is a cache of rows. Open it with schema.cache(rows, path).")
@@ -166,9 +192,9 @@ def kind_of(state: State) -> type[Serializable]:
 
 
 def construct(state: State, verify: bool) -> Any:
-    """The object that `state` describes. A checksum proves no sense, so nonsense is caught here."""
+    """Build the object that `state` describes. A valid checksum does not mean a valid spec."""
     try:
-        return kind_of(state)._from_state(state, verify)
+        return _look_up_class(state)._from_state(state, verify)
     except (StateError, StepError, ImportError):
         raise
     except (
@@ -198,9 +224,9 @@ def _restore(state: Mapping[str, Any]) -> object:
 
 
 def with_code(entries: Iterable[Entry], build: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
-    """A reduction that takes users' registered code along. It is for workers, never for files."""
-    theirs = [entry for entry in entries if not entry.built_in]
-    code = require("cloudpickle", "Sending steps to workers").dumps(theirs) if theirs else None
+    """A `__reduce__` value that includes users' registered code. For workers only, never files."""
+    custom = [entry for entry in entries if not entry.built_in]
+    code = require("cloudpickle", "Sending steps to workers").dumps(custom) if custom else None
     return _build_with_code, (code, build, args)
 
 
@@ -210,7 +236,7 @@ def _build_with_code(code: bytes | None, build: Callable[..., Any], args: tuple[
 
 
 def reduce_for_worker(saved: Serializable) -> tuple[Any, ...]:
-    """How an object travels to a worker: with its code, and so with no need for probes."""
+    """Pickle an object for a worker. Its code goes along, so it needs no probes."""
     return with_code(
         saved._registry_entries(),
         _unpack_unverified,

@@ -1,4 +1,4 @@
-"""The one description of an object, a JSON spec and named arrays, and its checksummed flat form.
+"""`State`, which describes an object, and its flat form: a JSON spec, arrays and checksums.
 
 docs/format.md describes what this module writes.
 """
@@ -19,7 +19,7 @@ from .._utils.errors import StateError, excerpt, listing
 FORMAT = 1
 SPEC = "textfields.spec"
 CHECKSUM = "textfields.checksum"
-CACHE = "Cache"  # the one kind that is no registered class
+CACHE = "Cache"  # the only kind that is not a registered class
 MAX_SPEC_BYTES = 256 * 2**20
 MAX_DEPTH = 8
 
@@ -37,33 +37,35 @@ _NODE = {
 
 
 def to_json(value: object) -> bytes:
-    """The one spelling of a JSON value, so that equal values give equal bytes."""
+    """Canonical JSON, so that equal values give equal bytes."""
     options: dict[str, Any] = {"sort_keys": True, "ensure_ascii": False, "allow_nan": False}
     return to_bytes(json.dumps(value, separators=(",", ":"), **options))
 
 
 def digest(content: bytes | Array) -> str:
     """The SHA-256 of bytes, or of an array's."""
-    return hashlib.sha256(content if isinstance(content, bytes) else raw(content)).hexdigest()
+    return hashlib.sha256(
+        content if isinstance(content, bytes) else view_bytes(content)
+    ).hexdigest()
 
 
-def raw(array: Array) -> memoryview:
-    """An array's bytes in row-major order, little-endian; not copied if they already lie so."""
+def view_bytes(array: Array) -> memoryview:
+    """An array's bytes in row-major order, little-endian. They are copied only if need be."""
     return (
         np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
     )
 
 
-def _summary(array: Array) -> dict[str, Any]:
+def _summarize(array: Array) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": digest(array)}
 
 
 @dataclasses.dataclass
 class State:
-    """All that there is to an object.
+    """A complete description of an object, without code.
 
     `options` are its constructor's arguments. What it has learned is in `data` (JSON), `arrays`
-    and `parts`. `incidental` names those of all four that do not bear on what ids mean.
+    and `parts`. `incidental` names the entries of all four that the fingerprint leaves out.
     """
 
     kind: str
@@ -77,7 +79,7 @@ class State:
     module: str = ""
 
     def essential(self, entries: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of `entries` that give ids their meaning."""
+        """Those of `entries` that the fingerprint covers."""
         return {name: value for name, value in entries.items() if name not in self.incidental}
 
     @property
@@ -89,7 +91,7 @@ class State:
             "kind": self.kind,
             "version": self.version,
             "values": self.essential(self.options | self.data),
-            "arrays": {name: _summary(a) for name, a in self.essential(self.arrays).items()},
+            "arrays": {name: _summarize(a) for name, a in self.essential(self.arrays).items()},
             "parts": {name: prints[id(part)] for name, part in self.essential(self.parts).items()},
         }
         return digest(to_json(meaning))
@@ -97,24 +99,24 @@ class State:
     def expect(self, names: Collection[str], entries: Collection[str]) -> None:
         """Refuse any of `entries` that is not among `names`."""
         if unknown := [name for name in entries if name not in names]:
-            raise _unknown(unknown, f"the saved {excerpt(self.kind)}")
+            raise _unknown_keys_error(unknown, f"the saved {excerpt(self.kind)}")
 
 
 def flatten(state: State) -> dict[str, Array]:
     """The named arrays that hold `state`, its spec and checksum among them."""
     flat: dict[str, Array] = {}
 
-    def describe(state: State, is_root: bool) -> dict[str, Any]:
+    def to_node(state: State, is_root: bool) -> dict[str, Any]:
         arrays = {}
         for name, array in sorted(state.arrays.items()):
             key = f"textfields.{len(flat)}.{name}"
             flat[key] = array
-            arrays[name] = {"key": key, **_summary(array)}
+            arrays[name] = {"key": key, **_summarize(array)}
         parts: dict[str, Any] = {}
         first_names: dict[int, str] = {}
         for name, part in sorted(state.parts.items()):
             first = first_names.setdefault(id(part), name) if is_root else name
-            parts[name] = describe(part, False) if first == name else first
+            parts[name] = to_node(part, False) if first == name else first
         present = {*state.options, *state.data, *arrays, *parts}
         node = {
             "kind": state.kind,
@@ -129,7 +131,7 @@ def flatten(state: State) -> dict[str, Array]:
         }
         return {key: value for key, value in node.items() if value}
 
-    root = describe(state, True)
+    root = to_node(state, True)
     spec = to_json({"format": FORMAT, "unicode": unicodedata.unidata_version, "object": root})
     if len(spec) > MAX_SPEC_BYTES:
         raise StateError(f"Options and classes take over {MAX_SPEC_BYTES:,} bytes, the limit.")
@@ -167,7 +169,7 @@ def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
 
     state = parse(spec.get("object"), 0)
     if unused:
-        raise _unknown(unused, "the saved state")
+        raise _unknown_keys_error(unused, "the saved state")
     return state
 
 
@@ -201,13 +203,13 @@ def _check_keys(node: object, types: Mapping[str, type]) -> None:
     if not isinstance(node, dict):
         raise damaged(f"its spec has {excerpt(node)} in place of an object")
     if unknown := [key for key in node if key not in types]:
-        raise _unknown(unknown, "the saved spec")
+        raise _unknown_keys_error(unknown, "the saved spec")
     for key, value in node.items():
         if type(value) is not types[key]:
             raise damaged(f"its spec has {excerpt(value)} for {key!r}")
 
 
-def _unknown(keys: Collection[str], place: str) -> StateError:
+def _unknown_keys_error(keys: Collection[str], place: str) -> StateError:
     return StateError(
         f"There are unknown keys in {place}: {listing(keys)}. "
         "If a newer textfields wrote them, upgrade; otherwise the state was altered."

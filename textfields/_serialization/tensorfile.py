@@ -1,4 +1,4 @@
-"""The safetensors layout, written as a stream and read through a memory map.
+"""Safetensors files, written as a stream and read through a memory map.
 
 The library's NumPy writer holds a second copy of everything and its reader cannot map, so the
 library checks a file and this module moves the bytes.
@@ -17,7 +17,7 @@ import safetensors.numpy
 from .._arrays.ragged import Array
 from .._utils.atomic import StrPath
 from .._utils.errors import UsageError, excerpt, printable
-from .state import damaged, raw, to_json
+from .state import damaged, to_json, view_bytes
 
 PACKED = "textfields_state"  # the key for a whole file of ours, held as one array of bytes
 
@@ -34,7 +34,7 @@ def check_storable(name: str, array: Array) -> None:
 
 
 def is_tensorfile(head: bytes) -> bool:
-    """Whether a file that starts with these bytes is in this layout."""
+    """Whether a file that starts with these bytes is a safetensors file."""
     return head[4:9] == b"\0\0\0\0{"
 
 
@@ -54,7 +54,7 @@ def write(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     header += b" " * (-len(header) % 8)
     file.write(len(header).to_bytes(8, "little") + header)
     for key in keys:
-        file.write(raw(arrays[key]))
+        file.write(view_bytes(arrays[key]))
 
 
 def dumps(arrays: Mapping[str, Array]) -> bytes:
@@ -73,7 +73,7 @@ def loads(content: bytes) -> dict[str, Array]:
 
 
 def mapped(path: StrPath) -> dict[str, Array]:
-    """Read-only views of a file's arrays, but for those of a type that NumPy lacks."""
+    """Read-only views of a file's arrays, except those of a dtype that NumPy lacks."""
     with open(path, "rb") as file:
         try:
             with safetensors.safe_open(path, "np"):

@@ -1,4 +1,4 @@
-"""Writing a file so that readers see the old one or the new one, never a part."""
+"""Atomic writes: readers see the old file or the new one, never a partial one."""
 
 import contextlib
 import os
@@ -13,20 +13,20 @@ StrPath = str | os.PathLike[str]
 
 @contextlib.contextmanager
 def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
-    """Open a new file that takes the place of `path` once it is whole and on disk."""
+    """Open a new file that takes the place of `path` once it is complete and on disk."""
     target = Path(os.path.realpath(path))  # write through a link, as open() does
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.tmp")
+    temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(6)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with open(temporary, "xb") as file:
             with contextlib.suppress(FileNotFoundError):  # a private file stays private
-                os.chmod(draft, stat.S_IMODE(target.stat().st_mode))
+                os.chmod(temporary, stat.S_IMODE(target.stat().st_mode))
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        os.replace(temporary, target)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # not every system can sync a folder
         folder = os.open(target.parent, os.O_RDONLY)
         try:

@@ -59,7 +59,7 @@ def check_dtype(value: object, allowed: Collection[str]) -> str:
 
 
 def check_encoding(encoding: str) -> str:
-    """The usual name of a text encoding. A byte-order mark is the reader's business."""
+    """The usual name of a text encoding. Readers handle byte-order marks themselves."""
     try:
         "a".encode(encoding)  # unlike a look-up, this refuses codecs that are not for text
         return codecs.lookup(encoding).name.removesuffix("-sig")
@@ -71,11 +71,11 @@ def check_encoding(encoding: str) -> str:
 
 
 def sort_by_id(name: str, things: Any) -> Any:
-    """What is to be numbered by its order. A dict of ids gives that order, and a set has none."""
+    """`things` in id order: a list as it is, or a dict of ids sorted by them. A set is refused."""
     if isinstance(things, Mapping):
         ids = list(things.values())
-        are_whole = all(isinstance(i, numbers.Integral) for i in ids)
-        if are_whole and sorted(ids) == list(range(len(ids))):
+        are_ints = all(isinstance(i, numbers.Integral) for i in ids)
+        if are_ints and sorted(ids) == list(range(len(ids))):
             return sorted(things, key=things.__getitem__)
     if isinstance(things, Mapping | set | frozenset):
         raise UsageError(

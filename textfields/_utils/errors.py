@@ -27,7 +27,7 @@ class TextFieldsError(Exception):
         cli_hint: What the command line says instead of `hint`, if that differs.
     """
 
-    reason: str | None = None  # None if the text is all there is
+    reason: str | None = None  # None if no separate parts were given
     place = option = hint = cli_hint = ""
     line = 0
 
@@ -97,12 +97,12 @@ _short.maxlevel = 2
 
 
 def excerpt(value: object) -> str:
-    """A short repr of a user's value, in which control characters are harmless."""
+    """A short repr of a user's value, with control characters escaped."""
     return printable(_short.repr(value))
 
 
 def describe(error: BaseException) -> str:
-    """Someone else's exception in one harmless line, long enough to keep its advice."""
+    """Any exception as one printable line, long enough to keep its advice."""
     text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     return printable(text[:400]).rstrip(".")
 

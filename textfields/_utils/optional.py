@@ -28,7 +28,7 @@ def require(module: str, purpose: str, *, package: str | None = None) -> Any:
 
 
 def require_torch(purpose: str, instead: str = "") -> None:
-    """Refuse `purpose` where torch is absent, naming what serves `instead`."""
+    """Raise if torch is absent, saying that `purpose` needs it and what to do `instead`."""
     if not HAS_TORCH:
         fix = f"Install torch, or {instead}." if instead else "Install it with: pip install torch"
         raise MissingPackageError(f"{purpose} needs torch, which could not be imported. {fix}")

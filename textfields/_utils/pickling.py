@@ -1,4 +1,4 @@
-"""What lets our objects through plain `torch.load`, in this release and in later ones."""
+"""Pickles that plain `torch.load` accepts, in this release and in later ones."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

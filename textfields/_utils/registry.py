@@ -1,4 +1,4 @@
-"""Names for code. Saved state holds only the names, so loading it runs nothing from the file."""
+"""The registry of steps and fields. Files hold only names, so loading runs no code from them."""
 
 import contextlib
 import contextvars
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
     @property
     def origin(self) -> str:
-        """What makes two functions the same one, run twice."""
+        """The qualified name, which stays the same when a module or notebook cell is run again."""
         return f"{self.module}.{self.target.__qualname__}"
 
     @property
@@ -40,23 +40,29 @@ class Entry(NamedTuple):
 
 
 _entries: dict[str, dict[int, Entry]] = {}
-# Every class that ever had a name. Its objects outlive a notebook cell that is run again.
+# Every class that was ever registered. Running a notebook cell again replaces a class in `_entries`,
+# and instances of the old class must still be saved under their name.
 _known: weakref.WeakKeyDictionary[Any, tuple[str, int, tuple[str, ...]]] = (
     weakref.WeakKeyDictionary()
 )
+# Entries that came with a pickle or a copy. They take precedence within `use_entries`.
 _carried: contextvars.ContextVar[tuple[Entry, ...]] = contextvars.ContextVar(
     "textfields.carried", default=()
 )
 
 
 def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Callable[[T], T]:
-    """Give a step, or a kind of field, the name under which it is saved.
-
-    Raise `version` when its behaviour changes; several versions can be registered side by side.
-    `probes` are texts that show off what the step does, so that loading notices if that changes.
+    """Return a decorator that gives a step, or a kind of field, the name it is saved under.
 
         @register("myapp.hashtags")
         def hashtags(text: str) -> list[str]: ...
+
+    Args:
+        name: A name that no other code has, such as one that starts with your project's.
+        version: Raise it when the behaviour changes. Several versions can be registered side by
+            side, so that old files keep their ids.
+        probes: Texts that exercise the step. Its results on them are saved, and loading refuses a
+            step that now gives other results.
     """
     if not isinstance(name, str) or not name or not name.isprintable():
         raise UsageError(
@@ -69,7 +75,7 @@ def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Call
     def decorate(target: T) -> T:
         named = hasattr(target, "__qualname__") and getattr(target, "__module__", None)
         if not callable(target) or not named or target.__name__ == "<lambda>":
-            raise unregistered(target)
+            raise _unregistered_error(target)
         entry = Entry(name, version, target, tuple(probes))
         for other in _entries.get(name, {}).values():
             if other.origin != entry.origin and (other.version == version or other.built_in):
@@ -84,7 +90,7 @@ def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Call
     return decorate
 
 
-def unregistered(target: object) -> StepError:
+def _unregistered_error(target: object) -> StepError:
     """The error for code that has no name, with the lines that would give it one."""
     name = getattr(target, "__name__", "<lambda>")
     if not name.isidentifier():
@@ -109,7 +115,7 @@ def entry_of(target: object) -> Entry:
     if isinstance(target, type) and target in _known:
         name, version, probes = _known[target]
         return Entry(name, version, target, probes)
-    raise unregistered(target)
+    raise _unregistered_error(target)
 
 
 def _remember(entry: Entry) -> None:
@@ -130,7 +136,9 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
     versions = _entries.get(name)
     if not versions:
         origin = f" It came from the module {excerpt(module)}." if module else ""
-        known = f"Registered now: {listing(_worth_listing(), 40)}."
+        # Our own classes, which have capitals, would crowd out the steps.
+        shown = [other for other in list_names() if other.islower() or not look_up(other).built_in]
+        known = f"Registered now: {listing(shown, 40)}."
         raise StepError(
             f"Nothing is registered as {excerpt(name)}.{suggestion(name, _entries)}{origin}",
             hint=f"Import the module that registers it first. {known}",
@@ -145,14 +153,9 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
     return versions[max(versions) if version is None else version]
 
 
-def names() -> list[str]:
+def list_names() -> list[str]:
     """Everything that is registered."""
     return sorted(_entries)
-
-
-def _worth_listing() -> list[str]:
-    """The names, but for those of our own kinds of object, which have capitals."""
-    return [name for name in names() if name.islower() or not look_up(name).built_in]
 
 
 @contextlib.contextmanager

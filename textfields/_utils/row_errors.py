@@ -1,4 +1,4 @@
-"""Saying which value is wrong, where it is, and why."""
+"""Errors for bad values, and finding the row that a bad value is in."""
 
 import copy
 import re
@@ -49,7 +49,7 @@ def wrong_value(value: object, expected: str, hint: str = "", cli_hint: str = ""
 
 
 def in_batch(values: Sequence[Any]) -> Where:
-    """Places for values that come with no row numbers."""
+    """Name each value by its index in the batch, for values that have no row number."""
     return lambda index: f"item {index} of the batch ({excerpt(values[index])})"
 
 
@@ -76,7 +76,7 @@ def find_bad_row(
 ) -> Exception:
     """Find the row behind `error` by trying each, so that the fast path need not keep track.
 
-    Each is tried beside the first, because some faults lie in how two rows differ.
+    Each is tried together with the first, because some errors arise only when two rows differ.
     """
     named = [] if column is None else [f"column {excerpt(column)}"]
     if isinstance(error, UsageError | MissingPackageError):
