@@ -4,11 +4,9 @@ import argparse
 import re
 import sys
 
-from .._data.columns import OTHER_COLUMNS
 from .._utils.errors import TextFieldsError, join_message, printable
 
 _PHRASES = {
-    OTHER_COLUMNS: "",
     "load with verify=False": "pass --no-verify",
     "Use read_parquet": "Pass --format parquet",
     "use json.load and pass the list itself": "split it first: jq -c '.[]'",
@@ -17,8 +15,6 @@ _PHRASES = {
     "build_vocab got no rows. Is the file empty, or the generator used up?": "The data has no rows.",
     "report got no rows. Is the file empty, or the generator used up?": "The data has no rows.",
     " For scores, take argmax first.": "",
-    "columns={'tokens': 0}": "--columns tokens=0",
-    "['text', 'label']; got": "text,label; got",
 }
 _READING = ("encoding", "columns", "delimiter", "quoting", "skip", "format")
 _BUILDING = ("tokenize", "normalize", "max_length", "min_freq", "max_size", "batch_size")
@@ -53,10 +49,8 @@ def _reworded(problem: object, args: argparse.Namespace) -> str:
         value = (match["value"] or "").strip('"')
         return f"{flag} {_VALUES.get(value, value)}".rstrip()
 
-    lacks_column = "pass only=[...]" in message and "only" in args
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
-    message += " To do without an output, name the others with --only." if lacks_column else ""
     if "format" in args and re.search(r"line 1: '[^\[{].* is not (a )?JSON", message):
         message += " For CSV or another format, pass --format."
     return printable(_KEYWORD.sub(as_flag, re.sub(r"\n\s*", " ", message)))

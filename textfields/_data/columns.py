@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._utils.errors import DataError, excerpt, listing
+from .._utils.errors import DataError, add_place, excerpt, listing
 from .._utils.row_errors import Where
 from .rows import no_such_column
 
 Key = str | int
 Source = Key | tuple[Key, ...]  # several columns give a field tuples, such as pairs of texts
 
-OTHER_COLUMNS = (
-    ' To read another column, write Schema(name=("column", field)); to do without one, pass '
+_OTHER_COLUMNS = (
+    'To read another column, write Schema(name=("column", field)); to do without one, pass '
     "only=[...]; for bare values, call schema[name].process. A file with no header needs columns=."
 )
 
@@ -31,10 +31,14 @@ def pick_columns(
             cells = _cells(row, wanted, order)
             for key in wanted:
                 if key not in cells:
-                    raise DataError(no_such_column(key, list(cells)) + OTHER_COLUMNS)
+                    raise DataError(
+                        no_such_column(key, list(cells)),
+                        hint=_OTHER_COLUMNS,
+                        cli_hint="To encode without an output, name the others with --only.",
+                    )
                 columns[key].append(cells[key])
         except DataError as error:
-            raise DataError(f"{where(index)}: {error}") from None
+            raise add_place(error, where(index)) from None
     return columns
 
 

@@ -45,8 +45,9 @@ def read_csv(
         isinstance(delimiter, str) and re.fullmatch(r'[^\0\1\r\n"\x80-\U0010ffff]', delimiter)
     ):
         raise UsageError(
-            "delimiter must be one ASCII character other than a quote or a line end, such as ';' "
-            f"or '\\t'; got {excerpt(delimiter)}."
+            "must be one ASCII character other than a quote or a line end, such as ';' or '\\t'; "
+            f"got {excerpt(delimiter)}.",
+            option="delimiter",
         )
     options = {
         "columns": None if columns is None else _names(columns),
@@ -58,8 +59,9 @@ def read_csv(
     for shard in rows._shards:
         if lines := shard.layout["title"]:
             warn(
-                f"{shard.source.label}: the {lines} line(s) above the header were taken for a "
-                f"title. Pass skip={lines} to confirm that, or skip=0 if the header is on line 1."
+                f"{shard.source.label}: the {lines} line(s) above the header were taken for a title.",
+                hint=f"Pass skip={lines} to confirm that, or skip=0 if the header is on line 1.",
+                cli_hint=f"Pass --skip {lines} to confirm that, or --skip 0 if the header is on line 1.",
             )
     return rows
 
@@ -181,8 +183,9 @@ def _check_same_columns(first: Shard, other: Shard) -> None:
     if set(first.names or ()) != set(other.names or ()):
         raise DataError(
             f"{other.source.label} has the columns {listing(other.names or ())}, but "
-            f"{first.source.label} has {listing(first.names or ())}. Shards need the same columns; "
-            "for CSV files without headers, pass columns=."
+            f"{first.source.label} has {listing(first.names or ())}.",
+            hint="Shards need the same columns; for CSV files without headers, pass columns=.",
+            cli_hint="Shards need the same columns; for CSV files without headers, pass --columns.",
         )
 
 
@@ -195,7 +198,10 @@ def _names(columns: object) -> list[str]:
         or len(set(names)) < len(names)
     ):
         raise UsageError(
-            f"columns must be distinct names, such as ['text', 'label']; got {excerpt(columns)}."
+            "must be distinct names,",
+            option="columns",
+            hint=f"such as ['text', 'label']; got {excerpt(columns)}.",
+            cli_hint=f"such as text,label; got {excerpt(columns)}.",
         )
     return [str(name) for name in names]
 

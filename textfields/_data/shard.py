@@ -124,7 +124,9 @@ class Shard:
                 return self._format.rows(data, sizes)
             return self._format.columns(data, sizes, names)
         except FlawError as flaw:
-            raise DataError(f"{self.where(int(rows[flaw.at]))}: {flaw.message}") from None
+            raise DataError(
+                flaw.message, place=self.where(int(rows[flaw.at])), **flaw.hints
+            ) from None
 
     def cuts(self, size: int) -> list[int]:
         """The first row of each range of about `size` bytes."""

@@ -19,8 +19,8 @@ Ints = NDArray[np.int64]
 class FlawError(Exception):
     """Something wrong in the `at`th line of a block, or the `at`th record of a fetch."""
 
-    def __init__(self, at: int, message: str) -> None:
-        self.at, self.message = at, message
+    def __init__(self, at: int, message: str, **hints: Any) -> None:
+        self.at, self.message, self.hints = at, message, hints  # `hint` and `cli_hint`
 
 
 class Found(NamedTuple):
@@ -78,7 +78,9 @@ class Format(ABC):
             try:
                 first, last, used = self.scan(block, ends, final)
             except FlawError as flaw:
-                raise DataError(f"{text.label}, line {line + flaw.at}: {flaw.message}") from None
+                raise DataError(
+                    flaw.message, place=text.label, line=line + flaw.at, **flaw.hints
+                ) from None
             if not used:
                 if size > MAX_RECORD:
                     raise too_long(text.label, line)

@@ -37,8 +37,11 @@ class Conll(Format):
         if line and (width < needed or len({p % width for p in places}) < len(set(places))):
             raise DataError(
                 f"{text.label}, line {number}: {excerpt(line)} has {width} cell(s), too few for "
-                f"columns={excerpt(dict(zip(names, places, strict=True)))}. Cells are divided by "
-                "tabs or spaces; for words without tags, pass columns={'tokens': 0}."
+                f"columns={excerpt(dict(zip(names, places, strict=True)))}.",
+                hint="Cells are divided by tabs or spaces; for words without tags, pass "
+                "columns={'tokens': 0}.",
+                cli_hint="Cells are divided by tabs or spaces; for words without tags, pass "
+                "--columns tokens=0.",
             )
         return cls(names, places, width, "\t" in line).fill(text, draft)
 

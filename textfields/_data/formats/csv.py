@@ -57,7 +57,8 @@ class Delimited(Format):
             try:
                 return indexed(False)
             except DataError as plain_error:
-                raise max(plain_error, quoted_error, key=_line_of) from None
+                # The reading that got further is the likelier one.
+                raise max(plain_error, quoted_error, key=lambda error: error.line) from None
         try:
             plain, body = reading(False)
             count = sum(map(len, plain.records(body)))
@@ -66,8 +67,11 @@ class Delimited(Format):
         if line := quoted._first_joined_line(reading(True)[1]):
             raise DataError(
                 f"{text.label}, line {line}: a quote opens here and closes on a later line, yet "
-                f"the file also reads as {count:,} rows with quotes as plain text. Pass "
-                "quoting=True if a spreadsheet or a CSV library wrote it, or else quoting=False."
+                f"the file also reads as {count:,} rows with quotes as plain text.",
+                hint="Pass quoting=True if a spreadsheet or a CSV library wrote it, or else "
+                "quoting=False.",
+                cli_hint="Pass --quoting yes if a spreadsheet or a CSV library wrote it, or else "
+                "--quoting no.",
             )
         return quoted
 
@@ -100,7 +104,7 @@ class Delimited(Format):
         least = max(at for at, name in enumerate(self.names) if name) + 1
         for at in np.flatnonzero(keep & ((widths < least) | (widths > self.width)))[:1]:
             record = block[starts[at] : stops[at]].decode().rstrip("\r\n")
-            raise FlawError(int(first[at]), self._misfit(record, int(widths[at]), least))
+            raise self._width_error(int(first[at]), record, int(widths[at]), least)
         self._refuse_another_header(block, starts, stops, first)
         return Found(first[keep], last[keep], int(last[-1]) + 1)
 
@@ -138,16 +142,21 @@ class Delimited(Format):
                     raise FlawError(
                         int(lines[at]),
                         "the header stands here again. Remove the line, or pass the files that were "
-                        "joined as a list. If it is a row, rename the columns with columns= and skip=1.",
+                        "joined as a list.",
+                        hint="If it is a row, rename the columns with columns= and skip=1.",
+                        cli_hint="If it is a row, rename the columns with --columns and --skip 1.",
                     )
 
-    def _misfit(self, record: str, width: int, least: int) -> str:
+    def _width_error(self, at: int, record: str, width: int, least: int) -> FlawError:
         fix = "Add what is missing, and quote a cell that holds a line break."
         if width > least:
             fix = f"Quote a cell that holds {self.delimiter!r}, with no space before the quote."
-        return (
-            f"{excerpt(record)} has {width} cell(s), and the file has {least} column(s). {fix} If "
-            "all rows are like this, check delimiter=, columns=, and skip= for lines of title."
+        return FlawError(
+            at,
+            f"{excerpt(record)} has {width} cell(s), and the file has {least} column(s). {fix}",
+            hint="If all rows are like this, check delimiter=, columns=, and skip= for lines of title.",
+            cli_hint="If all rows are like this, check --delimiter, --columns, and --skip for lines "
+            "of title.",
         )
 
     def _first_joined_line(self, body: Text) -> int:
@@ -167,8 +176,9 @@ def _refuse_spaced_quotes(data: NDArray[np.uint8], edges: Ints, ends: Ints) -> N
     for edge in spaced[data[spaced + 2] == QUOTE][:1]:
         raise FlawError(
             int(np.searchsorted(ends, edge, "right")),
-            "a space stands between a delimiter and a quote, so the cell may or may not be quoted. "
-            "Remove such spaces, or pass quoting=False if quotes are plain text.",
+            "a space stands between a delimiter and a quote, so the cell may or may not be quoted.",
+            hint="Remove such spaces, or pass quoting=False if quotes are plain text.",
+            cli_hint="Remove such spaces, or pass --quoting no if quotes are plain text.",
         )
 
 
@@ -180,9 +190,3 @@ def _has_quoted_cell(text: Text) -> bool:
             return True
         before = block[-1:]
     return False
-
-
-def _line_of(error: DataError) -> int:
-    """How far a reading got. The one that got further is the likelier."""
-    match = re.search(r", line (\d+):", str(error))
-    return int(match[1]) if match else 0

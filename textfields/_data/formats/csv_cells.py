@@ -14,7 +14,6 @@ from .base import FlawError, Ints
 QUOTE, LF, CR = b'"\n\r'
 QUOTED = r'"([^"]*+(?:""[^"]*+)*+)"'
 _NOT_AT_CELL_START = re.compile("\1(?<![\0\1]\1)")
-_FIX = 'Inside a quoted cell, write a quote as "". If quotes are plain text, pass quoting=False.'
 
 
 def quote_marks(block: bytes, delimiter: str, final: bool) -> Ints:
@@ -43,7 +42,12 @@ def quote_marks(block: bytes, delimiter: str, final: bool) -> Ints:
                 below = block.count(b"\n", start, cell.end())
                 problem = "is followed by more text after its closing quote"
                 problem += f", {below} line(s) below" if below else ""
-            raise FlawError(block.count(b"\n", 0, start), f"a quoted cell {problem}. {_FIX}")
+            raise FlawError(
+                block.count(b"\n", 0, start),
+                f'a quoted cell {problem}. Inside a quoted cell, write a quote as "".',
+                hint="If quotes are plain text, pass quoting=False.",
+                cli_hint="If quotes are plain text, pass --quoting no.",
+            )
         found += (start, cell.end() - 1)
     return np.array(found, np.int64)
 

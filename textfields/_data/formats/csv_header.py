@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
 from typing import Any, NamedTuple
@@ -77,8 +78,11 @@ class DialectSniffer:
                 text = _after(text, records.pop(0).last)
         elif not records:
             raise DataError(
-                f"{text.label}, line {text.line}: there is no header, as the file is empty or a "
-                "quote is never closed. If the file has no header, name its columns with columns=."
+                "there is no header, as the file is empty or a quote is never closed.",
+                place=text.label,
+                line=text.line,
+                hint="If the file has no header, name its columns with columns=.",
+                cli_hint="If the file has no header, name its columns with --columns.",
             )
         else:
             titles = self._titles(records)
@@ -128,29 +132,44 @@ class DialectSniffer:
         prose = any(cell.startswith(" ") or len(cell) > 60 for cell in header.cells)
         if not set_apart and (prose or " " not in first.text.strip()):
             raise DataError(
-                f"{self.text.label}, line {header.number}: this row has {len(header.cells)} cells "
-                f"under {excerpt(first.text)}, which could be a title or the header. For a title, "
-                f"pass skip={header.number - 1}. For a header, pass skip=0, and quote the cells "
-                f"that hold {self.delimiter!r} or name another delimiter=."
+                f"this row has {len(header.cells)} cells under {excerpt(first.text)}, which could "
+                "be a title or the header.",
+                place=self.text.label,
+                line=header.number,
+                hint=f"For a title, pass skip={header.number - 1}. For a header, pass skip=0, and "
+                f"quote the cells that hold {self.delimiter!r} or name another delimiter=.",
+                cli_hint=f"For a title, pass --skip {header.number - 1}. For a header, pass --skip 0, "
+                f"and quote the cells that hold {self.delimiter!r} or name another --delimiter.",
             )
 
     def _names(self, header: Record) -> list[str]:
-        place = f"{self.text.label}, line {header.number}"
+        error = functools.partial(DataError, place=self.text.label, line=header.number)
         if len(header.cells) > MAX_COLUMNS:
-            raise DataError(f"{place}: there are over {MAX_COLUMNS:,} columns. Check delimiter=.")
+            raise error(
+                f"there are over {MAX_COLUMNS:,} columns.",
+                hint="Check delimiter=.",
+                cli_hint="Check --delimiter.",
+            )
         names = [cell.replace("\ufeff", "").strip() for cell in header.cells]
         if not any(names):
-            raise DataError(f"{place}: the header has no names. Give them with columns=.")
+            raise error(
+                "the header has no names.",
+                hint="Give them with columns=.",
+                cli_hint="Give them with --columns.",
+            )
         if any("\r" in name.replace("\r\n", "") for name in names):
-            raise DataError(
-                f"{place}: lines end with CR here and with LF further on. "
+            raise error(
+                "lines end with CR here and with LF further on. "
                 "Save the file again with one kind of line end."
             )
         twice = [name for name, n in collections.Counter(names).items() if name and n > 1]
         if twice:
-            raise DataError(
-                f"{place}: the header has {listing(twice)} more than once. Name the columns with "
-                f"columns=, adding skip={header.last.number} if this line is a header."
+            raise error(
+                f"the header has {listing(twice)} more than once.",
+                hint=f"Name the columns with columns=, adding skip={header.last.number} if this "
+                "line is a header.",
+                cli_hint=f"Name the columns with --columns, adding --skip {header.last.number} if "
+                "this line is a header.",
             )
         return names
 
@@ -165,7 +184,9 @@ class DialectSniffer:
         if len(tied) > 1:
             raise DataError(
                 f"{self.text.label}, line {self.text.line}: the columns could be divided by any of "
-                f"{listing(tied)}. Say which, as in delimiter={tied[0]!r}."
+                f"{listing(tied)}.",
+                hint=f"Say which, as in delimiter={tied[0]!r}.",
+                cli_hint=f"Say which, as in --delimiter {tied[0]!r}.",
             )
         return tied[0]
 
