@@ -31,7 +31,7 @@ from ._loading.attach import _save_attached as _save_attached
 from ._loading.attach import attach
 from ._loading.loader import Loader
 from ._loading.sampler import BucketSampler
-from ._report import report
+from ._report import Report, report
 from ._schema.cached import CachedRows
 from ._schema.schema import Schema
 from ._serialization.serializable import _restore as _restore  # pickles call it by this name
@@ -63,6 +63,7 @@ __all__ = [
     "PaddedPair",
     "Ragged",
     "RawField",
+    "Report",
     "Schema",
     "StateError",
     "Step",

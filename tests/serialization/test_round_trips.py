@@ -128,7 +128,14 @@ ERRORS = [name for name in tf.__all__ if name.endswith("Error")]
 
 def test_every_public_class_and_reader_is_covered():
     public = {n for n in tf.__all__ if inspect.isclass(getattr(tf, n)) or n.startswith("read_")}
-    assert public - set(CASES) - set(ERRORS) == set()
+    assert public - set(CASES) - set(ERRORS) == {"Report"}
+
+
+def test_a_report_pickles():
+    found = tf.report(field(), TEXTS)
+    for way in ("pickle", "deepcopy"):  # it is not among the classes that torch.load may build
+        twin = COPIES[way](found, None)
+        assert type(twin) is tf.Report and twin.to_dict() == found.to_dict()
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,5 +1,5 @@
-"""What a field or a schema makes of some rows, as figures, as text and as a page."""
+"""Statistics on how a field or a schema encodes some rows, as JSON, as text and as HTML."""
 
-from .survey import report
+from .survey import Report, report
 
-__all__ = ["report"]
+__all__ = ["Report", "report"]

@@ -31,7 +31,11 @@ class Report:
         return copy.deepcopy(self._data)
 
     def save(self, path: StrPath) -> None:
-        """Write one HTML page with plots, which needs no other file. It takes matplotlib."""
+        """Write a self-contained HTML page with plots. This needs matplotlib.
+
+        Args:
+            path: The file to write.
+        """
         content = page.document(self._data).encode()
         with atomic_write(path) as file:
             file.write(content)
@@ -49,8 +53,12 @@ class Report:
 def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int = 32) -> Report:
     """Measure unknown words, lengths, padding, class balance and vectors, in one pass over `rows`.
 
-    A lone field takes values, as its `process` does. Missing values and unseen labels are counted
-    rather than refused, so production rows serve. Padding is that of batches of `batch_size`.
+    Missing values and unseen labels are counted rather than refused, so production rows work too.
+
+    Args:
+        schema: A schema, or a single field, whose vocabulary is built.
+        rows: Raw rows for a schema, or raw values for a field, as `process` takes them.
+        batch_size: The size of the batches in which padding is measured.
 
     >>> from textfields import Field
     >>> field = Field()
@@ -71,7 +79,10 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
         count += len(chunk)
         _measure(chunk, encoder, meters)
     if not count:
-        raise DataError("report got no rows. Is the file empty, or the generator used up?")
+        raise DataError(
+            hint="report got no rows. Is the file empty, or the generator used up?",
+            cli_hint="The data has no rows.",
+        )
     if isinstance(schema, Schema) and not any(meter.rows for meter in meters.values()):
         absent = [key for key in encoder.wanted if isinstance(first, Mapping) and key not in first]
         if absent and first is not None:
