@@ -12,7 +12,8 @@ from ._data.read import (
     read_parallel,
     read_parquet,
 )
-from ._data.restore import _restore_rows as _restore_rows
+from ._data.reader import Column, Reader
+from ._data.reader import _restore_rows as _restore_rows
 from ._data.rows import row_rng
 from ._data.split import split
 from ._fields.bag import BagField
@@ -51,6 +52,7 @@ __all__ = [
     "CachedRows",
     "CharField",
     "Collator",
+    "Column",
     "DataError",
     "Field",
     "LabelField",
@@ -63,6 +65,7 @@ __all__ = [
     "PaddedPair",
     "Ragged",
     "RawField",
+    "Reader",
     "Report",
     "Schema",
     "StateError",

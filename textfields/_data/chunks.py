@@ -1,4 +1,4 @@
-"""A pass over any source of rows, a bounded piece at a time."""
+"""Reading any source of rows in chunks of bounded size."""
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,10 +30,10 @@ class RowsInMemory(Rows):
 def iterate(source: Any, caller: str) -> Iterator[Any]:
     """The rows of anything that has rows. A DataFrame's own iterator gives its column names."""
     check_collection(source, caller)
-    by_number = hasattr(source, "iloc") or (
+    use_indexing = hasattr(source, "iloc") or (
         is_indexable(source) and not hasattr(source, "__iter__")
     )
-    return iter(as_rows(source, caller) if by_number else source)
+    return iter(as_rows(source, caller) if use_indexing else source)
 
 
 def chunks(source: Any, caller: str) -> Iterator[Rows]:
@@ -46,14 +46,16 @@ def chunks(source: Any, caller: str) -> Iterator[Rows]:
         yield RowsInMemory(held, start)
         start += len(held)
         sample = held[:: len(held) // 16 + 1]
-        row_bytes = sum(map(_rough_size, sample)) // len(sample) + 1
+        row_bytes = sum(map(_estimate_size, sample)) // len(sample) + 1
         count = max(1, min(CHUNK_BYTES // row_bytes, _MAX_ROWS))
 
 
-def _rough_size(row: Any) -> int:
+def _estimate_size(row: Any) -> int:
     if isinstance(row, str):
         return len(row)
     if isinstance(row, Mapping | tuple):
         cells = row.values() if isinstance(row, Mapping) else row
-        return sum(8 if isinstance(cell, Mapping | tuple) else _rough_size(cell) for cell in cells)
+        return sum(
+            8 if isinstance(cell, Mapping | tuple) else _estimate_size(cell) for cell in cells
+        )
     return 8 * len(row) if isinstance(row, list) else int(getattr(row, "nbytes", 8))

@@ -1,11 +1,11 @@
-"""Picking a schema's columns out of rows."""
+"""The one place that picks columns out of rows, for schemas, reports, `column` and `split`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._utils.errors import DataError, add_place, excerpt, listing
 from .._utils.row_errors import Where
-from .rows import no_such_column
+from .rows import Rows, no_such_column
 
 Key = str | int
 Source = Key | tuple[Key, ...]  # several columns give a field tuples, such as pairs of texts
@@ -14,27 +14,65 @@ _OTHER_COLUMNS = (
     'To read another column, write Schema(name=("column", field)); to do without one, pass '
     "only=[...]; for bare values, call schema[name].process. A file with no header needs columns=."
 )
+_OTHER_COLUMNS_CLI = "To encode without an output, name the others with --only."
+
+
+def fetch_columns(
+    rows: Rows,
+    indices: Sequence[int],
+    wanted: Sequence[Key],
+    order: Sequence[Key] = (),
+    *,
+    missing_ok: bool = False,
+) -> dict[Key, list[Any]]:
+    """Return the `wanted` columns at `indices`, without building whole rows if that is possible.
+
+    `order` is as in `pick_columns`. With `missing_ok`, a mapping that lacks a column gives None.
+    """
+    if (columns := fetch_stored_columns(rows, indices, wanted)) is not None:
+        return columns
+    whole = rows._fetch(indices)
+    if missing_ok and all(isinstance(row, Mapping) for row in whole):
+        columns = {}
+        for key in wanted:  # one at a time, since a reader also matches a name in another case
+            found = fetch_stored_columns(rows, indices, [key])
+            columns |= found or {key: [row.get(key) for row in whole]}
+        return columns
+    return pick_columns(whole, wanted, order, lambda at: rows._where(indices[at]))
+
+
+def fetch_stored_columns(
+    rows: Rows, indices: Sequence[int], wanted: Sequence[Key]
+) -> dict[Key, list[Any]] | None:
+    """Return the `wanted` columns if `rows` can read them directly, else None."""
+    names = [key for key in wanted if isinstance(key, str)]
+    columns = rows._fetch_columns(indices, names) if len(names) == len(wanted) else None
+    return None if columns is None else dict(zip(wanted, columns, strict=True))
 
 
 def pick_columns(
     rows: Sequence[Any], wanted: Sequence[Key], order: Sequence[Key], where: Where
 ) -> dict[Key, list[Any]]:
-    """The `wanted` columns of mappings, or of tuples that hold the columns of `order`."""
-    if set(map(type, rows)) <= {dict}:
+    """Return the `wanted` columns of rows that are in memory.
+
+    `order` lists all the columns of a schema, and so names the values of a plain tuple. Without a
+    schema it is empty: one column is wanted, and a plain tuple has only positions.
+    """
+    if set(map(type, rows)) <= ({dict} if order else {dict, tuple, list}):
         try:
             return {key: [row[key] for row in rows] for key in wanted}
-        except KeyError:
-            pass
+        except (LookupError, TypeError):
+            pass  # the loop below finds the row at fault
     columns: dict[Key, list[Any]] = {key: [] for key in wanted}
     for index, row in enumerate(rows):
         try:
-            cells = _cells(row, wanted, order)
+            cells = row if isinstance(row, Mapping) else _to_mapping(row, wanted, order)
             for key in wanted:
                 if key not in cells:
                     raise DataError(
                         no_such_column(key, list(cells)),
-                        hint=_OTHER_COLUMNS,
-                        cli_hint="To encode without an output, name the others with --only.",
+                        hint=_OTHER_COLUMNS if order else "",
+                        cli_hint=_OTHER_COLUMNS_CLI if order else "",
                     )
                 columns[key].append(cells[key])
         except DataError as error:
@@ -42,9 +80,36 @@ def pick_columns(
     return columns
 
 
-def _cells(row: Any, wanted: Sequence[Key], order: Sequence[Key]) -> Mapping[Any, Any]:
-    if isinstance(row, Mapping):
-        return row
+def find_positions(names: Sequence[str], header: Sequence[str]) -> list[int] | None:
+    """Return the position of each name in a file's header, or None if one is missing.
+
+    A name also matches in another case, if only one column does.
+    """
+    positions = []
+    for name in names:
+        if name in header:
+            matches = [header.index(name)]
+        else:
+            folded = name.strip().casefold()
+            matches = [at for at, known in enumerate(header) if known.casefold() == folded]
+        if not name or len(matches) != 1:
+            return None
+        positions += matches
+    return positions
+
+
+def _to_mapping(row: Any, wanted: Sequence[Key], order: Sequence[Key]) -> Mapping[Any, Any]:
+    if not order:
+        (key,) = wanted
+        if isinstance(row, tuple | list):
+            if isinstance(key, int) and -len(row) <= key < len(row):
+                return {key: row[key]}
+            if key in getattr(row, "_fields", ()):
+                return {key: getattr(row, str(key))}
+        raise DataError(
+            f"{excerpt(row)} has no column {excerpt(key)}. "
+            "Mappings have columns by name, and tuples by position."
+        )
     if hasattr(row, "to_dict"):  # a row of a DataFrame
         return dict(row.to_dict())
     if not isinstance(row, tuple | list):
@@ -52,8 +117,8 @@ def _cells(row: Any, wanted: Sequence[Key], order: Sequence[Key]) -> Mapping[Any
             f"a row must be a mapping or a tuple; got {excerpt(row)}. Write it as "
             f"{{{excerpt(order[0])}: ...}}, or use one field without a schema."
         )
-    if set(wanted) <= set(getattr(row, "_fields", ())):
-        return dict(zip(row._fields, row, strict=True))  # type: ignore[union-attr]
+    if set(wanted) <= set(fields := getattr(row, "_fields", ())):
+        return dict(zip(fields, row, strict=True))
     if all(isinstance(key, int) for key in wanted):
         return dict(enumerate(row))
     distinct = list(dict.fromkeys(order))

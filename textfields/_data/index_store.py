@@ -1,7 +1,7 @@
 """Where indexes are kept: in memory for small files, and in the cache folder for large ones.
 
-An entry is the copy of the text (if there is one), the index, a JSON description, and that
-description's length. Its name stands for a path and options, so a new version replaces the old.
+An entry holds a UTF-8 copy of the file (if it needs one), the records' offsets, JSON metadata, and
+the metadata's length. It is named for a path and options, so a new version replaces the old.
 """
 
 import contextlib
@@ -29,17 +29,17 @@ _DAY = 86_400
 _KEPT_DAYS = 30
 
 
-class OutgrownError(Exception):
+class TooLargeForMemoryError(Exception):
     """An entry is too large to be held in memory."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Entry:
-    """A file's index (start, stop and line of each record), its copy and its description."""
+class FileIndex:
+    """One entry: the start, stop and line of each record, the file's copy, and metadata."""
 
-    index: NDArray[np.int64]
+    records: NDArray[np.int64]
     copy: memoryview
-    about: dict[str, Any]
+    metadata: dict[str, Any]
     file: str | None = None
 
 
@@ -56,7 +56,7 @@ class IndexWriter:
         """Append to the copy, or to the index once that has begun."""
         self.size += len(data)
         if self._in_memory and self.size > _MAX_IN_MEMORY:
-            raise OutgrownError
+            raise TooLargeForMemoryError
         self._file.write(data)
 
     def read(self, start: int, stop: int) -> bytes:
@@ -84,31 +84,31 @@ class IndexWriter:
         """Append rows of three numbers to the index."""
         self.write(records.astype("<i8", copy=False).tobytes())
 
-    def finish(self, about: dict[str, Any]) -> None:
+    def finish(self, metadata: dict[str, Any]) -> None:
         """End the index, and describe the entry."""
         sizes = {"copy": self._copy_size, "records": (self.size - self._copy_size) // 24}
-        text = json.dumps(about | sizes).encode()
+        text = json.dumps(metadata | sizes).encode()
         self.write(text + len(text).to_bytes(8, "little"))
 
 
-def in_memory(fill: Callable[[IndexWriter], None]) -> Entry:
-    """The entry that `fill` writes. Raises `OutgrownError` if it belongs on disk."""
+def build_in_memory(write: Callable[[IndexWriter], None]) -> FileIndex:
+    """Return the entry that `write` writes. Raise `TooLargeForMemoryError` if it belongs on disk."""
     file = io.BytesIO()
-    fill(IndexWriter(file))
-    return _parsed(memoryview(file.getvalue()), None)
+    write(IndexWriter(file))
+    return _parse(memoryview(file.getvalue()), None)
 
 
-def on_disk(name: str, fill: Callable[[IndexWriter], None]) -> Entry:
-    """The entry that `fill` writes, kept in the first folder that can take it."""
+def build_on_disk(name: str, write: Callable[[IndexWriter], None]) -> FileIndex:
+    """Return the entry that `write` writes, kept in the first folder that can take it."""
     failure: OSError | None = None
     for folder in _FOLDERS:
         try:
             file = folder() / name
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with atomic_write(file) as draft:
-                fill(IndexWriter(draft))
-                draft.flush()
-                return dataclasses.replace(_load(draft.name), file=str(file))
+            with atomic_write(file) as temporary:
+                write(IndexWriter(temporary))
+                temporary.flush()
+                return dataclasses.replace(_load(temporary.name), file=str(file))
         except DataError:
             raise
         except OSError as error:
@@ -119,27 +119,27 @@ def on_disk(name: str, fill: Callable[[IndexWriter], None]) -> Entry:
     )
 
 
-def find(name: str) -> Entry | None:
-    """The entry of that name, if there is a whole one."""
+def find(name: str) -> FileIndex | None:
+    """Return the entry of that name, if there is an undamaged one."""
     for folder in _FOLDERS:
         with contextlib.suppress(OSError, ValueError):
             entry = _load(str(folder() / name))
             with contextlib.suppress(OSError):
-                os.utime(folder() / name)  # it is in use, so it is not to be swept
+                os.utime(folder() / name)  # mark it as used, so that `sweep` keeps it
             return entry
     return None
 
 
-def reopen(file: str, digest: str) -> Entry | None:
-    """An entry that was found before, unless it has been swept or replaced since."""
+def reopen(file: str, digest: str) -> FileIndex | None:
+    """Return an entry that was found before, unless it has been deleted or replaced since."""
     try:
-        return _mapped(file, digest)
+        return _load_cached(file, digest)
     except (OSError, ValueError):
         return None
 
 
 def sweep() -> None:
-    """Delete entries whose file is gone or that have long been unused, and abandoned drafts."""
+    """Delete entries whose file is gone or that have long been unused, and abandoned temporary files."""
     for folder in _FOLDERS:
         with contextlib.suppress(OSError):
             for file in folder().iterdir():
@@ -153,16 +153,16 @@ def _is_stale(file: Path) -> bool:
     if file.suffix != ".index":
         return file.suffix == ".tmp" and days > 1
     try:
-        return days > _KEPT_DAYS or not os.path.exists(_load(str(file)).about["path"])
+        return days > _KEPT_DAYS or not os.path.exists(_load(str(file)).metadata["path"])
     except ValueError:
         return True
 
 
-def _usual_folder() -> Path:
+def _get_cache_folder() -> Path:
     return cache_folder("rows")
 
 
-def _spare_folder() -> Path:
+def _get_fallback_folder() -> Path:
     folder = Path(tempfile.gettempdir(), f"textfields-rows-{os.getuid()}")
     with contextlib.suppress(FileNotFoundError):
         if folder.lstat().st_uid != os.getuid():  # anyone could have put an index there
@@ -170,27 +170,27 @@ def _spare_folder() -> Path:
     return folder
 
 
-_FOLDERS = (_usual_folder, _spare_folder)
+_FOLDERS = (_get_cache_folder, _get_fallback_folder)
 
 
 @functools.lru_cache(maxsize=32)  # each map holds a file descriptor
-def _mapped(file: str, digest: str) -> Entry:
+def _load_cached(file: str, digest: str) -> FileIndex:
     entry = _load(file)
-    if entry.about["digest"] != digest:
+    if entry.metadata["digest"] != digest:
         raise ValueError("the entry is for another version of the file")
     return entry
 
 
-def _load(file: str) -> Entry:
+def _load(file: str) -> FileIndex:
     with open(file, "rb") as opened:
-        return _parsed(memoryview(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)), file)
+        return _parse(memoryview(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)), file)
 
 
-def _parsed(data: memoryview, file: str | None) -> Entry:
+def _parse(data: memoryview, file: str | None) -> FileIndex:
     end = len(data) - 8 - int.from_bytes(data[-8:], "little")
     if end < 0 or bytes(data[end : end + 9]) != b'{"path": ':
         raise ValueError("the entry is damaged")
-    about = json.loads(bytes(data[end:-8]))
-    start = about["copy"] + -about["copy"] % 8
-    index = np.frombuffer(data[start:end], "<i8").reshape(about["records"], 3)
-    return Entry(index, data[: about["copy"]], about, file)
+    metadata = json.loads(bytes(data[end:-8]))
+    start = metadata["copy"] + -metadata["copy"] % 8
+    index = np.frombuffer(data[start:end], "<i8").reshape(metadata["records"], 3)
+    return FileIndex(index, data[: metadata["copy"]], metadata, file)

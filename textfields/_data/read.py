@@ -13,11 +13,9 @@ from .._utils.errors import DataError, UsageError, excerpt, listing, printable, 
 from .._utils.optional import require
 from .._utils.progress import progress
 from . import index_store
-from .files import Files, Parallel
 from .formats.csv_header import MAX_COLUMNS
-from .formats.parquet import ParquetShard
-from .reader import Reader
-from .shard import Shard
+from .reader import FileReader, ParallelReader, Reader, get_shard_class
+from .shard import FileShard, ShardList
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -34,12 +32,20 @@ def read_csv(
     skip: int | None = None,
     encoding: str = "utf-8",
 ) -> Reader:
-    """The rows of CSV or TSV files, as dicts of strings. `NA` and `007` stay as they are.
+    """Read CSV or TSV files as dicts of strings. `NA` and `007` stay as they are.
 
-    `columns` names the columns of a file that has no header. The delimiter, the quoting of a TSV
-    and the lines of title to `skip` are found from the file; if it is ambiguous, the error says so.
+    Options left as None are detected from the file. If it is ambiguous, the error says which to pass.
 
         rows = read_csv("reviews.tsv", columns=["text", "label"])
+
+    Args:
+        path: A file, or a list of files to read one after another. They may be compressed with
+            gzip, bzip2 or xz.
+        columns: The column names, for a file that has no header.
+        delimiter: The character between cells. Detection tries comma, tab, `;` and `|`.
+        quoting: Whether double quotes enclose cells. It is detected for TSV, and otherwise True.
+        skip: How many lines to skip at the top, such as a title above the header.
+        encoding: The files' text encoding. A byte-order mark overrides it.
     """
     if delimiter is not None and not (
         isinstance(delimiter, str) and re.fullmatch(r'[^\0\1\r\n"\x80-\U0010ffff]', delimiter)
@@ -50,13 +56,14 @@ def read_csv(
             option="delimiter",
         )
     options = {
-        "columns": None if columns is None else _names(columns),
+        "columns": None if columns is None else _check_names(columns),
         "delimiter": delimiter,
         "quoting": None if quoting is None else check_bool("quoting", quoting),
         "skip": check_optional_int("skip", skip),
+        "encoding": check_encoding(encoding),
     }
-    rows = _open(path, "csv", options | _encoding(encoding))
-    for shard in rows._shards:
+    rows = _open_files(path, "csv", options)
+    for shard in rows.shards:
         if lines := shard.layout["title"]:
             warn(
                 f"{shard.source.label}: the {lines} line(s) above the header were taken for a title.",
@@ -67,32 +74,50 @@ def read_csv(
 
 
 def read_jsonl(path: Paths, *, encoding: str = "utf-8") -> Reader:
-    """The objects of JSON Lines files. A dotted name reaches into nested objects.
+    """Read JSON Lines files as dicts. A dotted column name reaches into nested objects.
 
-    names = read_jsonl("posts.jsonl.gz").column("user.name")
+        names = read_jsonl("posts.jsonl.gz").column("user.name")
+
+    Args:
+        path: A file, or a list of files to read one after another. They may be compressed with
+            gzip, bzip2 or xz.
+        encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open(path, "jsonl", _encoding(encoding))
+    return _open_files(path, "jsonl", {"encoding": check_encoding(encoding)})
 
 
 def read_lines(path: Paths, *, encoding: str = "utf-8") -> Reader:
-    """The lines of text files, as strings without their line ends. Empty lines are kept.
+    """Read text files as one string for each line, without its line end. Empty lines are kept.
 
-    field.build_vocab(read_lines("corpus.txt"))
+        field.build_vocab(read_lines("corpus.txt"))
+
+    Args:
+        path: A file, or a list of files to read one after another. They may be compressed with
+            gzip, bzip2 or xz.
+        encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open(path, "lines", _encoding(encoding))
+    return _open_files(path, "lines", {"encoding": check_encoding(encoding)})
 
 
 def read_parallel(*unnamed: Never, encoding: str = "utf-8", **paths: Paths) -> Reader:
-    """Dicts of the same line of several files, under the names that you give the files.
+    """Read line-aligned files, such as a translation corpus, as one dict for each line.
 
-    rows = read_parallel(src="train.de", trg="train.en")
+        rows = read_parallel(src="train.de", trg="train.en")
+
+    Args:
+        *unnamed: Not allowed. It exists to explain that files must be passed by keyword.
+        encoding: The files' text encoding. A byte-order mark overrides it.
+        **paths: For each column, its file or list of files. All must have the same number of lines.
     """
     if unnamed or not paths:
         raise UsageError(
             'read_parallel takes each file by name: read_parallel(src="train.de", trg="train.en").'
         )
-    sides = {name: _open(path, "lines", _encoding(encoding)) for name, path in paths.items()}
-    lists = [side._shards for side in sides.values()]
+    sides = {
+        name: _open_files(path, "lines", {"encoding": check_encoding(encoding)})
+        for name, path in paths.items()
+    }
+    lists = [side.shards for side in sides.values()]
     groups = [[(repr(name), len(side)) for name, side in sides.items()]]
     if len({len(shards) for shards in lists}) == 1:  # then each shard has its own partners
         groups = [[(s.source.label, s.count) for s in group] for group in zip(*lists, strict=True)]
@@ -103,17 +128,22 @@ def read_parallel(*unnamed: Never, encoding: str = "utf-8", **paths: Paths) -> R
                 f"Parallel files must have the same number of lines, but {counts}. "
                 "Look for a missing line, a sentence broken in two, or blank lines at the end."
             )
-    return Parallel(sides)
+    return ParallelReader(sides)
 
 
 def read_conll(
     path: Paths, *, columns: Mapping[str, int] | None = None, encoding: str = "utf-8"
 ) -> Reader:
-    """The sentences of files with one word to a line, as dicts of lists of strings.
-
-    `columns` gives each name the position of its cell; by default `{"tokens": 0, "tags": -1}`.
+    """Read files that have one word on each line, as one dict of string lists for each sentence.
 
         rows = read_conll("train.conll", columns={"tokens": 0, "pos": 1, "tags": -1})
+
+    Args:
+        path: A file, or a list of files to read one after another. They may be compressed with
+            gzip, bzip2 or xz.
+        columns: For each name, the position of its cell in a line. Negative positions count from
+            the end. The default is `{"tokens": 0, "tags": -1}`.
+        encoding: The files' text encoding. A byte-order mark overrides it.
     """
     columns = {"tokens": 0, "tags": -1} if columns is None else columns
     if not isinstance(columns, Mapping):
@@ -121,50 +151,59 @@ def read_conll(
             "columns must give each name a position, as in {'tokens': 0, 'tags': -1}; "
             f"got {excerpt(columns)}."
         )
-    names = _names(list(columns))
+    names = _check_names(list(columns))
     places = [check_int(f"columns[{excerpt(name)}]", columns[name], -MAX_COLUMNS) for name in names]
-    return _open(path, "conll", {"names": names, "places": places} | _encoding(encoding))
+    return _open_files(
+        path, "conll", {"names": names, "places": places, "encoding": check_encoding(encoding)}
+    )
 
 
 def read_conllu(path: Paths, *, encoding: str = "utf-8") -> Reader:
-    """The sentences of CoNLL-U files, without multiword tokens and empty nodes.
+    """Read the sentences of CoNLL-U files, without multiword tokens and empty nodes.
 
     Each is a dict of string lists: id, form, lemma, upos, xpos, feats, head, deprel, deps, misc.
 
         words = read_conllu("train.conllu").column("form")
+
+    Args:
+        path: A file, or a list of files to read one after another. They may be compressed with
+            gzip, bzip2 or xz.
+        encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open(path, "conllu", _encoding(encoding))
+    return _open_files(path, "conllu", {"encoding": check_encoding(encoding)})
 
 
 def read_parquet(path: Paths) -> Reader:
-    """The rows of Parquet files, as dicts of Python values. It needs pyarrow.
+    """Read Parquet files as dicts of Python values. It needs pyarrow.
 
-    rows = read_parquet(sorted(Path("data").glob("train-*.parquet")))
+        rows = read_parquet(sorted(Path("data").glob("train-*.parquet")))
+
+    Args:
+        path: A file, or a list of files with the same columns to read one after another.
     """
     require("pyarrow.parquet", "read_parquet")
-    return _open(path, "parquet", {})
+    return _open_files(path, "parquet", {})
 
 
-def _open(path: Paths, kind: str, options: dict[str, Any]) -> Files:
-    sources = _sources(path)
+def _open_files(path: Paths, kind: str, options: dict[str, Any]) -> FileReader:
+    sources = _list_sources(path)
     sizes = [source.look()[0] for source in sources]
     total, written = sum(sizes), False
-    shards: list[Shard] = []
+    shards: list[FileShard] = []
     with progress("Indexing", total, "B") as advance:
         for source, size in zip(sources, sizes, strict=True):
             usual = {"usual": "\t" if _TSV.search(source.path) else ","} if kind == "csv" else {}
-            make = ParquetShard if kind == "parquet" else Shard
-            shard = make(source, kind, options | usual, large=total > _SMALL)
+            shard = get_shard_class(kind)(source, kind, options | usual, large=total > _SMALL)
             written |= shard.open() and shard.large
             shards.append(shard)
             _check_same_columns(shards[0], shard)
             advance(size)
     if written:
         index_store.sweep()
-    return Files(shards)
+    return FileReader(ShardList(shards))
 
 
-def _sources(path: Any) -> list[Source]:
+def _list_sources(path: Any) -> list[Source]:
     many = isinstance(path, Iterable) and not isinstance(path, str | bytes | Mapping)
     given = list(path) if many and not hasattr(path, "read") else [path]
     if not given or not all(isinstance(one, str | os.PathLike) for one in given):
@@ -179,7 +218,7 @@ def _sources(path: Any) -> list[Source]:
     return [Source(one, printable(label)) for one, label in zip(paths, labels, strict=True)]
 
 
-def _check_same_columns(first: Shard, other: Shard) -> None:
+def _check_same_columns(first: FileShard, other: FileShard) -> None:
     if set(first.names or ()) != set(other.names or ()):
         raise DataError(
             f"{other.source.label} has the columns {listing(other.names or ())}, but "
@@ -189,7 +228,7 @@ def _check_same_columns(first: Shard, other: Shard) -> None:
         )
 
 
-def _names(columns: object) -> list[str]:
+def _check_names(columns: object) -> list[str]:
     ordered = isinstance(columns, Iterable) and not isinstance(columns, str | Mapping | set)
     names = list(columns) if ordered and isinstance(columns, Iterable) else []
     if (
@@ -204,7 +243,3 @@ def _names(columns: object) -> list[str]:
             cli_hint=f"such as text,label; got {excerpt(columns)}.",
         )
     return [str(name) for name in names]
-
-
-def _encoding(encoding: str) -> dict[str, Any]:
-    return {"encoding": check_encoding(encoding)}

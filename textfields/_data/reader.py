@@ -1,50 +1,61 @@
-"""What all readers and their views share, and the view of one column."""
+"""What `read_*`, `split` and `column` return, and how those objects are pickled."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import hashlib
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._utils.errors import DataError, UsageError, excerpt
-from .formats.base import Ints
-from .rows import Rows, no_such_column
-from .shard import digest_of
+from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
+from .._utils.pickling import pickle_as_public
+from .columns import fetch_columns, find_positions
+from .formats.parquet import ParquetShard
+from .rows import DatasetRows, Rows, as_rows
+from .shard import FileShard, ShardList, hash_values
 
-
-def as_array(indices: Sequence[int]) -> Ints:
-    """Row numbers as an array."""
-    if isinstance(indices, range):
-        return np.arange(indices.start, indices.stop, indices.step, dtype=np.int64)
-    return np.asarray(indices, np.int64)
-
-
-def reduced(kind: str, *state: object) -> tuple[Any, ...]:
-    """What `__reduce__` gives: every reader is rebuilt by the one function that pickles name."""
-    from .restore import _restore_rows  # it imports every kind, and so this module
-
-    return _restore_rows, (kind, *state)
+_BIT_COUNTS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
 class Reader(Rows):
-    """Rows that can give one of their columns."""
+    """A map-style dataset that reads its rows on demand, as `read_*` and `split` return it.
+
+    It supports `len`, indexing, slicing and iteration, and pickles without the files' contents.
+    The name is exported for annotations.
+    """
 
     def column(self, name: str | int) -> "Column":
-        """One column, as a sequence that is read when asked for.
+        """Return one column, as a sequence that is read on demand.
 
-        field.build_vocab(read_csv("reviews.csv").column("text"))
+            field.build_vocab(read_csv("reviews.csv").column("text"))
+
+        Args:
+            name: The column's name or, for rows that are tuples, its position.
         """
         return Column.checked(self, name)
 
 
 class Column(Rows):
-    """One value of each row: by name from mappings, by position from tuples."""
+    """One value of each row, as `Reader.column` returns it. The name is exported for annotations.
+
+    Args:
+        rows: The reader that has the column.
+        name: The column's name or, for rows that are tuples, its position.
+    """
 
     def __init__(self, rows: Rows, name: str | int) -> None:
         self._rows, self._name = rows, name
 
     @classmethod
     def checked(cls, rows: Rows, name: object) -> "Column":
-        """The column, once the first row is seen to have it."""
+        """Return the column, after checking that the first row has it.
+
+        Args:
+            rows: The reader that has the column.
+            name: The column's name or, for rows that are tuples, its position.
+        """
         if isinstance(name, bool) or not isinstance(name, str | int):
             raise UsageError(
                 f"A column is given by its name, or for tuples its position; got {excerpt(name)}."
@@ -60,39 +71,205 @@ class Column(Rows):
         return f"<column {excerpt(self._name)} of {self._rows!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduced("column", self._rows, self._name)
+        return _restore_rows, ("column", self._rows, self._name)
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        if isinstance(self._name, str):
-            columns = self._rows._fetch_columns(indices, [self._name])
-            if columns is not None:
-                return columns[0]
-        rows = self._rows._fetch(indices)
-        return [self._pick(row, index) for row, index in zip(rows, indices, strict=True)]
-
-    def _pick(self, row: Any, index: int) -> Any:
-        name = self._name
-        if isinstance(row, Mapping):
-            if name in row:
-                return row[name]
-            raise DataError(f"{self._where(index)}: {no_such_column(name, list(row))}")
-        if isinstance(row, tuple | list):
-            if isinstance(name, int) and -len(row) <= name < len(row):
-                return row[name]
-            if name in getattr(row, "_fields", ()):
-                return getattr(row, str(name))
-        raise DataError(
-            f"{self._where(index)}: {excerpt(row)} has no column {excerpt(name)}. "
-            "Mappings have columns by name, and tuples by position."
-        )
+        return fetch_columns(self._rows, indices, [self._name])[self._name]
 
     def _where(self, index: int) -> str:
         return self._rows._where(index)
 
     def _identity(self) -> str | None:
         identity = self._rows._identity()
-        return identity and digest_of(identity, "column", self._name)
+        return identity and hash_values(identity, "column", self._name)
 
     def _parts(self, size: int) -> list[Rows] | None:
         parts = self._rows._parts(size)
         return None if parts is None else [Column(part, self._name) for part in parts]
+
+
+class FileReader(Reader):
+    """The rows of one or more files of the same format, one file after another."""
+
+    def __init__(self, shards: ShardList) -> None:
+        self.shards = shards
+
+    def __len__(self) -> int:
+        return self.shards.edges[-1]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of {listing([s.source.label for s in self.shards], 3)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_rows, ("files", [shard.to_saved() for shard in self.shards])
+
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        return (self.shards.fetch(_to_index_array(indices), None) or [[]])[0]
+
+    def _fetch_columns(
+        self, indices: Sequence[int], names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        return self.shards.fetch(_to_index_array(indices), names)
+
+    def _where(self, index: int) -> str:
+        return ", ".join(self.shards.locate(index))
+
+    def _identity(self) -> str:
+        return hash_values([shard.identity() for shard in self.shards])
+
+    def _parts(self, size: int) -> list[Rows]:
+        spans = itertools.pairwise(self.shards.find_splits(size))
+        return [FileReader(self.shards.slice(*span)) for span in spans]
+
+
+class ParallelReader(Reader):
+    """Rows made of the same line of several files."""
+
+    def __init__(self, sides: dict[str, FileReader]) -> None:
+        self._sides = sides
+        self._first_side = next(iter(sides.values()))
+
+    def __len__(self) -> int:
+        return len(self._first_side)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} parallel rows of {listing(self._sides)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_rows, ("parallel", self._sides)
+
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        columns = [side._fetch(indices) for side in self._sides.values()]
+        return [dict(zip(self._sides, row, strict=False)) for row in zip(*columns, strict=True)]
+
+    def _fetch_columns(
+        self, indices: Sequence[int], names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        sides, positions = list(self._sides.values()), find_positions(names, list(self._sides))
+        return None if positions is None else [sides[at]._fetch(indices) for at in positions]
+
+    def _where(self, index: int) -> str:
+        places = [side.shards.locate(index) for side in self._sides.values()]
+        files, lines = zip(*places, strict=True)
+        if len(set(lines)) == 1:
+            return f"{' and '.join(files)}, {lines[0]}"
+        return "; ".join(map(", ".join, places))
+
+    def _identity(self) -> str:
+        return hash_values([[name, side._identity()] for name, side in self._sides.items()])
+
+    def _parts(self, size: int) -> list[Rows]:
+        sides = {name: side.shards for name, side in self._sides.items()}
+        splits = [side.find_splits(max(size // len(sides), 1)) for side in sides.values()]
+        return [
+            ParallelReader({name: FileReader(side.slice(*span)) for name, side in sides.items()})
+            for span in itertools.pairwise(max(splits, key=len))
+        ]
+
+
+class Subset(Reader):
+    """Some of `total` rows, in their original order. It stores one bit for each of the `total`."""
+
+    def __init__(self, rows: Rows, bits: bytes, total: int) -> None:
+        self._rows, self._bits, self._total = rows, bits, total
+
+    @classmethod
+    def of(cls, rows: Rows, chosen: NDArray[Any]) -> "Subset":
+        """Return the rows for which the boolean array `chosen` is true."""
+        bits = np.packbits(chosen).tobytes()
+        padding = 8 - len(bits) % 8  # whole words, and never b"", which torch.load refuses
+        return cls(rows, bits + bytes(padding), len(chosen))
+
+    def __len__(self) -> int:
+        return int(self._chosen_before[-1])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} of {self._total:,} rows>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        whole = self._rows.data if isinstance(self._rows, DatasetRows) else self._rows
+        return _restore_rows, ("subset", whole, self._bits, self._total)
+
+    @property
+    def _words(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self._bits, np.uint8).reshape(-1, 8)
+
+    @functools.cached_property
+    def _chosen_before(self) -> NDArray[np.int64]:
+        """How many rows are chosen before each word of 64 bits."""
+        counts = np.zeros(len(self._words) + 1, np.int64)
+        for column in self._words.T:
+            counts[1:] += _BIT_COUNTS[column]
+        return np.cumsum(counts, out=counts)
+
+    def _to_original_indices(self, indices: Sequence[int]) -> list[int]:
+        if len(self._rows) != self._total:
+            raise DataError(
+                f"There were {self._total:,} rows when they were split, and now there are "
+                f"{len(self._rows):,}. Split them again."
+            )
+        wanted = _to_index_array(indices)
+        words = np.searchsorted(self._chosen_before, wanted, "right") - 1
+        distinct, which = np.unique(words, return_inverse=True)
+        ones = np.flatnonzero(np.unpackbits(self._words[distinct]))
+        firsts = np.searchsorted(ones, np.arange(len(distinct)) * 64)
+        within = ones[firsts[which] + wanted - self._chosen_before[words]] % 64
+        return list((words * 64 + within).tolist())
+
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        return self._rows._fetch(self._to_original_indices(indices))
+
+    def _fetch_columns(
+        self, indices: Sequence[int], names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        return self._rows._fetch_columns(self._to_original_indices(indices), names)
+
+    def _where(self, index: int) -> str:
+        return self._rows._where(self._to_original_indices([index])[0])
+
+    def _identity(self) -> str | None:
+        identity = self._rows._identity()
+        return identity and hash_values(identity, "subset", hashlib.sha256(self._bits).hexdigest())
+
+    def _parts(self, size: int) -> list[Rows] | None:
+        wholes = self._rows._parts(size)
+        if wholes is None:
+            return None
+        chosen, start = np.unpackbits(self._words), 0
+        parts: list[Rows] = []
+        for whole in wholes:
+            ours, start = chosen[start : start + len(whole)], start + len(whole)
+            if ours.any():
+                parts.append(Subset.of(whole, ours))
+        return parts
+
+
+def get_shard_class(kind: str) -> type[FileShard]:
+    """Return the class that reads a format. All text formats share one."""
+    return ParquetShard if kind == "parquet" else FileShard
+
+
+@pickle_as_public
+def _restore_rows(kind: str, *state: Any) -> Rows:
+    """Build a reader from what its `__reduce__` gave. No file is touched until rows are read."""
+    try:
+        if kind == "files":
+            return FileReader(ShardList(get_shard_class(s["kind"]).from_saved(s) for s in state[0]))
+        if kind == "parallel":
+            return ParallelReader(*state)
+        if kind == "column":
+            return Column(*state)
+        if kind == "subset":
+            return Subset(as_rows(state[0], "split"), *state[1:])
+    except (TypeError, AttributeError, LookupError, StopIteration):
+        pass
+    raise StateError(
+        f"A saved reader of the kind {excerpt(kind)} is damaged, or from a newer textfields. "
+        "Open its files again, or upgrade."
+    )
+
+
+def _to_index_array(indices: Sequence[int]) -> NDArray[np.int64]:
+    if isinstance(indices, range):
+        return np.arange(indices.start, indices.stop, indices.step, dtype=np.int64)
+    return np.asarray(indices, np.int64)

@@ -1,7 +1,8 @@
-"""Rows by number: one interface over our readers, lists, DataFrames and torch datasets."""
+"""Map-style datasets: one interface over our readers, lists, DataFrames and torch datasets."""
 
 import contextlib
 import contextvars
+import functools
 import operator
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,11 +32,14 @@ _epoch_key: contextvars.ContextVar[RowKey | None] = contextvars.ContextVar(
 
 
 class Rows(Sequence[Any]):
-    """A sequence of rows that are fetched when asked for, many at a time."""
+    """A sequence of rows that are fetched on demand, many at a time.
+
+    The methods with a leading underscore are hooks that the rest of the package calls.
+    """
 
     @abstractmethod
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        """The rows at `indices`, all in bounds. A `range` is the cue to read straight through."""
+        """The rows at `indices`, all in bounds. A `range` can be read sequentially."""
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
@@ -50,7 +54,7 @@ class Rows(Sequence[Any]):
     def _identity(self) -> str | None:
         """A digest of the files' bytes and of the options, or None if rows are not from files.
 
-        It is the same wherever the files lie, and equal digests mean equal rows.
+        It does not depend on the files' paths, and equal digests mean equal rows.
         """
         return None
 
@@ -81,7 +85,7 @@ class Rows(Sequence[Any]):
 
 
 class DatasetRows(Rows):
-    """Anything else that has a length and indexing."""
+    """Adapts a list, a DataFrame or any other map-style dataset."""
 
     def __init__(self, data: Any) -> None:
         self.data = data
@@ -98,9 +102,9 @@ class DatasetRows(Rows):
         if hasattr(data, "iloc"):  # pandas, where data[0] would be a column or a label
             picked = data.iloc[list(indices)]
             return list(picked.to_dict("records") if picked.ndim == 2 else picked)
-        return [self._one(index) for index in indices]
+        return [self._fetch_one(index) for index in indices]
 
-    def _one(self, index: int) -> Any:
+    def _fetch_one(self, index: int) -> Any:
         epoch = _epoch_key.get()
         try:
             with keyed_row(None if epoch is None else (*epoch, index)):
@@ -112,7 +116,7 @@ class DatasetRows(Rows):
 
 
 def is_indexable(data: object) -> bool:
-    """Whether `data` gives rows by number. torch's IterableDataset only seems to."""
+    """Whether `data` is a map-style dataset. An IterableDataset inherits a `__getitem__` that raises."""
     kinds = {kind.__name__ for kind in type(data).__mro__}
     return (
         hasattr(data, "__len__") and hasattr(data, "__getitem__") and "IterableDataset" not in kinds
@@ -120,7 +124,7 @@ def is_indexable(data: object) -> bool:
 
 
 def check_collection(data: object, caller: str) -> None:
-    """Refuse the things that can be iterated over, but not as rows."""
+    """Refuse a string, a path or a mapping where a collection of rows is expected."""
     if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
         raise UsageError(
             f"{caller} takes many values, and got the single {excerpt(data)}. Put one value in a "
@@ -156,31 +160,26 @@ def no_such_column(name: object, known: Sequence[object]) -> str:
 
 
 @contextlib.contextmanager
-def keyed_epoch(seed: int, epoch: int) -> Iterator[None]:
-    """Within this block, each row that is fetched has its own `row_rng()`."""
-    token = _epoch_key.set((seed, epoch))
+def _set_key(variable: contextvars.ContextVar[Any], key: RowKey | None) -> Iterator[None]:
+    token = variable.set(key)
     try:
         yield
     finally:
-        _epoch_key.reset(token)
+        variable.reset(token)
 
 
-@contextlib.contextmanager
-def keyed_row(key: RowKey | None) -> Iterator[None]:
-    """Within this block, `row_rng()` is seeded by `key`."""
-    token = _row_key.set(key)
-    try:
-        yield
-    finally:
-        _row_key.reset(token)
+# Within `keyed_row(key)`, `row_rng()` is seeded by `key`. Within `keyed_epoch((seed, epoch))`, each
+# row that is fetched from a map-style dataset gets a key of its own.
+keyed_row = functools.partial(_set_key, _row_key)
+keyed_epoch = functools.partial(_set_key, _epoch_key)
 
 
 def row_rng() -> np.random.Generator:
-    """A generator for the row being read, seeded by the Loader's seed, the epoch and the row.
+    """Return a generator for the row being read, seeded by the Loader's seed, the epoch and the row.
 
     Call it inside a dataset's `__getitem__`, so that augmentation differs by row and epoch and
-    repeats on resume, whatever the workers. Further calls for the same row continue the same
-    sequence. Outside a Loader, as in `dataset[0]`, it is seeded afresh by the system.
+    repeats on resume, with any number of workers. Further calls for the same row continue the same
+    sequence. Outside a Loader, as in `dataset[0]`, it is seeded by the operating system.
 
         def __getitem__(self, index):
             return [word for word in self.rows[index] if row_rng().random() > 0.1]

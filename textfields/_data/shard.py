@@ -1,4 +1,4 @@
-"""One file, or a range of one, with its index: made once, and found again by other processes."""
+"""Random access to the rows of files, through an index that other processes can find again."""
 
 import bisect
 import contextlib
@@ -6,8 +6,9 @@ import copy
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,45 +16,37 @@ import numpy as np
 from .._io.source import Source
 from .._utils.errors import DataError
 from . import index_store
+from .formats import TEXT_FORMATS
 from .formats.base import FlawError, Format, Ints
-from .formats.conll import Conll, Conllu
-from .formats.csv import Delimited
-from .formats.lines import JsonLines, Lines
-from .index_store import Entry, IndexWriter
+from .index_store import FileIndex, IndexWriter
 from .text import Text, plain_reader, prepare
 
 _VERSION = 1  # of entries, and of the rules by which bytes become rows
-_FORMATS: dict[str, type[Format]] = {
-    "lines": Lines,
-    "jsonl": JsonLines,
-    "csv": Delimited,
-    "conll": Conll,
-    "conllu": Conllu,
-}
+_ROWS_PER_PARSE = 4096  # so that a large fetch needs little more memory than its result
 
 
-def digest_of(*values: object) -> str:
+def hash_values(*values: object) -> str:
     """A digest of plain values."""
     return hashlib.sha256(json.dumps([_VERSION, values], sort_keys=True).encode()).hexdigest()
 
 
 @dataclasses.dataclass
-class Shard:
-    """`count` rows of a file, from row `first`. Every field is plain, and small."""
+class FileShard:
+    """`count` rows of a file, from row `first`. The fields are small plain data, for pickling."""
 
     source: Source
     kind: str
     options: dict[str, Any]
-    large: bool
+    large: bool  # whether the index is kept on disk
     layout: dict[str, Any] = dataclasses.field(default_factory=dict)
-    copied: bool = False
+    copied: bool = False  # whether rows are read from a decompressed or transcoded copy
     first: int = 0
     count: int = 0
     window: list[int] | None = None  # a range's start, stop and first line
 
     def __post_init__(self) -> None:
-        self._held: tuple[Entry, int] | None = None
-        self._file: str | None = None
+        self._in_memory: tuple[FileIndex, int] | None = None
+        self._index_path: str | None = None
 
     def to_saved(self) -> dict[str, Any]:
         """What a pickled reader holds for this shard. The keys must never change."""
@@ -83,18 +76,18 @@ class Shard:
         return cls(source, *(saved[key] for key in keys))
 
     def open(self) -> bool:
-        """Index the file, unless an index of these very bytes is kept. True if one was made."""
+        """Index the file, unless an index of the same bytes is cached. Return whether one was built."""
         source = self.source
-        entry = index_store.find(self._name()) if self.large else None
-        if entry and entry.about["stamp"] == source.look():
-            source.stamp, source.digest = entry.about["stamp"], entry.about["digest"]
+        entry = index_store.find(self._entry_name()) if self.large else None
+        if entry and entry.metadata["stamp"] == source.look():
+            source.stamp, source.digest = entry.metadata["stamp"], entry.metadata["digest"]
         else:
             source.measure()
-        kept = entry if entry and entry.about["digest"] == source.digest else None
+        kept = entry if entry and entry.metadata["digest"] == source.digest else None
         entry = kept or self._build()
         self._keep(entry)
-        self.layout, self.copied = entry.about["layout"], entry.about["copy"] > 0
-        self.count = self._count(entry)
+        self.layout, self.copied = entry.metadata["layout"], entry.metadata["copy"] > 0
+        self.count = self._count_rows(entry)
         return kept is None
 
     @property
@@ -107,103 +100,105 @@ class Shard:
         """A digest of the bytes, the options and the range."""
         self.source.check()
         options = {key: value for key, value in self.options.items() if key != "usual"}
-        return digest_of(
+        return hash_values(
             self.source.digest, self.kind, options, self.layout, self.first, self.count
         )
 
-    def where(self, row: int) -> str:
-        """The file and line of a row."""
-        return f"{self.source.label}, line {self._records(np.array([row]))[1][0, 2]}"
+    def locate(self, row: int) -> str:
+        """Return a row's place in the file, such as 'line 812'."""
+        return f"line {self._get_records(np.array([row]))[1][0, 2]}"
 
     def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[Any] | None:
         """Some rows, or with `names` their columns (None if one is missing)."""
-        entry, records = self._records(rows)
-        data, sizes = self._bytes(entry, records), records[:, 1] - records[:, 0]
+        entry, records = self._get_records(rows)
+        data, sizes = self._read_records(entry, records), records[:, 1] - records[:, 0]
         try:
             if names is None:
                 return self._format.rows(data, sizes)
             return self._format.columns(data, sizes, names)
-        except FlawError as flaw:
+        except FlawError as error:
             raise DataError(
-                flaw.message, place=self.where(int(rows[flaw.at])), **flaw.hints
+                error.message,
+                place=f"{self.source.label}, {self.locate(int(rows[error.at]))}",
+                **error.hints,
             ) from None
 
-    def cuts(self, size: int) -> list[int]:
-        """The first row of each range of about `size` bytes."""
-        entry, base = self._entry()
-        starts = entry.index[self.first - base :][: self.count, 0]
-        return spaced(starts, size)
+    def find_splits(self, size: int) -> list[int]:
+        """The first row of each range of metadata `size` bytes."""
+        entry, base = self._get_index()
+        starts = entry.records[self.first - base :][: self.count, 0]
+        return split_by_size(starts, size)
 
-    def cut(self, start: int, stop: int) -> Self:
+    def slice(self, start: int, stop: int) -> Self:
         """The rows from `start` to `stop`, of which there is at least one."""
-        part = dataclasses.replace(self, first=self.first + start, count=stop - start)
-        part._held, part._file = self._held, self._file
+        part = copy.copy(self)  # it shares our index
+        part.first, part.count = self.first + start, stop - start
         if not self.copied:
-            ends = self._records(np.array([start, stop - 1]))[1].tolist()
+            ends = self._get_records(np.array([start, stop - 1]))[1].tolist()
             part.window = [ends[0][0], min(ends[1][1], self.source.stamp[0]), ends[0][2]]
         return part
 
     @functools.cached_property
     def _format(self) -> Format:
-        return _FORMATS[self.kind].from_saved(self.layout)
+        return TEXT_FORMATS[self.kind].from_saved(self.layout)
 
-    def _write(self, draft: IndexWriter) -> dict[str, Any]:
+    def _write_index(self, writer: IndexWriter) -> dict[str, Any]:
         """Write the copy and the index, and give the layout."""
-        text = prepare(self.source, self.options["encoding"], draft)
-        draft.begin_index()
-        return _FORMATS[self.kind].index(text, self.options, draft).to_saved()
+        text = prepare(self.source, self.options["encoding"], writer)
+        writer.begin_index()
+        return TEXT_FORMATS[self.kind].index(text, self.options, writer).to_saved()
 
-    def _count(self, entry: Entry) -> int:
-        return len(entry.index)
+    def _count_rows(self, entry: FileIndex) -> int:
+        return len(entry.records)
 
-    def _name(self) -> str:
-        return digest_of(self.source.path, self.kind, self.options)[:32] + ".index"
+    def _entry_name(self) -> str:
+        return hash_values(self.source.path, self.kind, self.options)[:32] + ".index"
 
-    def _build(self) -> Entry:
+    def _build(self) -> FileIndex:
         source = self.source
 
-        def fill(draft: IndexWriter) -> None:
+        def fill(writer: IndexWriter) -> None:
             try:
-                layout = self._write(draft)
+                layout = self._write_index(writer)
             finally:
-                source.check()  # a flaw may only be that the file is being written
-            about = {"path": source.path, "stamp": source.stamp, "digest": source.digest}
-            draft.finish(about | {"layout": layout})
+                source.check()  # a parse error may only mean that the file is being written
+            metadata = {"path": source.path, "stamp": source.stamp, "digest": source.digest}
+            writer.finish(metadata | {"layout": layout})
 
         if not self.large:
-            with contextlib.suppress(index_store.OutgrownError):
-                return index_store.in_memory(fill)
+            with contextlib.suppress(index_store.TooLargeForMemoryError):
+                return index_store.build_in_memory(fill)
         self.large = True
-        return index_store.on_disk(self._name(), fill)
+        return index_store.build_on_disk(self._entry_name(), fill)
 
-    def _keep(self, entry: Entry) -> None:
-        self._file = entry.file
-        self._held = None if entry.file else (entry, 0)
+    def _keep(self, entry: FileIndex) -> None:
+        self._index_path = entry.file
+        self._in_memory = None if entry.file else (entry, 0)
 
-    def _entry(self) -> tuple[Entry, int]:
-        """An index that has our rows, and the row with which it begins."""
-        if self._held:
-            return self._held
+    def _get_index(self) -> tuple[FileIndex, int]:
+        """Return an index that covers this shard, and the row at which that index begins."""
+        if self._in_memory:
+            return self._in_memory
         source = self.source
-        if self._file and (entry := index_store.reopen(self._file, source.digest)):
+        if self._index_path and (entry := index_store.reopen(self._index_path, source.digest)):
             return entry, 0
         source.check()
-        entry = index_store.find(self._name()) if self.large else None
-        if entry is None or entry.about["digest"] != source.digest:
+        entry = index_store.find(self._entry_name()) if self.large else None
+        if entry is None or entry.metadata["digest"] != source.digest:
             if self.window:
                 text = Text(source.label, plain_reader(source), *self.window)
                 index = np.concatenate(list(self._format.records(text)))
-                self._held = Entry(index, memoryview(b""), {}), self.first
-                return self._held
+                self._in_memory = FileIndex(index, memoryview(b""), {}), self.first
+                return self._in_memory
             entry = self._build()
         self._keep(entry)
         return entry, 0
 
-    def _records(self, rows: Ints) -> tuple[Entry, Ints]:
-        entry, base = self._entry()
-        return entry, entry.index.take(rows + (self.first - base), axis=0)
+    def _get_records(self, rows: Ints) -> tuple[FileIndex, Ints]:
+        entry, base = self._get_index()
+        return entry, entry.records.take(rows + (self.first - base), axis=0)
 
-    def _bytes(self, entry: Entry, records: Ints) -> bytes:
+    def _read_records(self, entry: FileIndex, records: Ints) -> bytes:
         """The records end to end, taken in one read if they lie close together."""
         starts, stops = records[:, 0], records[:, 1]
         low, high = int(starts.min()), int(stops.max())
@@ -214,7 +209,7 @@ class Shard:
         data = self._read(entry, [[low, high]])[0]
         return b"".join([data[start:stop] for start, stop in (records[:, :2] - low).tolist()])
 
-    def _read(self, entry: Entry, spans: list[list[int]]) -> list[bytes]:
+    def _read(self, entry: FileIndex, spans: list[list[int]]) -> list[bytes]:
         if self.copied:
             self.source.check()
             found = [bytes(entry.copy[start:stop]) for start, stop in spans]
@@ -224,8 +219,61 @@ class Shard:
         return [data if data[-1:] == b"\n" else data + b"\n" for data in found]
 
 
-def spaced(starts: Ints, size: int) -> list[int]:
-    """The first of each run of `starts` that spans about `size`."""
+class ShardList(tuple[FileShard, ...]):
+    """Shards one after another, with rows numbered through all of them."""
+
+    def __init__(self, shards: Iterable[FileShard]) -> None:
+        self.edges = [0, *itertools.accumulate(shard.count for shard in self)]
+        self._edge_array = np.array(self.edges, np.int64)
+
+    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[list[Any]] | None:
+        """Return a list for each name (None if one is missing), or else one list of whole rows."""
+        order = None
+        if len(self) == 1:
+            runs = [(0, 0, len(rows))]
+        else:
+            if (rows[1:] < rows[:-1]).any():  # visit each file once
+                order = np.argsort(rows)
+                rows = rows[order]
+            owners = np.searchsorted(self._edge_array, rows, "right") - 1
+            starts = np.flatnonzero(np.diff(owners, prepend=-1)).tolist()
+            runs = [(owners[a], a, b) for a, b in itertools.pairwise([*starts, len(rows)])]
+        lists: list[list[Any]] = [[] for _ in ([0] if names is None else names)]
+        for owner, start, stop in runs:
+            for low in range(start, stop, _ROWS_PER_PARSE):
+                wanted = rows[low : min(low + _ROWS_PER_PARSE, stop)] - self.edges[owner]
+                if (found := self[owner].fetch(wanted, names)) is None:
+                    return None
+                for values, more in zip(lists, [found] if names is None else found, strict=True):
+                    values += more
+        if order is None:
+            return lists
+        back = np.argsort(order).tolist()
+        return [[values[at] for at in back] for values in lists]
+
+    def locate(self, row: int) -> tuple[str, str]:
+        """Return the name of a row's file, and its place in that file."""
+        owner = bisect.bisect_right(self.edges, row) - 1
+        return self[owner].source.label, self[owner].locate(row - self.edges[owner])
+
+    def find_splits(self, size: int) -> list[int]:
+        """Return the first row of each range of metadata `size` bytes, then the number of rows."""
+        firsts = zip(self, self.edges, strict=False)
+        splits = [first + row for shard, first in firsts for row in shard.find_splits(size)]
+        return [*splits, self.edges[-1]]
+
+    def slice(self, start: int, stop: int) -> "ShardList":
+        """Return the rows from `start` to `stop`."""
+        low, high = bisect.bisect_right(self.edges, start) - 1, bisect.bisect_left(self.edges, stop)
+        return ShardList(
+            shard.slice(max(start - first, 0), min(stop - first, shard.count))
+            for shard, first in zip(self[low:high], self.edges[low:high], strict=True)
+            if shard.count
+        )
+
+
+def split_by_size(starts: Ints, size: int) -> list[int]:
+    """Return the first record of each run of about `size` bytes, given their offsets."""
     cuts, row = [], 0
     while row < len(starts):  # np.searchsorted would copy the whole column
         cuts.append(row)

@@ -12,40 +12,45 @@ from numpy.typing import NDArray
 from .._utils.checks import check_int
 from .._utils.errors import DataError, UsageError, excerpt, warn
 from .._utils.rng import StableRNG
-from .reader import Column, Reader
+from .reader import Column, Reader, Subset
 from .rows import Rows, as_rows
-from .subset import Subset
 
 MAX_PARTS = 1000
-_STEP = 4096
+_ROWS_PER_FETCH = 4096
 
 
 def split(
     rows: Any, sizes: Sequence[float], *, stratify: str | int | None = None, seed: int = 0
 ) -> list[Reader]:
-    """Divide rows at random, the same way in every process, without copying them.
-
-    `sizes` are shares that add up to 1, or numbers of rows. With `stratify`, the values of that
-    column are spread over the parts in proportion. Each part keeps its rows in their first order.
+    """Split rows at random, the same way in every process, without copying them.
 
         train, valid = split(read_csv("reviews.csv"), [0.9, 0.1], stratify="label")
+
+    Args:
+        rows: A reader, list, DataFrame or other map-style dataset.
+        sizes: Fractions that add up to 1, or numbers of rows that add up to `len(rows)`.
+        stratify: A column, by name or position, whose values are spread over the parts in proportion.
+        seed: Chooses the split.
+
+    Returns:
+        One reader for each size. Each keeps its rows in their original order.
     """
     data = as_rows(rows, "split")
-    counts = _counts(sizes, len(data))
+    counts = _count_rows_per_part(sizes, len(data))
     seed = check_int("seed", seed)
     if stratify is None:
-        turns = np.repeat(np.arange(len(counts), dtype=np.uint16), counts)
+        parts = np.repeat(np.arange(len(counts), dtype=np.uint16), counts)
         order = StableRNG(seed).permutation(len(data))
     else:
         column = Column.checked(data, stratify)
-        turns = _dealt(counts)
-        order = _by_class(column, seed)
+        parts = _interleave_parts(counts)
+        order = _shuffle_by_class(column, seed)
     owners = np.empty(len(data), np.uint16)
-    owners[order] = turns
+    owners[order] = parts
     return [Subset.of(data, owners == part) for part in range(len(counts))]
 
 
-def _counts(sizes: Any, total: int) -> list[int]:
+def _count_rows_per_part(sizes: Any, total: int) -> list[int]:
     given = list(sizes) if isinstance(sizes, Iterable) else []
     if not 0 < len(given) <= MAX_PARTS or not all(
         isinstance(size, numbers.Real)
@@ -76,42 +81,42 @@ def _counts(sizes: Any, total: int) -> list[int]:
     return counts
 
 
-def _dealt(counts: list[int]) -> NDArray[np.uint16]:
-    """Each part's number, as often as its count and evenly spaced: any stretch is in proportion."""
+def _interleave_parts(counts: list[int]) -> NDArray[np.uint16]:
+    """Return a part number for each row, spaced so that any run of rows is split in proportion."""
     times = np.concatenate([np.arange(0.5, count) / max(count, 1) for count in counts])
     parts = np.repeat(np.arange(len(counts), dtype=np.uint16), counts)
     return parts[np.argsort(times, kind="stable")]
 
 
-def _by_class(column: Rows, seed: int) -> NDArray[np.int64]:
-    """Row numbers, class by class. Both the classes and the rows of each are shuffled."""
+def _shuffle_by_class(column: Rows, seed: int) -> NDArray[np.int64]:
+    """Return indices grouped by class. Both the classes and the rows of each are shuffled."""
     total = len(column)
     seen: dict[Hashable, int] = {}
     classes = np.empty(total, np.uint32)
-    for start in range(0, total, _STEP):
-        values = column[start : start + _STEP]
+    for start in range(0, total, _ROWS_PER_FETCH):
+        values = column[start : start + _ROWS_PER_FETCH]
         for at, value in enumerate(values):
             try:
                 values[at] = seen.setdefault(
-                    value if type(value) is str else _key(value), len(seen)
+                    value if type(value) is str else _make_hashable(value), len(seen)
                 )
             except (TypeError, RecursionError):
                 raise DataError(
                     f"{column._where(start + at)}: {excerpt(value)} cannot serve as a class. "
                     "Stratify by a column of strings, numbers or lists of them."
                 ) from None
-        classes[start : start + _STEP] = values
+        classes[start : start + _ROWS_PER_FETCH] = values
     order = StableRNG(seed).permutation(total)
     keys = StableRNG(seed, 1).permutation(len(seen)).astype(np.uint32)[classes[order]]
     del classes
     return order[np.argsort(keys, kind="stable")]
 
 
-def _key(value: Any) -> Any:
+def _make_hashable(value: Any) -> Any:
     if hasattr(value, "tolist"):  # a tensor would be hashed by its address
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return tuple(map(_key, value))
+        return tuple(map(_make_hashable, value))
     if isinstance(value, set):
         return frozenset(value)
     return None if isinstance(value, float) and math.isnan(value) else value

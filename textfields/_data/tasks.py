@@ -44,9 +44,9 @@ def over_chunks(
     pieces = itertools.chain.from_iterable(chunks(source, caller) for source in sources)
     with contextlib.ExitStack() as stack:
         advance, limit = stack.enter_context(progress(caller, total)), _IN_FLIGHT
-        if executor is None and use_threads and (threads := min(_cores(), _MAX_THREADS)) > 1:
+        if executor is None and use_threads and (threads := min(_count_cores(), _MAX_THREADS)) > 1:
             executor, limit = stack.enter_context(ThreadPoolExecutor(threads)), 2 * threads
-        for piece, result in _results(job, pieces, executor, limit):
+        for piece, result in _run_all(job, pieces, executor, limit):
             advance(len(piece))
             yield result
 
@@ -58,7 +58,7 @@ def fold_chunks(
     executor: Executor | None = None,
     use_threads: bool = False,
 ) -> Iterator[T]:
-    """Totals to be merged, from `job(total so far or None, chunk)`. A thread adds to a total of its own."""
+    """Yield partial totals from `job(total so far or None, chunk)`. Each thread has its own total."""
     if executor is not None:
         yield from over_chunks(functools.partial(job, None), sources, caller, executor)
         return
@@ -73,22 +73,24 @@ def fold_chunks(
         yield totals.popitem()[1]
 
 
-def _cores() -> int:
+def _count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _results(
+def _run_all(
     job: Callable[[Rows], T], pieces: Iterator[Rows], executor: Executor | None, limit: int
 ) -> Iterator[tuple[Sized, T]]:
     if executor is None:
         return ((piece, job(piece)) for piece in pieces)
     if isinstance(executor, ThreadPoolExecutor):
-        return _in_order(lambda piece: executor.submit(job, piece), pieces, limit)
+        return _submit_in_order(lambda piece: executor.submit(job, piece), pieces, limit)
     packed_job = _dumps(job)
-    return _in_order(lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, limit)
+    return _submit_in_order(
+        lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, limit
+    )
 
 
-def _in_order(
+def _submit_in_order(
     submit: Callable[[Rows], Future[T]], pieces: Iterator[Rows], limit: int
 ) -> Iterator[tuple[Sized, T]]:
     waiting: collections.deque[tuple[Rows, Future[T]]] = collections.deque()

@@ -31,7 +31,7 @@ class WorkerDataset:
 
     def __getitem__(self, task: tuple[int | None, Sequence[int]]) -> Any:
         epoch, indices = task
-        with keyed_epoch(self.batching.seed, epoch or 0):
+        with keyed_epoch((self.batching.seed, epoch or 0)):
             encoded = self.encoder.encode_at(self.rows, indices)
         if epoch is None:
             return self.encoder.lengths(encoded, len(indices))

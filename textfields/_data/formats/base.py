@@ -1,4 +1,4 @@
-"""What a text format must say, and the loop that indexes a file with it, a block at a time."""
+"""The base class of text formats, and the loop that indexes a file a block at a time."""
 
 import dataclasses
 from abc import ABC, abstractmethod
@@ -17,14 +17,14 @@ Ints = NDArray[np.int64]
 
 
 class FlawError(Exception):
-    """Something wrong in the `at`th line of a block, or the `at`th record of a fetch."""
+    """A parse error in line `at` of a block, or record `at` of a fetch. The caller adds the place."""
 
     def __init__(self, at: int, message: str, **hints: Any) -> None:
         self.at, self.message, self.hints = at, message, hints  # `hint` and `cli_hint`
 
 
 class Found(NamedTuple):
-    """The first and last line of each record in a block, and how many lines were dealt with."""
+    """The first and last line of each record in a block, and how many lines were consumed."""
 
     first: Ints
     last: Ints
@@ -32,7 +32,10 @@ class Found(NamedTuple):
 
 
 class Format(ABC):
-    """A way to find and parse records. Subclasses are dataclasses of plain values."""
+    """Finds and parses the records of a text file. A record is the bytes of one row.
+
+    A subclass is a dataclass of plain values that describe one file, such as its delimiter.
+    """
 
     saved_keys: ClassVar[tuple[str, ...]] = ()
     """The key under which each dataclass field is saved, in order. These must never change."""
@@ -49,12 +52,12 @@ class Format(ABC):
 
     @classmethod
     @abstractmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> "Format":
-        """Work out how `text` is laid out, and add its records to `draft`."""
+    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Format":
+        """Work out how `text` is laid out, and add its records to `writer`."""
 
     @abstractmethod
     def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
-        """Find the records in whole lines. Lines that are not used come again, with more."""
+        """Find the records in whole lines. Lines that are not consumed start the next block."""
 
     @abstractmethod
     def rows(self, data: bytes, sizes: Ints) -> list[Any]:
@@ -64,22 +67,22 @@ class Format(ABC):
         """Parse some columns alone. None if one is missing."""
         return None
 
-    def fill(self, text: Text, draft: IndexWriter) -> Self:
-        """Add the records of `text` to `draft`."""
+    def fill(self, text: Text, writer: IndexWriter) -> Self:
+        """Add the records of `text` to `writer`."""
         for found in self.records(text):
-            draft.add(found)
+            writer.add(found)
         return self
 
     def records(self, text: Text) -> Iterator[Ints]:
         """Arrays that hold the start, the stop and the line number of each record."""
         start, line, size = text.start, text.line, BLOCK
         while start < text.stop:
-            block, ends, final = whole_lines(text, start, size, line)
+            block, ends, final = read_whole_lines(text, start, size, line)
             try:
                 first, last, used = self.scan(block, ends, final)
-            except FlawError as flaw:
+            except FlawError as error:
                 raise DataError(
-                    flaw.message, place=text.label, line=line + flaw.at, **flaw.hints
+                    error.message, place=text.label, line=line + error.at, **error.hints
                 ) from None
             if not used:
                 if size > MAX_RECORD:
@@ -91,7 +94,7 @@ class Format(ABC):
             start, line, size = int(edges[used]), line + used, BLOCK
 
 
-def whole_lines(text: Text, start: int, size: int, line: int) -> tuple[bytes, Ints, bool]:
+def read_whole_lines(text: Text, start: int, size: int, line: int) -> tuple[bytes, Ints, bool]:
     """The valid lines within `size` bytes, their ends, and whether they are the last ones."""
     final = start + size >= text.stop
     block = text.read(start, min(start + size, text.stop))
@@ -108,11 +111,11 @@ def whole_lines(text: Text, start: int, size: int, line: int) -> tuple[bytes, In
     return block, line_ends(block), final
 
 
-def head_lines(text: Text) -> Iterator[tuple[str, int]]:
+def iter_first_lines(text: Text) -> Iterator[tuple[str, int]]:
     """Each line without its LF, and the offset past it, for working out a layout."""
     start, line, size = text.start, text.line, 1 << 12
     while start < text.stop:
-        block, ends, _ = whole_lines(text, start, size, line)
+        block, ends, _ = read_whole_lines(text, start, size, line)
         if not block and size > MAX_RECORD:
             raise too_long(text.label, line)
         yield from zip(block.decode().split("\n"), (ends + start).tolist(), strict=False)
@@ -120,17 +123,7 @@ def head_lines(text: Text) -> Iterator[tuple[str, int]]:
         size = min(size * 4, BLOCK if block else MAX_RECORD + 1)
 
 
-def pieces(data: bytes, sizes: Ints) -> list[str]:
+def decode_records(data: bytes, sizes: Ints) -> list[str]:
     """Each record's text, without its last LF."""
     stops = np.cumsum(sizes).tolist()
     return [data[a : b - 1].decode() for a, b in zip([0, *stops], stops, strict=False)]
-
-
-def position(name: object, names: Sequence[str]) -> int | None:
-    """Where a column is among `names`. Another case will do, if only one column has it."""
-    if not isinstance(name, str) or not name:
-        return None
-    if name in names:
-        return names.index(name)
-    close = [at for at, known in enumerate(names) if known.casefold() == name.strip().casefold()]
-    return close[0] if len(close) == 1 else None

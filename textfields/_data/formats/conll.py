@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.errors import DataError, excerpt
+from ..columns import find_positions
 from ..index_store import IndexWriter
 from ..text import Text
-from .base import FlawError, Format, Found, Ints, head_lines, pieces, position
+from .base import FlawError, Format, Found, Ints, decode_records, iter_first_lines
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")
@@ -29,11 +30,11 @@ class Conll(Format):
     tabbed: bool
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> Self:
+    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
         names, places = options["names"], options["places"]
         needed = max(place + 1 if place >= 0 else -place for place in places)
-        number, line = _first_word(text)
-        width = len(_cells(line)) if line else needed
+        number, line = _find_first_word(text)
+        width = len(_split_cells(line)) if line else needed
         if line and (width < needed or len({p % width for p in places}) < len(set(places))):
             raise DataError(
                 f"{text.label}, line {number}: {excerpt(line)} has {width} cell(s), too few for "
@@ -43,7 +44,7 @@ class Conll(Format):
                 cli_hint="Cells are divided by tabs or spaces; for words without tags, pass "
                 "--columns tokens=0.",
             )
-        return cls(names, places, width, "\t" in line).fill(text, draft)
+        return cls(names, places, width, "\t" in line).fill(text, writer)
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
         first: list[int] = []
@@ -74,21 +75,20 @@ class Conll(Format):
         return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
-        found = [position(name, self.names) for name in names]
-        places = [self.places[at] for at in found if at is not None]
-        if len(places) < len(names):
+        if (positions := find_positions(names, self.names)) is None:
             return None
+        places = [self.places[at] for at in positions]
         columns: list[list[Any]] = [[] for _ in names]
-        for sentence in pieces(data, sizes):
+        for sentence in decode_records(data, sizes):
             lines = [line.rstrip(" \t\r") for line in sentence.split("\n")]
-            words = [_cells(line) for at, line in enumerate(lines) if self._is_word(line, at)]
+            words = [_split_cells(line) for at, line in enumerate(lines) if self._is_word(line, at)]
             for column, place in zip(columns, places, strict=True):
                 column.append([word[place] for word in words])
         return columns
 
     def _ends_sentence(self, line: str) -> bool:
         if line.startswith("-DOCSTART-"):
-            return _cells(line)[0] == "-DOCSTART-"
+            return _split_cells(line)[0] == "-DOCSTART-"
         return not line or (line.isspace() and self.width > 1)
 
     def _is_word(self, line: str, words_before: int) -> bool:
@@ -96,12 +96,12 @@ class Conll(Format):
             return True
         if _METADATA.match(line):
             return False
-        if "\t" in line or (not self.tabbed and len(_cells(line)) == self.width):
+        if "\t" in line or (not self.tabbed and len(_split_cells(line)) == self.width):
             return True
         return words_before > 0 and not line.startswith("# ")  # a word that has lost its tag
 
     def _check(self, line: str, at: int, words_before: int) -> None:
-        if (width := len(_cells(line))) != self.width:
+        if (width := len(_split_cells(line))) != self.width:
             raise FlawError(
                 at,
                 f"{excerpt(line)} has {width} cell(s), where {self.width} are due. Each word "
@@ -114,25 +114,25 @@ class Conllu(Conll):
     """Universal Dependencies' ten columns."""
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> Self:
-        return cls(_CONLLU, list(range(10)), 10, True).fill(text, draft)
+    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
+        return cls(_CONLLU, list(range(10)), 10, True).fill(text, writer)
 
     def _is_word(self, line: str, words_before: int) -> bool:
         return line[0] != "#" and not _NOT_A_WORD.match(line.lstrip(" "))
 
     def _check(self, line: str, at: int, words_before: int) -> None:
         super()._check(line, at, words_before)
-        if not line.startswith(f"{words_before + 1}\t") and _cells(line)[0] != str(
+        if not line.startswith(f"{words_before + 1}\t") and _split_cells(line)[0] != str(
             words_before + 1
         ):
             raise FlawError(
                 at,
-                f"the id is {excerpt(_cells(line)[0])}, where {words_before + 1} is due. Look for "
+                f"the id is {excerpt(_split_cells(line)[0])}, where {words_before + 1} is due. Look for "
                 "a missing word or a misplaced blank line. To ignore ids, use read_conll.",
             )
 
 
-def _cells(line: str) -> list[str]:
+def _split_cells(line: str) -> list[str]:
     if "\t" not in line:
         return [cell for cell in line.split(" ") if cell]
     if " " not in line:
@@ -140,10 +140,10 @@ def _cells(line: str) -> list[str]:
     return [cell.strip(" ") or cell for cell in line.split("\t")]
 
 
-def _first_word(text: Text) -> tuple[int, str]:
+def _find_first_word(text: Text) -> tuple[int, str]:
     """The first line that is surely a word, or else the first that may be one."""
     doubtful = (0, "")
-    for number, (line, _) in enumerate(head_lines(text), text.line):
+    for number, (line, _) in enumerate(iter_first_lines(text), text.line):
         line = line.rstrip(" \t\r")
         if not line.strip() or line.startswith("-DOCSTART-") or _METADATA.match(line):
             continue

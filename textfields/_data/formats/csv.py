@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._utils.errors import DataError, excerpt
+from ..columns import find_positions
 from ..index_store import IndexWriter
 from ..text import BLOCK, Text
-from .base import FlawError, Format, Found, Ints, pieces, position
-from .csv_cells import QUOTE, quote_marks, split_record, split_records
+from .base import FlawError, Format, Found, Ints, decode_records
+from .csv_cells import QUOTE, find_quotes, split_record, split_records
 from .csv_header import DialectSniffer
 
 
@@ -21,7 +22,8 @@ from .csv_header import DialectSniffer
 class Delimited(Format):
     """Records of up to `width` cells, of which the first have `names` ('' for none).
 
-    `title` counts the lines that were taken for one. `spaced` says that a space follows delimiters.
+    `title` is the number of title lines that were detected.
+    `spaced` says that a space follows delimiters.
     """
 
     saved_keys = ("names", "width", "delimiter", "quoting", "title", "spaced")
@@ -34,37 +36,37 @@ class Delimited(Format):
     spaced: bool
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> "Delimited":
-        top = DialectSniffer(text, options)
+    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Delimited":
+        sniffer = DialectSniffer(text, options)
 
-        def reading(quoting: bool) -> tuple[Delimited, Text]:
-            names, width, title, spaced, body = top.read(quoting)
-            return cls(names, width, top.delimiter, quoting, title, spaced), body
+        def read_header(quoting: bool) -> tuple[Delimited, Text]:
+            header, body = sniffer.read_header(quoting)
+            return cls(delimiter=sniffer.delimiter, quoting=quoting, **header), body
 
-        def indexed(quoting: bool) -> Delimited:
-            layout, body = reading(quoting)
-            draft.clear_index()
-            return layout.fill(body, draft)
+        def index_with(quoting: bool) -> Delimited:
+            layout, body = read_header(quoting)
+            writer.clear_index()
+            return layout.fill(body, writer)
 
-        if options["quoting"] is not None or top.delimiter != "\t":
-            return indexed(options["quoting"] is not False)
+        if options["quoting"] is not None or sniffer.delimiter != "\t":
+            return index_with(options["quoting"] is not False)
         if not _has_quoted_cell(text):
-            return indexed(False)
+            return index_with(False)
         # Some programs quote TSV and some never do, so only the whole file can tell.
         try:
-            quoted = indexed(True)
+            quoted = index_with(True)
         except DataError as quoted_error:
             try:
-                return indexed(False)
+                return index_with(False)
             except DataError as plain_error:
                 # The reading that got further is the likelier one.
                 raise max(plain_error, quoted_error, key=lambda error: error.line) from None
         try:
-            plain, body = reading(False)
+            plain, body = read_header(False)
             count = sum(map(len, plain.records(body)))
         except DataError:
             return quoted
-        if line := quoted._first_joined_line(reading(True)[1]):
+        if line := _find_multiline_record(*read_header(True)):
             raise DataError(
                 f"{text.label}, line {line}: a quote opens here and closes on a later line, yet "
                 f"the file also reads as {count:,} rows with quotes as plain text.",
@@ -80,7 +82,7 @@ class Delimited(Format):
         last = np.arange(len(ends))
         edges = np.flatnonzero(data == ord(self.delimiter))
         if self.quoting and b'"' in block:
-            marks = quote_marks(block, self.delimiter, final)
+            marks = find_quotes(block, self.delimiter, final)
             last = last[np.searchsorted(marks, ends - 1) % 2 == 0]
             edges = edges[np.searchsorted(marks, edges) % 2 == 0]
             if self.spaced:
@@ -110,19 +112,24 @@ class Delimited(Format):
 
     def rows(self, data: bytes, sizes: Ints) -> list[Any]:
         names = [name for name in self.names if name]
-        columns = self._columns(data, sizes, [at for at, name in enumerate(self.names) if name])
+        columns = self._parse_columns(
+            data, sizes, [at for at, name in enumerate(self.names) if name]
+        )
         return [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True)]
 
     def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
-        places = [at for name in names if (at := position(name, self.names)) is not None]
-        return self._columns(data, sizes, places) if len(places) == len(names) else None
+        places = find_positions(names, self.names)
+        return None if places is None else self._parse_columns(data, sizes, places)
 
-    def _columns(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[Any]]:
+    def _parse_columns(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[Any]]:
         cells = split_records(data.decode(), self.delimiter, self.quoting)
         if cells is not None and len(cells) == len(sizes) * self.width:
             columns = [cells[place :: self.width] for place in places]
         else:
-            rows = [split_record(one, self.delimiter, self.quoting) for one in pieces(data, sizes)]
+            rows = [
+                split_record(one, self.delimiter, self.quoting)
+                for one in decode_records(data, sizes)
+            ]
             columns = [[row[place] for row in rows] for place in places]
         return [
             [cell.removeprefix(" ") for cell in column] if self.spaced and place else column
@@ -159,16 +166,16 @@ class Delimited(Format):
             "of title.",
         )
 
-    def _first_joined_line(self, body: Text) -> int:
-        """The first line of a record that has several, or 0."""
-        for found in self.records(body):
-            if len(found):
-                base = int(found[0, 0])
-                block = body.read(base, min(int(found[-1, 1]), body.stop))
-                for start, stop, line in found.tolist():
-                    if block.find(b"\n", start - base, stop - base - 1) >= 0:
-                        return int(line)
-        return 0
+
+def _find_multiline_record(layout: Delimited, body: Text) -> int:
+    """Return the first line of a record that has several, or 0."""
+    for found in filter(len, layout.records(body)):
+        base = int(found[0, 0])
+        block = body.read(base, min(int(found[-1, 1]), body.stop))
+        for start, stop, line in found.tolist():
+            if block.find(b"\n", start - base, stop - base - 1) >= 0:
+                return int(line)
+    return 0
 
 
 def _refuse_spaced_quotes(data: NDArray[np.uint8], edges: Ints, ends: Ints) -> None:

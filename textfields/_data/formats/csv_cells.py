@@ -16,7 +16,7 @@ QUOTED = r'"([^"]*+(?:""[^"]*+)*+)"'
 _NOT_AT_CELL_START = re.compile("\1(?<![\0\1]\1)")
 
 
-def quote_marks(block: bytes, delimiter: str, final: bool) -> Ints:
+def find_quotes(block: bytes, delimiter: str, final: bool) -> Ints:
     """Offsets of quotes, such that a byte is inside a quoted cell if an odd number precede it."""
     data = np.frombuffer(block, np.uint8)
     marks = np.flatnonzero(data == QUOTE)
@@ -32,7 +32,7 @@ def quote_marks(block: bytes, delimiter: str, final: bool) -> Ints:
     ):
         return marks
     found: list[int] = []
-    for cell in _quoted_cells(delimiter).finditer(block):
+    for cell in _compile_quoted_cell(delimiter).finditer(block):
         start = cell.start()
         if cell[1] is None and not final:
             return np.array([*found, start], np.int64)
@@ -57,7 +57,7 @@ def split_record(record: str, delimiter: str, quoting: bool) -> list[str]:
     record = record.rstrip("\r")
     if not quoting or '"' not in record:
         return record.split(delimiter)
-    cells = _any_cell(delimiter).findall(record + delimiter)
+    cells = _compile_any_cell(delimiter).findall(record + delimiter)
     return [bare or quoted.replace('""', '"') for quoted, bare in cells]
 
 
@@ -81,7 +81,7 @@ def split_records(text: str, delimiter: str, quoting: bool) -> list[str] | None:
 
 
 @functools.cache
-def _quoted_cells(delimiter: str) -> re.Pattern[bytes]:
+def _compile_quoted_cell(delimiter: str) -> re.Pattern[bytes]:
     edge = re.escape(delimiter)
     return re.compile(
         rf'"(?<![^\n{edge}]")[^"]*+(?:""[^"]*+)*+(?:(")(?=({edge}|\r*+\n))?)?'.encode()
@@ -89,6 +89,6 @@ def _quoted_cells(delimiter: str) -> re.Pattern[bytes]:
 
 
 @functools.cache
-def _any_cell(delimiter: str) -> re.Pattern[str]:
+def _compile_any_cell(delimiter: str) -> re.Pattern[str]:
     edge = re.escape(delimiter)
     return re.compile(rf"(?:{QUOTED}|([^{edge}]*+)){edge}")

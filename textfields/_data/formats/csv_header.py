@@ -1,4 +1,4 @@
-"""What the top of a delimited file says: its delimiter, its columns, and where its rows begin."""
+"""Detecting a CSV file's delimiter, its header, and where its rows begin."""
 
 import collections
 import dataclasses
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..._utils.errors import DataError, excerpt, listing
 from ..text import MAX_RECORD, Text
-from .base import head_lines
+from .base import iter_first_lines
 from .csv_cells import QUOTED, split_record
 
 MAX_COLUMNS = 100_000
@@ -20,7 +20,7 @@ _MAX_TITLES = 5
 _DECLARATION = re.compile(r'"?sep=([\t -!#-~])"?[,;\t]*\r*', re.IGNORECASE)
 
 
-class Line(NamedTuple):
+class _Line(NamedTuple):
     """A line's number, its text and the offset past it."""
 
     number: int
@@ -28,54 +28,46 @@ class Line(NamedTuple):
     stop: int
 
 
-class Record(NamedTuple):
+class _Record(NamedTuple):
     """A record that is not blank, with its first line's number and its last line."""
 
     cells: list[str]
     number: int
-    last: Line
-
-
-class Table(NamedTuple):
-    """The layout that `Delimited` needs, and the text below the header."""
-
-    names: list[str]
-    width: int
-    title: int
-    spaced: bool
-    body: Text
+    last: _Line
 
 
 class DialectSniffer:
-    """The first lines of a file, past any that are skipped or that declare the delimiter."""
+    """Looks at the first lines of a file, after any that are skipped or that declare the delimiter."""
 
     def __init__(self, text: Text, options: dict[str, Any]) -> None:
         self.text, self.columns, self.skip = text, options["columns"], options["skip"]
-        self.lines: list[Line] = []
+        self.lines: list[_Line] = []
         declared = None
-        for number, (content, stop) in enumerate(head_lines(text), text.line):
-            line = Line(number, content, stop)
+        for number, (content, stop) in enumerate(iter_first_lines(text), text.line):
+            line = _Line(number, content, stop)
             if number == 1 and (match := _DECLARATION.fullmatch(content)):
                 declared = match[1]
-                self.text = _after(text, line)
+                self.text = _skip_past(text, line)
             elif number <= (self.skip or 0) or not (self.lines or content.strip(" \t\r,;")):
-                self.text = _after(text, line)
+                self.text = _skip_past(text, line)
             else:
                 self.lines.append(line)
                 size = stop - self.text.start
                 enough = size > _SAMPLE_BYTES and len(self.lines) > _MAX_TITLES + 2
                 if enough or len(self.lines) >= _SAMPLE_LINES or size > MAX_RECORD:
                     break
-        self.delimiter: str = options["delimiter"] or declared or self._guess(options["usual"])
+        self.delimiter: str = (
+            options["delimiter"] or declared or self._detect_delimiter(options["usual"])
+        )
 
-    def read(self, quoting: bool) -> Table:
-        """The table that these lines begin, with or without quoted cells."""
-        records = self._records(self.delimiter, quoting)
+    def read_header(self, quoting: bool) -> tuple[dict[str, Any], Text]:
+        """Return the fields of a `Delimited` but for its dialect, and the text below the header."""
+        records = self._split_records(self.delimiter, quoting)
         text, title, spaced = self.text, 0, False
         if self.columns is not None:
             names = self.columns
-            if records and _folded(records[0].cells) == _folded(names):
-                text = _after(text, records.pop(0).last)
+            if records and _normalize_names(records[0].cells) == _normalize_names(names):
+                text = _skip_past(text, records.pop(0).last)
         elif not records:
             raise DataError(
                 "there is no header, as the file is empty or a quote is never closed.",
@@ -85,21 +77,21 @@ class DialectSniffer:
                 cli_hint="If the file has no header, name its columns with --columns.",
             )
         else:
-            titles = self._titles(records)
+            titles = self._count_titles(records)
             header, records = records[titles], records[titles + 1 :]
             if titles:
                 self._check_title(header)
                 title = header.number - 1
-            names, text = self._names(header), _after(text, header.last)
+            names, text = self._parse_names(header), _skip_past(text, header.last)
             after = header.last.text.split(self.delimiter)[1:]
             spaced = self.delimiter != "\t" and {cell[:1] for cell in after} == {" "}
         width, widths = len(names), {len(record.cells) for record in records}
         strays = sum(any(record.cells[len(names) :]) for record in records)
         if len(widths) == 1 and len(records) > 1 and strays <= len(records) // 4:
             width = max(width, min(*widths, MAX_COLUMNS))  # unnamed, nearly empty columns
-        return Table(names, width, title, spaced, text)
+        return {"names": names, "width": width, "title": title, "spaced": spaced}, text
 
-    def _records(self, delimiter: str, quoting: bool) -> list[Record]:
+    def _split_records(self, delimiter: str, quoting: bool) -> list[_Record]:
         edge = re.escape(delimiter)
         # A cell with text after its closing quote is taken as it is: indexing will refuse it.
         cell = rf'(?:{QUOTED}|(?!"))[^{edge}\n]*+' if quoting else rf"[^{edge}\n]*+"
@@ -109,23 +101,25 @@ class DialectSniffer:
         while match := pattern.match(sample, offset):
             first, at, offset = at, at + match[0].count("\n"), match.end()
             cells = split_record(match[0][:-1], delimiter, quoting)
-            if _filled(cells):
-                records.append(Record(cells, self.lines[first].number, self.lines[at - 1]))
+            if _count_filled(cells):
+                records.append(_Record(cells, self.lines[first].number, self.lines[at - 1]))
         return records
 
-    def _titles(self, records: list[Record]) -> int:
+    def _count_titles(self, records: list[_Record]) -> int:
         """How many records of one cell stand above a table of more."""
         if self.skip is not None or self.columns is not None:
             return 0
-        lone = itertools.takewhile(lambda record: not _filled(record.cells[1:]), records)
+        lone = itertools.takewhile(lambda record: not _count_filled(record.cells[1:]), records)
         count = len(list(lone))
         table = records[count:]
-        if count > _MAX_TITLES or len(table) < 2 or _filled(table[0].cells) < 2:
+        if count > _MAX_TITLES or len(table) < 2 or _count_filled(table[0].cells) < 2:
             return 0
-        fitting = [len(r.cells) == len(table[0].cells) and _filled(r.cells) > 1 for r in table]
+        fitting = [
+            len(r.cells) == len(table[0].cells) and _count_filled(r.cells) > 1 for r in table
+        ]
         return count if sum(fitting) > 0.75 * len(table) else 0
 
-    def _check_title(self, header: Record) -> None:
+    def _check_title(self, header: _Record) -> None:
         """Refuse a title that could as well be the header of a single column."""
         first = self.lines[0]
         set_apart = not self.lines[header.number - 1 - first.number].text.strip(" \t\r,;")
@@ -142,7 +136,7 @@ class DialectSniffer:
                 f"and quote the cells that hold {self.delimiter!r} or name another --delimiter.",
             )
 
-    def _names(self, header: Record) -> list[str]:
+    def _parse_names(self, header: _Record) -> list[str]:
         error = functools.partial(DataError, place=self.text.label, line=header.number)
         if len(header.cells) > MAX_COLUMNS:
             raise error(
@@ -173,10 +167,10 @@ class DialectSniffer:
             )
         return names
 
-    def _guess(self, usual: str) -> str:
+    def _detect_delimiter(self, usual: str) -> str:
         if self.columns is not None and len(self.columns) == 1:
             return usual
-        fits = {delimiter: self._fit(delimiter) for delimiter in _DELIMITERS}
+        fits = {delimiter: self._score_delimiter(delimiter) for delimiter in _DELIMITERS}
         best = max(fits.values())
         tied = [delimiter for delimiter, fit in fits.items() if fit == best]
         if not best[0] or (usual in tied and (usual == "\t" or best[0] < 1)):
@@ -190,14 +184,14 @@ class DialectSniffer:
             )
         return tied[0]
 
-    def _fit(self, delimiter: str) -> tuple[float, int]:
+    def _score_delimiter(self, delimiter: str) -> tuple[float, int]:
         """The share of records that are as wide as the header, and the fewer titles the better."""
         best = (0.0, 0)
         if not any(delimiter in line.text for line in self.lines):
             return best
         for quoting in (True, False) if delimiter == "\t" else (True,):
-            records = self._records(delimiter, quoting)
-            titles = self._titles(records)
+            records = self._split_records(delimiter, quoting)
+            titles = self._count_titles(records)
             widths = [len(record.cells) for record in records[titles:]]
             if not widths or widths[0] < 2:
                 continue
@@ -205,21 +199,21 @@ class DialectSniffer:
                 wanted = len(self.columns)
                 fitting = sum(len(r.cells) >= wanted and not any(r.cells[wanted:]) for r in records)
             else:
-                named = len(_folded(records[titles].cells))
+                named = len(_normalize_names(records[titles].cells))
                 fitting = sum(named <= width <= widths[0] for width in widths)
             best = max(best, (max(fitting, 0.5) / len(widths), -titles))
         return best
 
 
-def _after(text: Text, line: Line) -> Text:
+def _skip_past(text: Text, line: _Line) -> Text:
     return dataclasses.replace(text, start=line.stop, line=line.number + 1)
 
 
-def _filled(cells: list[str]) -> int:
+def _count_filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _folded(cells: list[str]) -> list[str]:
+def _normalize_names(cells: list[str]) -> list[str]:
     names = [cell.strip().casefold() for cell in cells]
     while names and not names[-1]:
         names.pop()

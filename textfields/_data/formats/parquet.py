@@ -9,52 +9,52 @@ import numpy as np
 
 from ..._utils.errors import DataError, TextFieldsError, listing, printable
 from ..._utils.optional import require
-from ..index_store import Entry, IndexWriter
-from ..shard import Shard, spaced
+from ..columns import find_positions
+from ..index_store import FileIndex, IndexWriter
+from ..shard import FileShard, split_by_size
 from ..text import unpacked
-from .base import Ints, position
+from .base import Ints
 from .nested import Nested
 
 _BATCH = 1024
 
 
-class ParquetShard(Shard):
+class ParquetShard(FileShard):
     """A shard whose index holds the start, the stop and the first row of each batch."""
 
-    def where(self, row: int) -> str:
-        return f"{self.source.label}, row {self.first + row}"
+    def locate(self, row: int) -> str:
+        return f"row {self.first + row}"
 
     def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[Any] | None:
         known = self.layout["names"]
         if names is None:
             kind = Nested if self.layout["nested"] else dict
-            columns = self._columns(rows, list(range(len(known))))
+            columns = self._read_columns(rows, list(range(len(known))))
             return [kind(zip(known, row, strict=True)) for row in zip(*columns, strict=True)]
-        places = [at for name in names if (at := position(name, known)) is not None]
-        if len(places) == len(names):
-            return self._columns(rows, places)
+        if (places := find_positions(names, known)) is not None:
+            return self._read_columns(rows, places)
         whole = self.fetch(rows, None) or []
         try:
             return [[row[name] for row in whole] for name in names]
         except KeyError:
             return None
 
-    def cuts(self, size: int) -> list[int]:
-        index = self._entry()[0].index
-        firsts = index[spaced(index[:, 0], size), 2] - self.first
+    def find_splits(self, size: int) -> list[int]:
+        index = self._get_index()[0].records
+        firsts = index[split_by_size(index[:, 0], size), 2] - self.first
         return [0, *(row for row in firsts.tolist() if 0 < row < self.count)] if self.count else []
 
-    def _columns(self, rows: Ints, places: list[int]) -> list[list[Any]]:
+    def _read_columns(self, rows: Ints, places: list[int]) -> list[list[Any]]:
         arrow = require("pyarrow", "read_parquet")
         self.source.check()
-        entry = self._entry()[0]
+        entry = self._get_index()[0]
         rows = rows + self.first
-        batches = np.searchsorted(entry.index[:, 2], rows, "right") - 1
+        batches = np.searchsorted(entry.records[:, 2], rows, "right") - 1
         edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
         columns: list[list[Any]] = [[] for _ in places]
-        with self._refusing():
+        with self._wrap_arrow_errors():
             for low, high in itertools.pairwise(edges):
-                start, stop, first = entry.index[batches[low]].tolist()
+                start, stop, first = entry.records[batches[low]].tolist()
                 stream = arrow.ipc.open_stream(arrow.py_buffer(entry.copy[start:stop]))
                 batch, picks = stream.read_next_batch(), rows[low:high] - first
                 straight = (np.diff(picks) == 1).all()
@@ -66,12 +66,12 @@ class ParquetShard(Shard):
                         column += [values[pick].as_py() for pick in picks.tolist()]
         return columns
 
-    def _write(self, draft: IndexWriter) -> dict[str, Any]:
+    def _write_index(self, writer: IndexWriter) -> dict[str, Any]:
         arrow = require("pyarrow", "read_parquet")
         parquet = require("pyarrow.parquet", "read_parquet")
         records, count = [], 0
         with unpacked(self.source) as (content, _):
-            with self._refusing():
+            with self._wrap_arrow_errors():
                 file = parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
                 names = file.schema_arrow.names
                 nested = any(map(arrow.types.is_struct, file.schema_arrow.types))
@@ -79,16 +79,16 @@ class ParquetShard(Shard):
                 raise DataError(
                     f"{self.source.label} repeats a column's name: {listing(names)}. Rename it."
                 )
-            for data, rows in self._batches(arrow, file):
-                records.append([draft.size, draft.size + len(data), count])
-                draft.write(data)
+            for data, rows in self._iter_batches(arrow, file):
+                records.append([writer.size, writer.size + len(data), count])
+                writer.write(data)
                 count += rows
-        draft.begin_index()
-        draft.add(np.array(records, np.int64))
+        writer.begin_index()
+        writer.add(np.array(records, np.int64))
         return {"names": names, "nested": nested, "count": count}
 
-    def _batches(self, arrow: Any, file: Any) -> Iterator[tuple[bytes, int]]:
-        with self._refusing():
+    def _iter_batches(self, arrow: Any, file: Any) -> Iterator[tuple[bytes, int]]:
+        with self._wrap_arrow_errors():
             for group in range(file.num_row_groups):
                 for batch in file.iter_batches(_BATCH, [group], use_threads=False):
                     sink = arrow.BufferOutputStream()
@@ -96,11 +96,11 @@ class ParquetShard(Shard):
                         stream.write_batch(batch)
                     yield sink.getvalue().to_pybytes(), batch.num_rows
 
-    def _count(self, entry: Entry) -> int:
-        return int(entry.about["layout"]["count"])
+    def _count_rows(self, entry: FileIndex) -> int:
+        return int(entry.metadata["layout"]["count"])
 
     @contextlib.contextmanager
-    def _refusing(self) -> Iterator[None]:
+    def _wrap_arrow_errors(self) -> Iterator[None]:
         try:
             yield
         except TextFieldsError:
