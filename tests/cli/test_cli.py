@@ -17,7 +17,7 @@ from helpers import built
 
 import textfields as tf
 from textfields._cli import main
-from textfields._data import text as text_rules
+from textfields._io import text as text_rules
 from textfields._serialization import tensorfile
 from textfields._serialization.state import State, flatten
 from textfields._utils import registry

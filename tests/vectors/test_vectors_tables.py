@@ -145,5 +145,5 @@ def test_a_saved_table_reopens_mapped(model, tmp_path, name):
 
     Vectors.read(model).save(path := tmp_path / name)
     mapped, copied = Vectors.load(path, mmap=True), Vectors.load(path)
-    assert is_mapped(mapped.matrix) and is_mapped(mapped._ngrams.matrix)
+    assert is_mapped(mapped.matrix) and is_mapped(mapped._contents.ngrams.matrix)
     assert not is_mapped(copied.matrix)

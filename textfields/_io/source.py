@@ -1,15 +1,16 @@
-"""A user's file: its bytes, and the guarantee that they are still the ones we indexed."""
+"""Random access to a data file, with a check that it has not changed since it was indexed."""
 
-import contextlib
 import dataclasses
 import hashlib
+import importlib
+import io
 import os
 import stat
 import time
-from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from .._utils.errors import DataError, printable
+from .stream import COMPRESSIONS, SIGNATURE_SIZE, identify
 
 _TICK_SECONDS = 0.02
 _COARSE_TICK_SECONDS = 2.0
@@ -25,7 +26,7 @@ def _stamp(status: os.stat_result) -> list[int]:
 
 @dataclasses.dataclass
 class Source:
-    """A path, with the digest of its bytes and the size and times that vouch for that digest."""
+    """A file's path and SHA-256 digest. `stamp` is its size, times and inode when it was hashed."""
 
     path: str
     label: str
@@ -33,31 +34,29 @@ class Source:
     digest: str = ""
 
     def look(self) -> list[int]:
-        """The file's stamp now. Its first number is the size."""
+        """The file's current stamp, whose first number is the size."""
         try:
             status = os.stat(self.path)
         except (OSError, ValueError) as error:
             raise self._unreadable(error) from None
         if not stat.S_ISREG(status.st_mode):
             raise DataError(
-                f"{printable(self.path)} is a folder, a pipe or a device. Give a file or a list "
-                "of files, such as sorted(Path(folder).glob('*.csv'))."
+                f"{printable(self.path)} is a folder, a pipe or a device.",
+                hint="Give a file or a list of files, such as sorted(Path(folder).glob('*.csv')).",
+                cli_hint="Give a file or several, such as folder/*.csv.",
             )
         return _stamp(status)
 
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[BinaryIO]:
-        """The file, for one task. None is kept open, so there can be any number of shards."""
-        with contextlib.ExitStack() as stack:
-            try:
-                file = stack.enter_context(open(self.path, "rb", buffering=0))
-            except OSError as error:
-                raise self._unreadable(error) from None
-            yield file
+    def opened(self) -> io.FileIO:
+        """Open the file. No handle is kept between reads, so there can be any number of shards."""
+        try:
+            return open(self.path, "rb", buffering=0)
+        except OSError as error:
+            raise self._unreadable(error) from None
 
     def measure(self) -> None:
         """Take the stamp and the digest of the file as it is now."""
-        self.stamp, self.digest = self._measured()
+        self.stamp, self.digest = self._stamp_and_digest()
 
     def check(self) -> None:
         """Refuse a file whose bytes have changed. One that was only touched or copied passes."""
@@ -65,7 +64,7 @@ class Source:
         if now == self.stamp:
             return
         if now[0] == self.stamp[0]:
-            now, digest = self._measured()
+            now, digest = self._stamp_and_digest()
             if digest == self.digest:
                 self.stamp = now
                 return
@@ -77,10 +76,14 @@ class Source:
             with self.opened() as file:
                 handle = file.fileno()
                 pieces = [_read(handle, start, stop) for start, stop in spans]
-                if _stamp(os.fstat(handle)) == self.stamp:  # afterwards, so no write slips between
+                if _stamp(os.fstat(handle)) == self.stamp:  # after reading, to see any write
                     return pieces
             self.check()
         raise self.changed()
+
+    def read_range(self, start: int, stop: int) -> bytes:
+        """The bytes from `start` to `stop`."""
+        return self.read([[start, stop]])[0]
 
     def changed(self) -> DataError:
         """The error for a file that is no longer the one that was opened."""
@@ -89,17 +92,15 @@ class Source:
             "were. Call the reader again once the file is complete."
         )
 
-    def _measured(self) -> tuple[list[int], str]:
+    def _stamp_and_digest(self) -> tuple[list[int], str]:
         stamp = self.look()
-        # File times move in ticks. Once the tick of the last write is over, any write shows.
+        # File times are rounded to ticks. Wait out the last write's, so that a new write shows.
         tick = _TICK_SECONDS if stamp[2] % 10**9 else _COARSE_TICK_SECONDS
         age = time.time() - stamp[2] / 1e9
         if abs(age) < tick:
             time.sleep(tick - age)
-        digest = hashlib.sha256()
         with self.opened() as file:
-            while block := file.read(1 << 18):
-                digest.update(block)
+            digest = hashlib.file_digest(file, "sha256")
         if self.look() != stamp:
             raise self.changed()
         return stamp, digest.hexdigest()
@@ -107,17 +108,25 @@ class Source:
     def _unreadable(self, error: Exception) -> DataError:
         kind = NoSuchFileError if isinstance(error, FileNotFoundError) else DataError
         reason = getattr(error, "strerror", None) or error
-        hint = "Check the path."
+        hint = cli_hint = "Check the path."
         if "*" in self.path:
             hint = "Patterns are not expanded: pass sorted(glob.glob(pattern))."
-        return kind(f"{printable(self.path)} cannot be read: {reason}. {hint}")
+            cli_hint = "No file matches this pattern."
+        return kind(
+            f"{printable(self.path)} cannot be read: {reason}.", hint=hint, cli_hint=cli_hint
+        )
+
+
+def decompress_seekable(file: BinaryIO) -> Any:
+    """A seekable view of the decompressed content, or `file` itself if it is not compressed."""
+    kind = identify(file.read(SIGNATURE_SIZE))
+    file.seek(0)
+    return importlib.import_module(kind).open(file) if kind in COMPRESSIONS else file
 
 
 def _read(handle: int, start: int, stop: int) -> bytes:
     data = os.pread(handle, stop - start, start)
-    while len(data) < stop - start:  # one call gives at most 2 GB
-        more = os.pread(handle, stop - start - len(data), start + len(data))
-        if not more:
-            break
+    # One call returns at most 2 GB.
+    while (left := stop - start - len(data)) and (more := os.pread(handle, left, stop - left)):
         data += more
     return data

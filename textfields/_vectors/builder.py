@@ -1,43 +1,59 @@
-"""The rows that are kept of a file, whatever its format."""
+"""What the parsers of all formats share: the options, and the table that they fill."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._arrays.ragged import offsets_from
 from .._arrays.strings import Strings, to_bytes
+from .._io.stream import InputFile
 from .._utils.errors import excerpt
-from .ngrams import NGrams
-from .read_options import ReadOptions
+from .contents import VectorsContents
 
+BLOCK = 1 << 20
+MAX_DIM = 1 << 16
 NOT_FINITE = "holds nan, inf, or a number too large for float32"
 
 
-class Contents(NamedTuple):
-    """What a file held."""
+@dataclasses.dataclass
+class ReadOptions(InputFile):
+    """The checked options of `Vectors.read`, and the warnings collected while reading."""
 
-    strings: Strings
-    matrix: NDArray[np.float32]
-    ngrams: NGrams | None = None
+    partial_hint: str = ", or read what is there with Vectors.read(path, partial=True)"
+    wanted: Collection[str] | None = None  # None for all
+    ngram_words: Collection[str] = ()  # those of `wanted` whose vector may be built from n-grams
+    lower_fallback: bool = False
+    member: str | None = None
+    encoding: str = "utf-8"
+    dim: int | None = None
+    header: bool | None = None
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+    def check_dim(self, dim: int) -> None:
+        """Check the file's vector length against the limit, and against `dim=`."""
+        if not 1 <= dim <= MAX_DIM:
+            raise self.error(f"vectors can have from 1 to {MAX_DIM:,} dimensions, not {dim:,}.")
+        if self.dim not in (None, dim):
+            raise self.error(f"its vectors have {dim} dimensions, not dim={self.dim}. Drop dim.")
 
 
 class VectorsBuilder:
-    """Takes words with their rows. A word that is unwanted, undecodable or repeated is left out."""
+    """Collects words and their rows, leaving out unwanted, undecodable and repeated words."""
 
-    def __init__(self, job: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions) -> None:
         self.words: dict[bytes, None] = {}  # in UTF-8
-        self._job = job
-        self._wanted = None if job.wanted is None else set(map(to_bytes, job.wanted))
+        self._options = options
+        self._wanted = None if options.wanted is None else set(map(to_bytes, options.wanted))
         self._rows = bytearray()  # grows in place, so no header has to be trusted for the size
         self._undecodable = _Skipped()
         self._repeated = _Skipped()
 
     def choose(self, words: list[bytes]) -> Sequence[int]:
-        """Keep the right ones of the file's next words, and give their places."""
+        """Add the next words of the file, and return the indices of those that were kept."""
         places: Sequence[int] = range(len(words))
-        if self._job.encoding != "utf-8" or not _is_utf8(b" ".join(words)):
+        if self._options.encoding != "utf-8" or not _is_utf8(b" ".join(words)):
             recoded = {i: new for i in places if (new := self._recode(words[i])) is not None}
             places, words = list(recoded), [recoded.get(i, b"") for i in places]
         if self._wanted is not None:
@@ -60,35 +76,41 @@ class VectorsBuilder:
         return firsts
 
     def append(self, rows: NDArray[np.float32]) -> None:
-        """Keep the rows of the words that were just chosen."""
+        """Add the rows of the words that `choose` just kept."""
         if len(rows):
             self._rows += np.ascontiguousarray(rows, np.float32).data
 
     def strings(self) -> Strings:
-        """The words, once all are in. What was left out becomes a remark."""
+        """Finish the words, and record a warning about those that were skipped."""
         if self._undecodable.count:
-            self._job.remarks.append(
-                f"Skipped {self._undecodable}: not valid {self._job.encoding}. If the file has "
+            self._options.warnings.append(
+                f"Skipped {self._undecodable}: not valid {self._options.encoding}. If the file has "
                 "another encoding, pass encoding= to Vectors.read."
             )
         if self._repeated.count:
-            self._job.remarks.append(f"Skipped {self._repeated}: listed before. The first is kept.")
+            self._options.warnings.append(
+                f"Skipped {self._repeated}: listed before. The first is kept."
+            )
         lengths = np.fromiter(map(len, self.words), np.int64, len(self.words))
         return Strings(b"".join(self.words), offsets_from(lengths))
 
-    def contents(self, dim: int) -> Contents:
-        """The words and their rows, once all are in."""
-        return Contents(self.strings(), np.frombuffer(self._rows, np.float32).reshape(-1, dim))
+    def contents(self, dim: int) -> VectorsContents:
+        """Finish the table."""
+        return VectorsContents(
+            self.strings(), np.frombuffer(self._rows, np.float32).reshape(-1, dim)
+        )
 
     def _recode(self, word: bytes) -> bytes | None:
         try:
-            return word.decode(self._job.encoding).encode()
+            return word.decode(self._options.encoding).encode()
         except UnicodeError:
             self._undecodable.add(word)
             return None
 
 
 class _Skipped:
+    """A count of skipped words, and the first of them as an example."""
+
     count = 0
     first: object = None
 
@@ -101,7 +123,7 @@ class _Skipped:
 
 
 def first_not_finite(rows: NDArray[np.float32]) -> int | None:
-    """The place of the first row that holds nan or an infinity, if there is one."""
+    """The index of the first row that holds nan or an infinity, if there is one."""
     finite = np.isfinite(rows)
     return None if finite.all() else int(finite.all(axis=1).argmin())
 

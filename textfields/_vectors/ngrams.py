@@ -25,7 +25,7 @@ class NGrams(NamedTuple):
     def fill(self, out: NDArray[np.float32], words: Sequence[bytes], *, has_own: bool) -> Array:
         """Set each word's row to the mean of its n-grams', and of itself if it `has_own`.
 
-        Gives whether each word had anything to take the mean of.
+        Returns whether each word had any rows to average.
         """
         found = np.zeros(len(words), bool)
         step = min(_WORDS_AT_ONCE, max(_NUMBERS_AT_ONCE // out.shape[1], 1))
@@ -40,7 +40,7 @@ class NGrams(NamedTuple):
 
 
 def buckets(words: Sequence[bytes], shortest: int, longest: int, size: int) -> tuple[Array, Array]:
-    """For each n-gram of each `<word>`, the place of the word and the bucket of the n-gram.
+    """For each n-gram of each `<word>`, the index of the word and the bucket of the n-gram.
 
     The hash is 32-bit FNV-1a over signed bytes. All n-grams grow by one character at a time.
     """

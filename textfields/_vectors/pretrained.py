@@ -11,10 +11,11 @@ from urllib.parse import urljoin, urlsplit
 from .._utils.atomic import atomic_write
 from .._utils.errors import DataError, UsageError, excerpt, printable, suggestion
 from .._utils.folders import cache_folder
+from .._utils.locks import build_lock
 from .._utils.optional import require
 from .._utils.progress import progress
-from .formats import read_file
-from .read_options import ReadOptions
+from .builder import ReadOptions
+from .read import read_file
 
 GLOVE = "https://huggingface.co/stanfordnlp/glove/resolve/main"
 FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext/vectors-wiki"
@@ -35,17 +36,17 @@ class Published(NamedTuple):
 
     @property
     def path(self) -> Path:
-        """Where its file is kept."""
+        """Where the file is cached."""
         return cache_folder("vectors") / self.url.rpartition("/")[2]
 
 
 def looks_like_name(text: str) -> bool:
-    """Whether `text` was meant as the name of published vectors, rightly spelled or not."""
+    """Whether `text` has the form of a name of published vectors, even a misspelled one."""
     return bool(re.fullmatch(r"(glove|fasttext|charngram)(\.\w+)*\.\d+[db]", text, re.IGNORECASE))
 
 
 def locate(name: object) -> Published:
-    """The table of that name, once it is known to be in the cache or possible to download."""
+    """Look up a name. Raises if it is unknown, or needs a download and the extra is missing."""
     if isinstance(name, str) and name in _ZIPS:
         found = Published(f"{GLOVE}/{_ZIPS[name]}", int(name.split(".")[-1][:-1]), f"{name}.txt")
     elif isinstance(name, str) and (wiki := _WIKI.fullmatch(name)):
@@ -63,28 +64,22 @@ def locate(name: object) -> Published:
 
 
 def fetch(table: Published) -> Path:
-    """The table's file. It enters the cache only after it has been read to its end."""
+    """Return the cached file, downloading it if needed. Only a verified download is kept."""
     path = table.path
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
-    with require("filelock", "Downloading vectors").FileLock(f"{path}.lock"):  # ranks take turns
+    with build_lock(path):  # one rank downloads, and the others wait
         if not path.exists():
-            for draft in path.parent.glob(f".{path.name}.*.tmp"):  # of a process that was killed
-                draft.unlink(missing_ok=True)
+            for leftover in path.parent.glob(f".{path.name}.*.tmp"):  # of a process that was killed
+                leftover.unlink(missing_ok=True)
             try:
                 with atomic_write(path) as file:
                     _download(table.url, file)
                     file.flush()
-                    has_header = table.member is None
-                    job = ReadOptions(
-                        "the file", (), member=table.member, dim=table.dim, header=has_header
-                    )
-                    read_file(file.name, job)
-                    if has_header and not _ends_a_line(file.name):
-                        raise DataError("the file's last line is cut short")
+                    _verify(file.name, table)
             except (OSError, DataError) as error:
-                cause = printable(error).partition(" Was the download")[0][:400].rstrip(".")
+                cause = printable(error)[:400].rstrip(".")
                 raise DataError(
                     f"Could not download {table.url} ({cause}). Nothing was kept. Try again, or "
                     f"fetch it another way and put it at {printable(path)}."
@@ -92,10 +87,17 @@ def fetch(table: Published) -> Path:
     return path
 
 
-def _ends_a_line(path: str) -> bool:
+def _verify(path: str, table: Published) -> None:
+    """Read a downloaded file to its end, keeping no rows."""
+    is_text = table.member is None
+    options = ReadOptions(
+        "the file", partial=True, wanted=(), member=table.member, dim=table.dim, header=is_text
+    )
+    read_file(path, options)
     with open(path, "rb") as file:
         file.seek(-1, os.SEEK_END)
-        return file.read() == b"\n"
+        if options.is_truncated or (is_text and file.read() != b"\n"):
+            raise DataError("the file is cut short")
 
 
 def _download(url: str, file: BinaryIO) -> None:

@@ -1,5 +1,6 @@
 """What a field takes as `vectors=`: a table, a path, a published name, or a list of those."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -7,14 +8,15 @@ from typing import Any
 from .._utils.atomic import StrPath
 from .._utils.errors import UsageError, excerpt
 from .._vocab.vocab import Vocab
+from .contents import align_tables
 from .pretrained import locate, looks_like_name
-from .table import Vectors, side_by_side
+from .table import Vectors, from_contents
 
 VectorsLike = Vectors | StrPath | Sequence[Vectors | StrPath]
 
 
 def check_source(source: object) -> list[Vectors | StrPath]:
-    """The parts of `source`. A missing file or an unknown name is refused, and nothing is read."""
+    """List the parts of `source`, without reading any. A missing file or unknown name raises."""
     parts: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not parts or not all(isinstance(part, Vectors | str | os.PathLike) for part in parts):
         raise UsageError(
@@ -30,11 +32,29 @@ def check_source(source: object) -> list[Vectors | StrPath]:
 
 
 def aligned(source: VectorsLike, vocab: Vocab, unk_init: str) -> Vectors:
-    """What `build_vocab(vectors=source)` makes of `source`. The matrix is new and writable."""
-    return side_by_side([_table(part, vocab) for part in check_source(source)], vocab, unk_init)
+    """Read `source` and align it to `vocab`, as `build_vocab` does. The matrix is new and writable."""
+    tables = [_read_table(part, vocab)._contents for part in check_source(source)]
+    return from_contents(Vectors, align_tables(tables, vocab, unk_init))
 
 
-def _table(part: Vectors | StrPath, vocab: Vocab) -> Vectors:
+def extend_vectors(
+    old: Vectors | None, source: VectorsLike | None, vocab: Vocab, unk_init: str
+) -> Vectors | None:
+    """Vectors for a vocabulary that has grown: the rows of `old`, then new ones from `source`."""
+    if old is None:
+        return None if source is None else aligned(source, vocab, unk_init)
+    table = aligned(old if source is None else source, vocab, unk_init)
+    if table.dim != old.dim:
+        raise UsageError(f"The field's vectors have {old.dim} dimensions, not {table.dim}.")
+    table.matrix[: len(old)] = old.matrix
+    if source is not None or old.coverage is None:
+        return table
+    specials = vocab._contents.num_specials
+    coverage = old.coverage * ((len(old) - specials) / max(len(vocab) - specials, 1))
+    return from_contents(Vectors, dataclasses.replace(table._contents, coverage=coverage))
+
+
+def _read_table(part: Vectors | StrPath, vocab: Vocab) -> Vectors:
     if isinstance(part, Vectors):
         return part
     if _is_name(part):

@@ -14,6 +14,10 @@ from .base import FlawError, Format, Found, Ints
 from .nested import Nested
 
 _AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks inside
+_CLI_HINTS = {
+    "[": "Split an array first: jq -c '.[]'",
+    "{": "If the object spans several lines, join them first: jq -c .",
+}
 
 
 @dataclasses.dataclass
@@ -44,15 +48,15 @@ class JsonLines(Lines):
         for at in np.flatnonzero(~keep).tolist():
             line = block[starts[at] : ends[at] - 1].decode().strip(_AROUND_JSON)
             if line.strip():
-                _object(line, at)
+                parse_json_line(line, at)
                 keep[at] = True
         lines = np.flatnonzero(keep)
-        for at in lines[:1].tolist() + lines[-1:].tolist():  # the wrong format, or a cut file
-            _object(block[starts[at] : ends[at] - 1].decode(), at)
+        for at in lines[:1].tolist() + lines[-1:].tolist():  # catch a wrong format or truncation
+            parse_json_line(block[starts[at] : ends[at] - 1].decode(), at)
         return Found(lines, lines, len(ends))
 
     def rows(self, data: bytes, sizes: Ints) -> list[Any]:
-        return [_object(line, at) for at, line in enumerate(super().rows(data, sizes))]
+        return [parse_json_line(line, at) for at, line in enumerate(super().rows(data, sizes))]
 
     def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
         rows = self.rows(data, sizes)
@@ -65,22 +69,23 @@ class JsonLines(Lines):
 _decode = json.JSONDecoder(strict=False).raw_decode  # a raw tab in a string has only one meaning
 
 
-def _object(line: str, at: int) -> dict[str, Any]:
+def parse_json_line(line: str, at: int, any_value: bool = False) -> Any:
+    """Parse one line, which must be an object unless `any_value`. Errors are reported at `at`."""
     line = line.strip(_AROUND_JSON)
     try:
         row, end = _decode(line)
-    except RecursionError:
-        raise FlawError(at, "this JSON is nested too deeply for Python. Flatten it.") from None
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
-    except ValueError:
-        cause = "a number has too many digits"
+    except (ValueError, RecursionError):
+        cause = "it is nested too deeply, or a number has too many digits"
     else:
-        if end == len(line) and type(row) is dict:
-            return Nested(row) if line.find("{", 1) > 0 else row
+        if end == len(line) and (type(row) is dict or any_value):
+            return Nested(row) if line.find("{", 1) > 0 and type(row) is dict else row
         cause = "it is another kind of value" if end == len(line) else "more follows the value"
-    raise FlawError(
-        at,
-        f"{excerpt(line)} is not a JSON object: {cause}. Each line must hold one whole object; "
-        "for a file that is one array, use json.load and pass the list itself.",
-    )
+    if any_value:
+        reason = f"is not JSON: {cause}. Each line must hold one whole JSON value."
+    else:
+        reason = f"is not a JSON object: {cause}. Each line must hold one whole object."
+    hint = "For a file that is one array, use json.load and pass the list itself."
+    cli_hint = _CLI_HINTS.get(line[:1], "For CSV or another format, pass --format.")
+    raise FlawError(at, f"{excerpt(line)} {reason}", hint=hint, cli_hint=cli_hint)

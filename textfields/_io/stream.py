@@ -1,0 +1,138 @@
+"""Sequential reading of files and pipes: look-ahead, file signatures and decompression."""
+
+import contextlib
+import dataclasses
+import importlib
+import re
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from .._utils.errors import DataError, printable
+
+BLOCK = 1 << 18
+SIGNATURES = {
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "lzma": rb"\xfd7zXZ\x00",
+    "tar": rb"(?s).{257}ustar(\x00|  \x00)",
+    "zip": rb"PK\x03\x04|PK\x05\x06",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "office": rb"\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+}
+# Standard modules, imported only for a file that needs one: some Pythons lack bz2 and lzma.
+COMPRESSIONS = ("gzip", "bz2", "lzma")
+SIGNATURE_SIZE = 10  # enough for any compression, and any byte-order mark
+
+
+class Stream:
+    """Bytes that are read once, in order, and can be looked at first or put back.
+
+    `pull(size)` supplies them. It may return more or fewer than `size`, and none at the end.
+    """
+
+    def __init__(self, pull: Callable[[int], bytes]) -> None:
+        self._pull, self._buffer, self._ended = pull, b"", False
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.read_available, b"")
+
+    def read_available(self, size: int = BLOCK) -> bytes:
+        """What was put back, or else the result of one pull. It is empty only at the end."""
+        piece = self._buffer if self._buffer or self._ended else self._pull(size)
+        self._buffer, self._ended = b"", self._ended or not piece
+        return piece
+
+    def read(self, size: int) -> bytes:
+        """The next `size` bytes; fewer only at the end."""
+        pieces = []
+        while size > 0 and (piece := self.read_available(size)):
+            pieces.append(piece[:size])
+            self._buffer, size = piece[size:], size - len(piece)
+        return b"".join(pieces)
+
+    def unread(self, content: bytes) -> bytes:
+        """Put `content` back, to be read next, and return it."""
+        self._buffer = content + self._buffer
+        return content
+
+    def peek(self, size: int) -> bytes:
+        """What `read` would return."""
+        return self.unread(self.read(size))
+
+    def peek_line(self, size: int) -> bytes:
+        """Look ahead by `size` bytes or more, but never wait on a pipe once a line has ended."""
+        pieces = [b""]
+        while size > 0 and b"\n" not in pieces[-1] and (piece := self.read_available()):
+            pieces.append(piece)
+            size -= len(piece)
+        return self.unread(b"".join(pieces[1:]))
+
+
+@dataclasses.dataclass
+class InputFile:
+    """A file that is being read: its name in messages, and whether it may end early."""
+
+    label: str
+    partial: bool = False
+    is_truncated: bool = False
+    partial_hint: str = ""  # how to ask for `partial`, if the caller offers it
+
+    def error(self, message: str, place: str = "", **hints: Any) -> DataError:
+        """The error for a fault in the file, at a place such as 'line 7'."""
+        return DataError(message, place=f"{self.label}{place and ', '}{place}", **hints)
+
+    def report_truncated(self, cause: str, place: str = "", hint: str = "") -> None:
+        """Raise because the file ends too soon, or with `partial` only record that."""
+        if not self.partial:
+            raise self.error(
+                f"{cause}. The file is damaged or cut short. Download or copy it "
+                f"again{self.partial_hint}.{hint}",
+                place,
+            ) from None
+        self.is_truncated = True
+
+    def guard(self, pull: Callable[[int], bytes], max_size: int = sys.maxsize) -> Stream:
+        """A stream over a decompressor or an archive member, which raises our errors."""
+
+        def guarded(size: int) -> bytes:
+            with self.translate_errors():
+                try:
+                    return pull(min(size, max_size))
+                except (EOFError, tarfile.ReadError):
+                    self.report_truncated("the compressed or archived data ends too soon")
+                    return b""
+
+        return Stream(guarded)
+
+    @contextlib.contextmanager
+    def translate_errors(self, *extra: type[Exception]) -> Iterator[None]:
+        """Turn the errors of damaged data, and `extra`, into DataError. Disk errors pass through."""
+        lzma_error = getattr(sys.modules.get("lzma"), "LZMAError", zlib.error)
+        kinds = (OSError, zlib.error, lzma_error, zipfile.BadZipFile, tarfile.TarError, *extra)
+        try:
+            yield
+        except kinds as error:
+            is_disk_error = getattr(error, "errno", None) and OSError not in extra
+            if is_disk_error or isinstance(error, DataError):
+                raise
+            raise self.error(
+                f"it cannot be unpacked ({printable(error)[:150]}). The file is damaged or cut "
+                "short. Download or copy it again."
+            ) from error
+
+
+def identify(head: bytes) -> str | None:
+    """The key in `SIGNATURES` for a file that starts with `head`, if there is one."""
+    return next((kind for kind, magic in SIGNATURES.items() if re.match(magic, head)), None)
+
+
+def decompress(stream: Stream, file: InputFile) -> Stream:
+    """Undo one layer of compression. Returns `stream` itself if there is none."""
+    if (kind := identify(stream.peek_line(SIGNATURE_SIZE))) not in COMPRESSIONS:
+        return stream
+    return file.guard(importlib.import_module(kind).open(stream).read1)
