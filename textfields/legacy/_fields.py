@@ -13,7 +13,7 @@ from . import _native
 from ._dataset import Dataset
 from ._portable import Portable, exported
 from ._text import Hook, Pipeline, get_tokenizer
-from ._vocab import Vocab
+from .vocab import Vocab
 
 
 @exported("data")

@@ -13,8 +13,7 @@ from .._data.text import MAX_RECORD
 from .._utils.atomic import StrPath
 from .._utils.checks import check_choice
 from .._utils.errors import DataError, UsageError, excerpt, printable
-from ._dataset import Dataset
-from ._example import Example, pairs_of
+from ._dataset import Dataset, Example, pairs_of
 from ._portable import exported
 
 _DIALECT = (

@@ -2,8 +2,7 @@
 
 from ._absent import REVTOK, explain
 from ._batch import Batch
-from ._dataset import Dataset
-from ._example import Example
+from ._dataset import Dataset, Example
 from ._fields import Field, LabelField, RawField
 from ._iterators import BPTTIterator, BucketIterator, Iterator
 from ._nested import NestedField

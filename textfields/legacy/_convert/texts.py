@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +12,7 @@ from ..._io.source import Source
 from ..._utils.errors import DataError, excerpt, printable
 from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
-from .repeats import distinct
-
-Note = Callable[[str], None]
+from .vocabs import Note, distinct
 
 _NAMESPACES = "non_padded_namespaces.txt"
 _ALLENNLP_PAD, _ALLENNLP_UNK = "@@PADDING@@", "@@UNKNOWN@@"

@@ -1,9 +1,9 @@
-"""What a pickled torchtext vocabulary holds, in each of its layouts."""
+"""Reading a pickled torchtext vocabulary, in each of its layouts, without changing any id."""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from ..._utils.errors import StateError, listing
 from ..._vectors import Vectors
 from ..._vocab.vocab import Vocab, replace_contents
-from . import limits, tensors
-from .archive import Archive
+from . import limits
+from .archive import Archive, read_matrix
 from .limits import Budget, damaged, too_much
 from .nodes import Node, attributes, class_of, is_a, listed, pairs, shown
-from .repeats import distinct
 
 Note = Callable[[str], None]
 
@@ -76,7 +75,7 @@ def read_vocab(node: Node, archive: Archive, note: Note) -> OldVocab:
     counts = [max(freqs.get(token, 0), 0) for token in tokens]
     vocab = OldVocab(tokens, unknown, is_old, np.array(counts, np.int64) if any(counts) else None)
     if saved.get("vectors") is not None:
-        matrix = tensors.matrix(saved["vectors"], archive)
+        matrix = read_matrix(saved["vectors"], archive)
         if matrix is not None and len(matrix) == len(tokens):
             vocab.matrix = matrix
         else:
@@ -145,3 +144,30 @@ def _numbers_by_token(mapping: Any, budget: Budget) -> dict[Any, int]:
         if is_token(token) and type(number) is int and is_token(number):
             numbers[token] = number
     return numbers
+
+
+def distinct(
+    tokens: Sequence[Any], note: Callable[[str], None], in_use: Mapping[Any, Any] | None = None
+) -> list[Any]:
+    """`tokens`, with a filler at each id that look-ups never gave.
+
+    A token keeps the id that `in_use` has for it, or else its last.
+    """
+    ids = {token: index for index, token in enumerate(tokens)}
+    kept = list(tokens)
+    if len(ids) == len(tokens):
+        return kept
+    for index, token in enumerate(tokens):
+        if in_use is not None and in_use.get(token) == index:
+            ids[token] = index
+    repeated = {}
+    for index, token in enumerate(tokens):
+        if ids[token] != index:
+            repeated[token] = kept[index] = f"<unused id {index}>"
+            while kept[index] in ids:
+                kept[index] += "'"
+    note(
+        f"some tokens are listed more than once: {listing(repeated, 5)}. Each keeps the id that "
+        "look-ups gave it, and its other ids hold fillers, so no id has moved."
+    )
+    return kept
