@@ -1,4 +1,4 @@
-"""What to say about the parts of torchtext that are left out."""
+"""Helpful errors for the parts of torchtext that are not provided."""
 
 from collections.abc import Callable, Mapping
 from typing import NoReturn
@@ -9,14 +9,14 @@ REVTOK = "It needs revtok. Use textfields.SubwordField, whose decode gives the t
 
 
 class LeftOutError(TextFieldsError, ImportError):
-    """A name of torchtext's that is not here.
+    """A torchtext name that is not provided.
 
-    It is no AttributeError, because `from ... import` would replace the message of one.
+    It is not an AttributeError, because `from ... import` would replace the message of one.
     """
 
 
-def explain(module: str, advice: Mapping[str, str]) -> Callable[[str], NoReturn]:
-    """A module's `__getattr__`. Each key of `advice` is one or more names, between spaces."""
+def make_module_getattr(module: str, advice: Mapping[str, str]) -> Callable[[str], NoReturn]:
+    """Make a module's `__getattr__`. Each key of `advice` is one or more space-separated names."""
 
     def missing(name: str) -> NoReturn:
         for names, instead in advice.items():

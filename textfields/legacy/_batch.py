@@ -1,4 +1,4 @@
-"""The tensors of some examples."""
+"""A batch of examples, as tensors."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -6,16 +6,21 @@ from typing import Any, Self
 import torch
 
 from .._utils.errors import excerpt, listing
-from ._portable import Portable, exported
+from ._portable import Portable, pickle_under
 
 
-@exported("data")
+@pickle_under("data")
 class Batch(Portable):
-    """An attribute for each field of `dataset`. It unpacks as `(inputs, targets)`.
+    """Has an attribute for each field of `dataset`, and unpacks as `(inputs, targets)`.
 
-    A pickle leaves `dataset` out, so that a batch is cheap to send from a worker:
+    Pickling omits `dataset`, so that a batch is cheap to send from a worker:
 
         DataLoader(dataset, 32, collate_fn=functools.partial(Batch, dataset=dataset))
+
+    Args:
+        data: The examples. With None, the batch is empty.
+        dataset: The dataset whose fields process them.
+        device: The device of the tensors. None means the CPU.
     """
 
     _transient = ("dataset",)
@@ -25,16 +30,23 @@ class Batch(Portable):
     ) -> None:
         if data is None:
             return
-        self._belong(dataset, len(data))
+        self._set_dataset(dataset, len(data))
         for name, field in dataset.fields.items():
             if field is not None:
                 setattr(self, name, field.process([getattr(x, name) for x in data], device=device))
 
     @classmethod
     def fromvars(cls, dataset: Any, batch_size: int, train: Any = None, **kwargs: Any) -> Self:
-        """A batch of values that are ready, given by name."""
+        """Make a batch from values that are already processed.
+
+        Args:
+            dataset: The dataset whose fields the values belong to.
+            batch_size: The number of examples.
+            train: Ignored.
+            **kwargs: The value of each field, by name.
+        """
         batch = cls()
-        batch._belong(dataset, batch_size)
+        batch._set_dataset(dataset, batch_size)
         vars(batch).update(kwargs)
         return batch
 
@@ -53,11 +65,15 @@ class Batch(Portable):
             yield values if len(values) > 1 else values[0] if values else None
 
     def __repr__(self) -> str:
-        held = vars(self)
-        parts = "".join(f", {n}={_shown(held[n])}" for n in held.get("fields", ()) if n in held)
-        return f"<Batch of {held.get('batch_size', 0)}{parts}>"
+        attributes = vars(self)
+        parts = "".join(
+            f", {n}={_describe(attributes[n])}"
+            for n in attributes.get("fields", ())
+            if n in attributes
+        )
+        return f"<Batch of {attributes.get('batch_size', 0)}{parts}>"
 
-    def _belong(self, dataset: Any, batch_size: int) -> None:
+    def _set_dataset(self, dataset: Any, batch_size: int) -> None:
         self.batch_size = batch_size
         self.dataset = dataset
         self.fields = list(dataset.fields)
@@ -65,18 +81,15 @@ class Batch(Portable):
         self.target_fields = [name for name in used if getattr(used[name], "is_target", False)]
         self.input_fields = [name for name in used if name not in self.target_fields]
 
-    def _move(self, device: Any) -> None:
-        for name in (*self.input_fields, *self.target_fields):
-            setattr(self, name, _moved(getattr(self, name), device))
 
-
-def _moved(value: Any, device: Any) -> Any:
+def move_to(value: Any, device: Any) -> Any:
+    """Move a tensor, or a tuple of them, to `device`. Other values are returned as they are."""
     if type(value) is tuple:
-        return tuple(_moved(item, device) for item in value)
+        return tuple(move_to(item, device) for item in value)
     return value.to(device) if isinstance(value, torch.Tensor) else value
 
 
-def _shown(value: Any) -> str:
+def _describe(value: Any) -> str:
     if type(value) is tuple:
-        return f"({', '.join(map(_shown, value))})"
+        return f"({', '.join(map(_describe, value))})"
     return f"{value.dtype}{list(value.shape)}" if torch.is_tensor(value) else excerpt(value)

@@ -11,59 +11,85 @@ import torch.utils.data
 from .._utils.errors import DataError, UsageError, excerpt, listing, printable, suggestion
 from .._utils.optional import require
 from ._order import _Shuffler
-from ._portable import Portable, exported
+from ._portable import Portable, pickle_under
 
 
-@exported("data")
+@pickle_under("data")
 class Example:
-    """A row, with an attribute for each field.
-
-    `fields` is a list of `(name, field)` by position, or a dict from keys to one such pair or a
-    list of them. A field of None leaves its value out.
-    """
+    """One preprocessed row, with an attribute for each field. A field of None skips its value."""
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"The example has no {excerpt(name)}. It has: {listing(vars(self))}.")
 
     @classmethod
     def fromlist(cls, data: Iterable[Any], fields: Iterable[Any]) -> Self:
-        """From values by position. A pair of tuples gives one value to several fields."""
+        """Make an example from values by position.
+
+        Args:
+            data: The raw values.
+            fields: A `(name, field)` pair for each value. `(names, fields)`, with two tuples, gives
+                one value to several fields.
+        """
         example = cls()
         for (names, field), value in zip(fields, data, strict=False):
             if field is not None:
                 pairs = zip(names, field, strict=True) if type(names) is tuple else [(names, field)]
-                example._fill(pairs, value.rstrip("\n") if isinstance(value, str) else value)
+                example._set_values(pairs, value.rstrip("\n") if isinstance(value, str) else value)
         return example
 
     @classmethod
     def fromdict(cls, data: Mapping[Any, Any], fields: Mapping[Any, Any]) -> Self:
-        """From values by key."""
+        """Make an example from values by key.
+
+        Args:
+            data: The raw values.
+            fields: For each key to use, a `(name, field)` pair or a list of them.
+        """
         example = cls()
         for key, target in fields.items():
-            example._fill(pairs_of(target), _at(data, key))
+            example._set_values(list_pairs(target), _get_value(data, key))
         return example
 
     @classmethod
     def fromJSON(cls, data: str, fields: Mapping[str, Any]) -> Self:
-        """From a JSON object. A dotted key reaches into objects, and into lists of them."""
+        """Make an example from a JSON object.
+
+        Args:
+            data: The JSON text.
+            fields: As for `fromdict`. A dotted key selects from nested objects, or lists of them.
+        """
         try:
             row = json.loads(data)
         except (ValueError, RecursionError) as error:
             raise DataError(f"{excerpt(data)} is not JSON: {printable(error)}.") from None
-        return cls._from_object(row, fields)
+        return cls.fromdict(*select_json_values(row, fields))
 
     @classmethod
     def fromCSV(
         cls, data: Sequence[str], fields: Any, field_to_index: Mapping[str, int] | None = None
     ) -> Self:
-        """From cells: by position, or by the keys to which `field_to_index` gives positions."""
+        """Make an example from the cells of a row.
+
+        Args:
+            data: The cells.
+            fields: As for `fromlist`, or as for `fromdict` if `field_to_index` is given.
+            field_to_index: The column number of each key.
+        """
         if field_to_index is None:
             return cls.fromlist(data, fields)
         return cls.fromdict({key: data[at] for key, at in field_to_index.items()}, fields)
 
     @classmethod
-    def fromtree(cls, data: str, fields: Sequence[Any], subtrees: bool = False) -> Any:
-        """From the words and the label of a bracketed tree, or a list from all its subtrees."""
+    def fromtree(
+        cls, data: str, fields: Sequence[Any], subtrees: bool = False
+    ) -> Self | list[Self]:
+        """Make an example from the words and the label of a parse tree. This needs NLTK.
+
+        Args:
+            data: The tree, in bracket notation.
+            fields: Two `(name, field)` pairs: for the text, and for the label.
+            subtrees: Return a list, with an example for every subtree.
+        """
         tree = require("nltk.tree", "Example.fromtree").Tree.fromstring(data)
         examples = [
             cls.fromlist([" ".join(node.leaves()), node.label()], fields)
@@ -71,23 +97,26 @@ class Example:
         ]
         return examples if subtrees else examples[0]
 
-    @classmethod
-    def _from_object(cls, row: Any, fields: Mapping[str, Any]) -> Self:
-        used = {key: target for key, target in fields.items() if target is not None}
-        return cls.fromdict({key: _reach(row, key) for key in used}, used)
-
-    def _fill(self, pairs: Iterable[Any], value: Any) -> None:
+    def _set_values(self, pairs: Iterable[Any], value: Any) -> None:
         for name, field in pairs:
             if field is not None:
                 setattr(self, name, field.preprocess(value))
 
 
-def pairs_of(target: Any) -> list[Any]:
+def select_json_values(
+    row: Any, fields: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arguments of `Example.fromdict` for a parsed JSON object, with dotted keys resolved."""
+    used = {key: target for key, target in fields.items() if target is not None}
+    return {key: _get_dotted(row, key) for key in used}, used
+
+
+def list_pairs(target: Any) -> list[Any]:
     """The `(name, field)` pairs in one value of a dict of fields."""
     return [] if target is None else target if isinstance(target, list) else [target]
 
 
-def _at(row: Any, key: Any) -> Any:
+def _get_value(row: Any, key: Any) -> Any:
     if not hasattr(row, "keys"):
         raise DataError(f"{excerpt(row)} has no keys, so it has no {excerpt(key)}.")
     if key not in row:
@@ -98,18 +127,28 @@ def _at(row: Any, key: Any) -> Any:
     return row[key]
 
 
-def _reach(row: Any, key: str) -> Any:
+def _get_dotted(row: Any, key: str) -> Any:
     path = key.split(".")
     if isinstance(row, dict) and path[0] not in row and key in row:
         return row[key]
     for part in path:
-        row = [_at(item, part) for item in row] if isinstance(row, list) else _at(row, part)
+        row = (
+            [_get_value(item, part) for item in row]
+            if isinstance(row, list)
+            else _get_value(row, part)
+        )
     return row
 
 
-@exported("data")
+@pickle_under("data")
 class Dataset(Portable, torch.utils.data.Dataset[Any]):
-    """Examples, less those that fail `filter_pred`. `dataset.text` yields each one's `text`."""
+    """A list of examples and their fields. `dataset.text` yields each example's `text`.
+
+    Args:
+        examples: The `Example` objects.
+        fields: `(name, field)` pairs, or a dict of them.
+        filter_pred: Keep only the examples for which this function returns True.
+    """
 
     sort_key: Any = None
 
@@ -133,7 +172,16 @@ class Dataset(Portable, torch.utils.data.Dataset[Any]):
         test: Any = None,
         **kwargs: Any,
     ) -> tuple[Self, ...]:
-        """A dataset for each of the files in the folder `path` that is named."""
+        """Load one dataset for each file name that is given.
+
+        Args:
+            path: The folder that holds the files.
+            root: Without `path`, the folder in which `download` looks for the data.
+            train: The name of the training file.
+            validation: The name of the validation file.
+            test: The name of the test file.
+            **kwargs: Passed to the subclass's constructor, such as `format` and `fields`.
+        """
         folder = cls.download(root) if path is None else path
         names = [name for name in (train, validation, test) if name is not None]
         make: Callable[..., Self] = cls  # a subclass, which takes a path
@@ -141,7 +189,12 @@ class Dataset(Portable, torch.utils.data.Dataset[Any]):
 
     @classmethod
     def download(cls, root: Any, check: Any = None) -> str:
-        """The folder `root/name/dirname` of a subclass that has those. Nothing is downloaded."""
+        """Return the folder `root/name/dirname`, from class attributes. Nothing is downloaded.
+
+        Args:
+            root: The folder that holds datasets.
+            check: The folder that must exist. The default is `root/name`.
+        """
         name = getattr(cls, "name", None)
         if name is None or not os.path.isdir(check or os.path.join(root, name)):
             raise UsageError(
@@ -156,17 +209,22 @@ class Dataset(Portable, torch.utils.data.Dataset[Any]):
         strata_field: str = "label",
         random_state: Any = None,
     ) -> tuple["Dataset", ...]:
-        """Random parts, without any that is empty.
+        """Split at random into (train, valid, test), leaving out any part that is empty.
 
-        Three ratios are given as [train, test, valid], and come back as (train, valid, test).
+        Args:
+            split_ratio: The fraction to train on, or relative sizes as `[train, test]` or `[train,
+                test, valid]`. Note that the result has another order.
+            stratified: Keep the proportions of `strata_field` in each part.
+            strata_field: The name of the field to stratify by.
+            random_state: A result of `random.getstate()`. The default is the current state.
         """
-        train_share, test_share, valid_share = _shares(split_ratio)
-        shuffled = _Shuffler(random_state)
+        train_share, test_share, valid_share = _parse_split_ratio(split_ratio)
+        shuffle = _Shuffler(random_state)
         train: list[Any] = []
         valid: list[Any] = []
         test: list[Any] = []
-        for group in self._strata(strata_field) if stratified else [list(self)]:
-            examples = shuffled(group)
+        for group in self._group_by(strata_field) if stratified else [list(self)]:
+            examples = shuffle(group)
             first = round(train_share * len(group))
             second = first + round(test_share * len(group)) if valid_share else len(group)
             train += examples[:first]
@@ -178,7 +236,11 @@ class Dataset(Portable, torch.utils.data.Dataset[Any]):
         return parts
 
     def filter_examples(self, field_names: Iterable[str]) -> None:
-        """Take the tokens that are not in its vocabulary out of each of these fields."""
+        """Remove out-of-vocabulary tokens from the examples, in place.
+
+        Args:
+            field_names: The fields to filter.
+        """
         for name in field_names:
             known = self.fields[name].vocab.stoi
             for example in self:
@@ -201,7 +263,7 @@ class Dataset(Portable, torch.utils.data.Dataset[Any]):
             )
         return (getattr(example, attr) for example in self.examples)
 
-    def _strata(self, name: str) -> Iterable[list[Any]]:
+    def _group_by(self, name: str) -> Iterable[list[Any]]:
         if self.fields.get(name) is None:
             raise UsageError(
                 f"strata_field={excerpt(name)} is not a field.{suggestion(name, self.fields)} "
@@ -214,8 +276,8 @@ class Dataset(Portable, torch.utils.data.Dataset[Any]):
         return groups.values()
 
 
-def _shares(ratio: Any) -> tuple[float, float, float]:
-    """The shares of train, test and valid."""
+def _parse_split_ratio(ratio: Any) -> tuple[float, float, float]:
+    """Return the fractions of train, test and valid."""
     if isinstance(ratio, float) and 0 < ratio < 1:
         return ratio, 1 - ratio, 0
     if isinstance(ratio, list | tuple) and len(ratio) in (2, 3):
@@ -225,6 +287,6 @@ def _shares(ratio: Any) -> tuple[float, float, float]:
             if 0 < total < float("inf"):
                 return sizes[0] / total, sizes[1] / total, sizes[2] / total
     raise UsageError(
-        "split_ratio must be the share to train on, between 0 and 1, or a list of two or three "
+        "split_ratio must be the fraction to train on, between 0 and 1, or a list of two or three "
         f"sizes, [train, test, valid]; got {excerpt(ratio)}."
     )

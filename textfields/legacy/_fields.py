@@ -11,14 +11,20 @@ from .._fields.base import BaseField
 from .._utils.errors import DataError, UsageError, excerpt, printable
 from . import _native
 from ._dataset import Dataset
-from ._portable import Portable, exported
+from ._portable import Portable, pickle_under
 from ._text import Hook, Pipeline, get_tokenizer
-from .vocab import Vocab
+from .vocab import Vocab, set_unk_token
 
 
-@exported("data")
+@pickle_under("data")
 class RawField(Portable):
-    """Values as they are, but for a hook on each value and one on each batch."""
+    """A field that passes values through unchanged, apart from two optional hooks.
+
+    Args:
+        preprocessing: A function applied to each value.
+        postprocessing: A function applied to each batch's list of values.
+        is_target: Count this field among a `Batch`'s targets rather than its inputs.
+    """
 
     def __init__(
         self,
@@ -31,25 +37,58 @@ class RawField(Portable):
         self.is_target = is_target
 
     def preprocess(self, x: Any) -> Any:
-        """One value, as an `Example` holds it."""
+        """Prepare one value for an `Example`.
+
+        Args:
+            x: The raw value.
+        """
         return x if self.preprocessing is None else self.preprocessing(x)
 
     def process(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
-        """A list of such values, as a `Batch` holds it."""
+        """Prepare a list of values for a `Batch`.
+
+        Args:
+            batch: Preprocessed values.
+            *args: Ignored.
+            **kwargs: Ignored, so that `device` can be passed as to any field.
+        """
         return batch if self.postprocessing is None else self.postprocessing(batch)
 
     def to_native(self) -> BaseField:
-        """The textfields field that gives the same ids from raw values, or an error that says why not."""
+        """Return the native field that gives the same ids, or raise an error that says why none
+        does.
+        """
         _native.check_not_overridden(self)
-        return self._native()
+        return self._to_native()
 
-    def _native(self) -> BaseField:
-        return _native.raw(self)
+    _to_native = _native.convert_raw
 
 
-@exported("data")
+@pickle_under("data")
 class Field(RawField):
-    """Text to ids. Batches are time-major, unless `batch_first`.
+    """Turns text into ids. Batches are `[length, batch]`, unless `batch_first`.
+
+    Args:
+        sequential: Whether each value is a sequence of tokens, rather than a single one.
+        use_vocab: Look tokens up in `vocab`. If False, values must be numbers.
+        init_token: A special token to add before each row.
+        eos_token: A special token to add after each row.
+        fix_length: Truncate and pad every row to this length, special tokens included.
+        dtype: The dtype of the tensors.
+        preprocessing: A function applied to each value, as the last stage of `preprocess`.
+        postprocessing: A function of a batch's ids and the vocabulary, applied before they become a
+            tensor.
+        lower: Lowercase the text.
+        tokenize: A function from text to tokens, or a name that `get_tokenizer` knows.
+        tokenizer_language: The language for the `"spacy"` tokenizer.
+        include_lengths: Return lengths along with the ids.
+        batch_first: Return `[batch, length]` tensors.
+        pad_token: The token that fills short rows.
+        unk_token: The token that stands for unknown words. With None, they raise an error.
+        pad_first: Pad on the left.
+        truncate_first: Truncate on the left.
+        stop_words: Tokens to drop.
+        is_target: Count this field among a `Batch`'s targets rather than its inputs.
 
     >>> field = Field(lower=True)
     >>> rows = [field.preprocess("To be"), field.preprocess("be")]
@@ -109,7 +148,11 @@ class Field(RawField):
         self.stop_words = None if stop_words is None else set(stop_words)
 
     def preprocess(self, x: Any) -> Any:
-        """Tokenize a string, lowercase, drop stop words, then call `preprocessing`."""
+        """Tokenize a string, lowercase, drop stop words, then call `preprocessing`.
+
+        Args:
+            x: A raw text, or a list of tokens.
+        """
         if self.sequential and isinstance(x, str):
             x = self.tokenize(x.rstrip("\n"))
         if self.lower:
@@ -118,21 +161,38 @@ class Field(RawField):
             x = [token for token in x if token not in self.stop_words]
         return super().preprocess(x)
 
-    def process(self, batch: Any, device: Any = None) -> Any:
-        """Pad and numericalize a list of preprocessed values."""
+    def process(self, batch: Any, device: Any = None) -> torch.Tensor | tuple[torch.Tensor, ...]:
+        """Pad and numericalize a list of preprocessed values.
+
+        Args:
+            batch: Results of `preprocess`.
+            device: The device of the tensors. None means the CPU.
+        """
         return self.numericalize(self.pad(batch), device=device)
 
-    def pad(self, minibatch: Iterable[Any]) -> Any:
-        """Rows of tokens, cut, marked and padded, and their lengths if `include_lengths`."""
+    def pad(self, minibatch: Iterable[Any]) -> list[Any] | tuple[list[Any], ...]:
+        """Truncate, add special tokens and pad. With `include_lengths`, return `(rows, lengths)`.
+
+        Args:
+            minibatch: Preprocessed values.
+        """
         if not self.sequential:
             return list(minibatch)
-        padded = self._padded(minibatch, self.fix_length, self._markers(), self.pad_token)
+        padded = pad_rows(
+            self, minibatch, self.fix_length, *get_special_tokens(self), self.pad_token
+        )
         return padded if self.include_lengths else padded[0]
 
     def build_vocab(self, *args: Any, **kwargs: Any) -> None:
-        """Set `vocab` from datasets, or iterables of preprocessed values. `kwargs` go to `Vocab`."""
+        """Count the tokens in the data, and set `vocab`.
+
+        Args:
+            *args: Datasets that use this field, or iterables of preprocessed values.
+            **kwargs: Passed to `vocab_cls`. `Vocab` takes `max_size`, `min_freq`, `specials` (added
+                after the field's own), `vectors`, `unk_init`, `vectors_cache` and `specials_first`.
+        """
         counter: Counter[Any] = Counter()
-        for value in self._values(args):
+        for value in self._iter_values(args):
             try:
                 counter.update(value if self.sequential else [value])
             except TypeError:  # lists of lists, such as a document's sentences
@@ -142,17 +202,22 @@ class Field(RawField):
         specials.pop(None, None)
         self.vocab = self.vocab_cls(counter, specials=list(specials), **kwargs)
         if isinstance(self.vocab, Vocab):
-            self.vocab._fall_back_on(self.unk_token)
+            set_unk_token(self.vocab, self.unk_token)
 
-    def numericalize(self, arr: Any, device: Any = None) -> Any:
-        """What `pad` gave as a tensor, with a tensor of lengths if `include_lengths`."""
+    def numericalize(self, arr: Any, device: Any = None) -> torch.Tensor | tuple[torch.Tensor, ...]:
+        """Turn padded tokens into a tensor of ids, or `(ids, lengths)` with `include_lengths`.
+
+        Args:
+            arr: The result of `pad`.
+            device: The device of the tensors. None means the CPU.
+        """
         if self.include_lengths and not isinstance(arr, tuple):
             raise UsageError("With include_lengths, numericalize takes (rows, lengths), from pad.")
         rows, lengths = arr if isinstance(arr, tuple) else (arr, None)
         if self.use_vocab:
-            rows = [self._ids(row) for row in rows] if self.sequential else self._ids(rows)
+            rows = [self._look_up(row) for row in rows] if self.sequential else self._look_up(rows)
         else:
-            rows = [self._number(row) if isinstance(row, str) else row for row in rows]
+            rows = [self._parse_number(row) if isinstance(row, str) else row for row in rows]
         if self.postprocessing is not None:
             rows = self.postprocessing(rows, self.vocab if self.use_vocab else None)
         try:
@@ -174,37 +239,9 @@ class Field(RawField):
     def __hash__(self) -> int:
         return 0  # fields are keys of dicts, though all that equality looks at can change
 
-    def _native(self) -> BaseField:
-        return _native.field(self)
+    _to_native = _native.convert_field
 
-    def _markers(self) -> tuple[list[Any], list[Any]]:
-        """What comes before a row's tokens, and what comes after."""
-        first, last = self.init_token, self.eos_token
-        return [] if first is None else [first], [] if last is None else [last]
-
-    def _padded(
-        self,
-        minibatch: Iterable[Any],
-        width: int | None,
-        markers: tuple[list[Any], list[Any]],
-        filler: Any,
-    ) -> tuple[list[list[Any]], list[int]]:
-        rows, (before, after) = [list(row) for row in minibatch], markers
-        marks = len(before) + len(after)
-        room = max(map(len, rows), default=0) if width is None else width - marks
-        if room < 0:
-            raise UsageError(
-                f"fix_length counts init_token and eos_token, so it must be at least {marks}."
-            )
-        padded, lengths = [], []
-        for row in rows:
-            kept = row[max(len(row) - room, 0) :] if self.truncate_first else row[:room]
-            marked, fill = before + kept + after, [filler] * (room - len(kept))
-            padded.append(fill + marked if self.pad_first else marked + fill)
-            lengths.append(len(marked))
-        return padded, lengths
-
-    def _values(self, sources: Iterable[Any]) -> Iterator[Any]:
+    def _iter_values(self, sources: Iterable[Any]) -> Iterator[Any]:
         for source in sources:
             if isinstance(source, Dataset):
                 for name, field in source.fields.items():
@@ -213,13 +250,8 @@ class Field(RawField):
             else:
                 yield from source
 
-    def _built(self) -> Vocab:
-        if not hasattr(self, "vocab"):
-            raise NoVocabError("This field has no vocab yet. Call build_vocab first.")
-        return self.vocab
-
-    def _ids(self, tokens: Any) -> list[int]:
-        stoi = self._built().stoi
+    def _look_up(self, tokens: Any) -> list[int]:
+        stoi = _native.get_vocab(self).stoi
         try:
             return [stoi[token] for token in tokens]
         except KeyError:
@@ -227,7 +259,7 @@ class Field(RawField):
                 raise
             return [stoi.get(token, stoi[self.unk_token]) for token in tokens]  # an assigned vocab
 
-    def _number(self, text: str) -> Any:
+    def _parse_number(self, text: str) -> Any:
         try:
             return self.dtypes.get(self.dtype, float)(text)
         except ValueError:
@@ -237,14 +269,68 @@ class Field(RawField):
             ) from None
 
 
-@exported("data")
+@pickle_under("data")
 class LabelField(Field):
-    """One class a row, with no unknown token. The commonest class gets id 0."""
+    """One class per row, with no unknown token. The most frequent class gets id 0.
 
-    def __init__(self, **kwargs: Any) -> None:
-        fixed: dict[str, Any] = {"sequential": False, "unk_token": None, "is_target": True}
-        super().__init__(**kwargs | fixed)
+    Args:
+        use_vocab: Look tokens up in `vocab`. If False, values must be numbers.
+        dtype: The dtype of the tensors.
+        preprocessing: A function applied to each value, as the last stage of `preprocess`.
+        postprocessing: A function of a batch's ids and the vocabulary, applied before they become a
+            tensor.
+        lower: Lowercase the text.
+        **kwargs: Other options of `Field`. `sequential`, `unk_token` and `is_target` are ignored.
+    """
+
+    def __init__(
+        self,
+        *,
+        use_vocab: bool = True,
+        dtype: torch.dtype = torch.int64,
+        preprocessing: Hook | None = None,
+        postprocessing: Hook | None = None,
+        lower: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            use_vocab=use_vocab,
+            dtype=dtype,
+            preprocessing=preprocessing,
+            postprocessing=postprocessing,
+            lower=lower,
+            **kwargs | {"sequential": False, "unk_token": None, "is_target": True},
+        )
 
 
-class NoVocabError(UsageError, AttributeError):
-    """A field was used before `build_vocab`."""
+def get_special_tokens(field: Field) -> tuple[list[Any], list[Any]]:
+    """The tokens that a field adds before a row, and those that it adds after."""
+    first, last = field.init_token, field.eos_token
+    return [] if first is None else [first], [] if last is None else [last]
+
+
+def pad_rows(
+    field: Field,
+    minibatch: Iterable[Any],
+    width: int | None,
+    before: list[Any],
+    after: list[Any],
+    pad_token: Any,
+) -> tuple[list[list[Any]], list[int]]:
+    """Truncate, add special tokens and pad, on the sides that `field` chooses. Also give lengths.
+
+    It works on tokens rather than ids, unlike the native fields, because `Field.pad` returns tokens.
+    """
+    rows, num_special = [list(row) for row in minibatch], len(before) + len(after)
+    room = max(map(len, rows), default=0) if width is None else width - num_special
+    if room < 0:
+        raise UsageError(
+            f"fix_length counts init_token and eos_token, so it must be at least {num_special}."
+        )
+    padded, lengths = [], []
+    for row in rows:
+        kept = row[max(len(row) - room, 0) :] if field.truncate_first else row[:room]
+        tokens, padding = before + kept + after, [pad_token] * (room - len(kept))
+        padded.append(padding + tokens if field.pad_first else tokens + padding)
+        lengths.append(len(tokens))
+    return padded, lengths

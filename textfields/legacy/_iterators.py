@@ -1,5 +1,6 @@
-"""Epochs of batches."""
+"""Iterators over a dataset's batches."""
 
+import functools
 import itertools
 from collections import abc
 from typing import Any, Self
@@ -10,17 +11,30 @@ from torch.utils.data import DataLoader
 from .._loading.workers import one_pass
 from .._utils.checks import check_int
 from .._utils.errors import UsageError, warn
-from ._batch import Batch
+from ._batch import Batch, move_to
 from ._dataset import Dataset
 from ._order import SizeFunction, _Shuffler, batch, pool
-from ._portable import Portable, exported
+from ._portable import Portable, pickle_under
 
 
-@exported("data")
+@pickle_under("data")
 class Iterator(Portable):
     """Batches of a dataset: shuffled if `train`, and otherwise sorted by `sort_key`.
 
-    Without a `sort_key` here or on the dataset, examples sort by their sequences' lengths.
+    Args:
+        dataset: The dataset to batch.
+        batch_size: Examples per batch, or the limit on what `batch_size_fn` returns.
+        sort_key: A function from an example to its sort key. The default is the dataset's
+            `sort_key`, or else the lengths of the example's sequences.
+        device: The device of the tensors. None means the CPU.
+        batch_size_fn: `f(example, count, size)` returns a batch's size after adding `example` as
+            its `count`th, given the `size` before.
+        train: Whether this is training data. It sets the defaults of `shuffle` and `sort`.
+        repeat: Start a new epoch whenever one ends.
+        shuffle: Shuffle each epoch. The default is `train`.
+        sort: Sort the whole dataset by `sort_key`. The default is `not train`.
+        sort_within_batch: Put each batch in descending order, as packing needs. The default is
+            `sort`.
     """
 
     _transient = ("batches",)
@@ -66,7 +80,13 @@ class Iterator(Portable):
         batch_sizes: abc.Sequence[int] | None = None,
         **kwargs: Any,
     ) -> tuple[Self, ...]:
-        """An iterator for each dataset, of which the first is for training."""
+        """Make an iterator for each dataset. Only the first has `train=True`.
+
+        Args:
+            datasets: The datasets, with the training data first.
+            batch_sizes: A batch size for each. Without it, pass one `batch_size` for all.
+            **kwargs: Passed to the constructor, such as `batch_size`, `sort_key` and `device`.
+        """
         if batch_sizes is None:
             batch_sizes = [kwargs.pop("batch_size")] * len(datasets)
         return tuple(
@@ -76,13 +96,13 @@ class Iterator(Portable):
 
     @property
     def epoch(self) -> int:
-        """How many whole epochs `iterations` makes."""
+        """The number of complete epochs in `iterations`."""
         return self.iterations // len(self)
 
-    def data(self) -> Any:
-        """The examples: sorted, shuffled or as they are."""
+    def data(self) -> abc.Iterable[Any]:
+        """Return the examples in this epoch's order."""
         if self.sort:
-            return sorted(self.dataset, key=self._key())
+            return sorted(self.dataset, key=self._get_sort_key())
         if self.shuffle:
             return [self.dataset[i] for i in self.random_shuffler(range(len(self.dataset)))]
         return self.dataset
@@ -92,7 +112,7 @@ class Iterator(Portable):
         self.batches = batch(self.data(), self.batch_size, self.batch_size_fn)
 
     def init_epoch(self) -> None:
-        """Begin an epoch, or go back into the one that `load_state_dict` restored."""
+        """Start an epoch, or resume the one that `load_state_dict` restored."""
         if not self._restored_from_state:
             self._iterations_this_epoch = 0
         elif self._random_state_this_epoch is not None:
@@ -104,7 +124,7 @@ class Iterator(Portable):
             self.iterations = 0
 
     def state_dict(self) -> dict[str, Any]:
-        """The place in the epoch, and what decided its order."""
+        """Return the position in the epoch, and the random state that determined its order."""
         return {
             "iterations": self.iterations,
             "iterations_this_epoch": self._iterations_this_epoch,
@@ -112,7 +132,11 @@ class Iterator(Portable):
         }
 
     def load_state_dict(self, state_dict: abc.Mapping[str, Any]) -> None:
-        """Have the next pass go on from where `state_dict` was taken."""
+        """Make the next pass resume from a saved position.
+
+        Args:
+            state_dict: The result of `state_dict()`.
+        """
         self.iterations = state_dict["iterations"]
         self._iterations_this_epoch = state_dict["iterations_this_epoch"]
         self._random_state_this_epoch = state_dict["random_state_this_epoch"]
@@ -120,42 +144,64 @@ class Iterator(Portable):
 
     def __len__(self) -> int:
         if self.batch_size_fn is not None:
-            raise NoLengthError("With batch_size_fn, only a pass tells how many batches there are.")
+            raise NoLengthError(
+                "With batch_size_fn, the number of batches is not known in advance."
+            )
         return -(-len(self.dataset) // self.batch_size)
 
     def __iter__(self) -> abc.Iterator[Batch]:
         while True:
             self.init_epoch()
-            left = itertools.islice(self.batches, self._iterations_this_epoch, None)
-            for made in self._made(map(self._arranged, left)):
+            remaining = itertools.islice(self.batches, self._iterations_this_epoch, None)
+            for result in self._collate(map(self._sort_batch, remaining)):
                 self.iterations += 1
                 self._iterations_this_epoch += 1
-                yield made
+                yield result
             if not self.repeat or not self._iterations_this_epoch:
                 return
 
-    def _key(self) -> abc.Callable[[Any], Any]:
+    def _get_sort_key(self) -> abc.Callable[[Any], Any]:
         if self.sort_key is not None:
             return self.sort_key
         fields = self.dataset.fields
         names = [name for name in fields if getattr(fields[name], "sequential", False)]
         return lambda example: [len(getattr(example, name)) for name in names]
 
-    def _arranged(self, examples: list[Any]) -> list[Any]:
-        """A batch's examples, longest first if they are to be packed."""
+    def _sort_batch(self, examples: list[Any]) -> list[Any]:
+        """Put a batch's examples in descending order, if `sort_within_batch` is set."""
         if not self.sort_within_batch:
             return examples
-        return examples[::-1] if self.sort else sorted(examples, key=self._key(), reverse=True)
+        return (
+            examples[::-1]
+            if self.sort
+            else sorted(examples, key=self._get_sort_key(), reverse=True)
+        )
 
-    def _made(self, batches: abc.Iterable[list[Any]]) -> abc.Iterator[Batch]:
+    def _collate(self, batches: abc.Iterable[list[Any]]) -> abc.Iterator[Batch]:
         return (Batch(examples, self.dataset, self.device) for examples in batches)
 
 
-@exported("data")
+@pickle_under("data")
 class BucketIterator(Iterator):
-    """Batches of examples that are alike by `sort_key`, made by `num_workers` processes if any.
+    """Batches of examples with a similar `sort_key`, which reduces padding.
 
     With `shuffle`, `sort` and `sort_within_batch` all off, examples keep their order.
+
+    Args:
+        dataset: The dataset to batch.
+        batch_size: Examples per batch, or the limit on what `batch_size_fn` returns.
+        sort_key: A function from an example to its sort key. The default is the dataset's
+            `sort_key`, or else the lengths of the example's sequences.
+        device: The device of the tensors. None means the CPU.
+        batch_size_fn: `f(example, count, size)` returns a batch's size after adding `example` as
+            its `count`th, given the `size` before.
+        train: Whether this is training data. It sets the defaults of `shuffle` and `sort`.
+        repeat: Start a new epoch whenever one ends.
+        shuffle: Shuffle each epoch. The default is `train`.
+        sort: Sort the whole dataset by `sort_key`. The default is `not train`.
+        sort_within_batch: Put each batch in descending order, as packing needs. The default is
+            `sort`.
+        num_workers: The number of processes that pad and numericalize. With 0, this one does.
     """
 
     num_workers = 0
@@ -187,42 +233,66 @@ class BucketIterator(Iterator):
         self.batches = pool(
             self.data(),
             self.batch_size,
-            self._key(),
+            self._get_sort_key(),
             self.batch_size_fn,
             self.random_shuffler,
             shuffle=self.shuffle,
             sort_within_batch=self.shuffle or self.sort_within_batch,
         )
 
-    def _made(self, batches: abc.Iterable[list[Any]]) -> abc.Iterator[Batch]:
+    def _collate(self, batches: abc.Iterable[list[Any]]) -> abc.Iterator[Batch]:
         if not self.num_workers:
-            yield from super()._made(batches)
+            yield from super()._collate(batches)
             return
-        work = _Work(list(batches), self.dataset.fields)
-        generator = torch.Generator()  # torch's own random numbers are left as they are
+        # Workers need only the fields: each item that they get is a whole list of examples.
+        collate = functools.partial(Batch, dataset=Dataset([], self.dataset.fields))
+        items: Any = list(batches)
+        generator = torch.Generator()  # leaves torch's global generator untouched
         generator.manual_seed(hash(self._random_state_this_epoch[1]) % 2**63)
-        loader = DataLoader(work, None, num_workers=self.num_workers, generator=generator)
+        loader = DataLoader(
+            items, None, collate_fn=collate, num_workers=self.num_workers, generator=generator
+        )
         with one_pass(loader) as results:
-            for made in results:
-                made.dataset = self.dataset
+            for result in results:
+                result.dataset = self.dataset
                 if self.device is not None:
-                    made._move(self.device)
-                yield made
+                    for name in (*result.input_fields, *result.target_fields):
+                        setattr(result, name, move_to(getattr(result, name), self.device))
+                yield result
 
 
-@exported("data")
+@pickle_under("data")
 class BPTTIterator(Iterator):
-    """One long text in `batch_size` strands, `bptt_len` tokens at a time.
+    """Windows over one long text, for language modeling.
 
-    A batch has `text`, and `target`, which is one token ahead.
+    A batch has `text`, and `target`, which is the same window shifted by one token.
+
+    Args:
+        dataset: A dataset with one example, such as a `LanguageModelingDataset`.
+        batch_size: The number of parallel sequences that the text is split into.
+        bptt_len: The length of a window.
+        device: The device of the tensors. None means the CPU.
+        repeat: Start a new epoch whenever one ends.
+        **kwargs: Other options of `Iterator`, which have no effect here.
     """
 
-    def __init__(self, dataset: Any, batch_size: int, bptt_len: int, **kwargs: Any) -> None:
-        super().__init__(dataset, check_int("batch_size", batch_size, 1), **kwargs)
+    def __init__(
+        self,
+        dataset: Any,
+        batch_size: int,
+        bptt_len: int,
+        *,
+        device: Any = None,
+        repeat: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            dataset, check_int("batch_size", batch_size, 1), device=device, repeat=repeat, **kwargs
+        )
         self.bptt_len = check_int("bptt_len", bptt_len, 1)
 
     def __len__(self) -> int:
-        return len(range(0, self._steps() - 1, self.bptt_len))
+        return len(range(0, self._count_steps() - 1, self.bptt_len))
 
     def __iter__(self) -> abc.Iterator[Batch]:
         if len(self.dataset) > 1:
@@ -232,13 +302,13 @@ class BPTTIterator(Iterator):
             )
         if not len(self):
             return
-        field, text, steps = self.dataset.fields["text"], self.dataset[0].text, self._steps()
+        field, text, steps = self.dataset.fields["text"], self.dataset[0].text, self._count_steps()
         filled = [*text, *[field.pad_token] * (steps * self.batch_size - len(text))]
-        strands = field.numericalize([filled], device=self.device).view(self.batch_size, steps)
+        sequences = field.numericalize([filled], device=self.device).view(self.batch_size, steps)
         both = Dataset(self.dataset.examples, [("text", field), ("target", field)])
 
-        def piece(start: int, stop: int) -> torch.Tensor:
-            part: torch.Tensor = strands[:, start:stop]
+        def take_window(start: int, stop: int) -> torch.Tensor:
+            part: torch.Tensor = sequences[:, start:stop]
             return (part if field.batch_first else part.t()).contiguous()
 
         while True:
@@ -248,29 +318,16 @@ class BPTTIterator(Iterator):
                 yield Batch.fromvars(
                     both,
                     self.batch_size,
-                    text=piece(start, stop),
-                    target=piece(start + 1, stop + 1),
+                    text=take_window(start, stop),
+                    target=take_window(start + 1, stop + 1),
                 )
             if not self.repeat:
                 return
 
-    def _steps(self) -> int:
-        """The length of a strand."""
+    def _count_steps(self) -> int:
+        """Return the length of each of the parallel sequences."""
         return -(-len(self.dataset[0].text) // self.batch_size)
 
 
 class NoLengthError(UsageError, NotImplementedError):
-    """The number of batches is not known. As a TypeError, it lets `list` and tqdm go on."""
-
-
-class _Work(torch.utils.data.Dataset[Batch]):
-    """An epoch, as workers see it."""
-
-    def __init__(self, batches: list[list[Any]], fields: dict[Any, Any]) -> None:
-        self.batches, self.fields = batches, fields
-
-    def __len__(self) -> int:
-        return len(self.batches)
-
-    def __getitem__(self, index: int) -> Batch:
-        return Batch(self.batches[index], self)
+    """The number of batches is unknown. It is a TypeError, which `list` and tqdm tolerate."""

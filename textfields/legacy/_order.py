@@ -1,4 +1,4 @@
-"""Putting examples in order, and into batches."""
+"""Shuffling, sorting and batching of examples."""
 
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -6,16 +6,16 @@ from typing import Any
 
 from .._utils.checks import check_int
 from .._utils.errors import UsageError, excerpt
-from ._portable import exported
+from ._portable import pickle_under
 
 SizeFunction = Callable[[Any, int, Any], Any]
 
 _BATCHES_IN_A_POOL = 100
 
 
-@exported("data")
+@pickle_under("data")
 class _Shuffler:
-    """Shuffles from a state of the `random` module, the present one by default, and leaves it be."""
+    """Shuffles with its own copy of a `random` state, so the global generator does not advance."""
 
     def __init__(self, random_state: Any = None) -> None:
         self.random_state = random.getstate() if random_state is None else random_state
@@ -41,9 +41,13 @@ def _count(example: Any, count: int, size: Any) -> int:
 def batch(
     data: Iterable[Any], batch_size: Any, batch_size_fn: SizeFunction | None = None
 ) -> Iterator[list[Any]]:
-    """Lists of consecutive examples. One that is too large by itself goes alone.
+    """Group consecutive examples into lists. An example over the limit gets a batch of its own.
 
-    `batch_size_fn(example, count, size)` is a batch's size once `example` is its `count`th.
+    Args:
+        data: The examples.
+        batch_size: Examples per batch, or the limit on what `batch_size_fn` returns.
+        batch_size_fn: `f(example, count, size)` returns a batch's size after adding `example` as
+            its `count`th, given the `size` before.
 
     >>> list(batch("abc", 2))
     [['a', 'b'], ['c']]
@@ -51,21 +55,21 @@ def batch(
     if batch_size_fn is None:
         check_int("batch_size", batch_size, 1)
     measure = batch_size_fn or _count
-    held: list[Any] = []
+    pending: list[Any] = []
     size = 0
     for example in data:
-        size = measure(example, len(held) + 1, size)
+        size = measure(example, len(pending) + 1, size)
         if size == batch_size:
-            yield [*held, example]
-            held, size = [], 0
+            yield [*pending, example]
+            pending, size = [], 0
         elif size > batch_size:
-            if held:
-                yield held
-            held, size = [example], measure(example, 1, 0)
+            if pending:
+                yield pending
+            pending, size = [example], measure(example, 1, 0)
         else:
-            held.append(example)
-    if held:
-        yield held
+            pending.append(example)
+    if pending:
+        yield pending
 
 
 def pool(
@@ -77,20 +81,36 @@ def pool(
     shuffle: bool = False,
     sort_within_batch: bool = False,
 ) -> Iterator[list[Any]]:
-    """Batches, a hundred at a time: of like examples if `sort_within_batch`, mixed if `shuffle`."""
+    """Group examples into batches, reading 100 batches' worth at a time.
+
+    Args:
+        data: The examples.
+        batch_size: Examples per batch, or the limit on what `batch_size_fn` returns.
+        key: A function from an example to its sort key.
+        batch_size_fn: `f(example, count, size)` returns a batch's size after adding `example` as
+            its `count`th, given the `size` before.
+        random_shuffler: A function that returns a shuffled list. The default uses `random`.
+        shuffle: Shuffle the batches of each pool.
+        sort_within_batch: Sort each pool by `key`, so that a batch has similar examples.
+    """
     for examples in batch(data, batch_size * _BATCHES_IN_A_POOL, batch_size_fn):
         if sort_within_batch:
             examples.sort(key=key)
         batches = list(batch(examples, batch_size, batch_size_fn))
         if shuffle:
-            batches = (random_shuffler or _mixed)(batches)
+            batches = (
+                random_shuffler(batches)
+                if random_shuffler
+                else random.sample(batches, len(batches))
+            )
         yield from batches
 
 
-def _mixed(items: list[Any]) -> list[Any]:
-    return random.sample(items, len(items))
-
-
 def interleave_keys(a: int, b: int) -> int:
-    """A key that sorts by two lengths at once: their first 16 bits, taken in turn."""
+    """Interleave the first 16 bits of two lengths, to give a key that sorts by both.
+
+    Args:
+        a: The first length.
+        b: The second length.
+    """
     return int("".join(x + y for x, y in zip(f"{a:016b}", f"{b:016b}", strict=False)), 2)

@@ -16,22 +16,22 @@ from .._utils.registry import entry_of, look_up
 
 T = TypeVar("T", bound=Callable[..., Any])
 
-_CODE = "textfields.code"  # the only key of a dict that stands for a function
+_CODE = "textfields.code"  # the only key of a dict that represents a function
 
 # Functions that a file may name, though plain torch.load would refuse them.
-_HARMLESS: dict[str, Callable[..., Any]] = {
+_SAFE_FUNCTIONS: dict[str, Callable[..., Any]] = {
     function.__qualname__: function
     for function in (list, int, float, str, len, str.split, str.lower, str.upper, str.strip)
 } | {name: getattr(torch.Tensor, name) for name in ("zero_", "normal_", "uniform_")}
 
 
-def harmless(function: T) -> T:
-    """Let files name one of our own functions. Its qualified name can then never change."""
-    _HARMLESS[function.__qualname__] = function
+def allow_in_pickles(function: T) -> T:
+    """Let pickles refer to one of our functions. Its qualified name must then never change."""
+    _SAFE_FUNCTIONS[function.__qualname__] = function
     return function
 
 
-def exported(module: str) -> Callable[[T], T]:
+def pickle_under(module: str) -> Callable[[T], T]:
     """Have pickles name a class by its public module, and let plain `torch.load` build it."""
 
     def decorate(target: T) -> T:
@@ -43,42 +43,53 @@ def exported(module: str) -> Callable[[T], T]:
 
 
 class Portable:
-    """An object of plain attributes, any of which may be a function or a tuple that has one.
+    """A base for objects whose attributes may be functions, or tuples that contain functions.
 
-    A file gets a function's name, a worker gets its code, and a copy shares it.
+    Pickling to a file stores a function's name, sending to a worker stores its code, and copying
+    shares it.
     """
 
     _transient: ClassVar[tuple[str, ...]] = ()  # shared by copies, and None after unpickling
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        ForkingPickler.register(cls, _reduce_for_worker)
+        ForkingPickler.register(cls, cls._reduce_for_worker)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._state(functools.partial(_named, type(self).__name__))
+        return self._encode_state(functools.partial(_encode_function, type(self).__name__))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: _each(_resolved, value) for name, value in state.items()})
+        vars(self).update(
+            {name: _map_tuple(_decode_function, value) for name, value in state.items()}
+        )
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        clone = object.__new__(type(self))
+        vars(clone).update(vars(self))
+        return clone
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = copy.copy(self)
+        clone = memo[id(self)] = copy.copy(self)
         for name in vars(self).keys() - set(self._transient):
-            vars(twin)[name] = copy.deepcopy(vars(self)[name], memo)
-        return twin
+            vars(clone)[name] = copy.deepcopy(vars(self)[name], memo)
+        return clone
 
-    def _state(self, write: Callable[[str, Any], Any]) -> dict[str, Any]:
+    def _encode_state(self, write: Callable[[str, Any], Any]) -> dict[str, Any]:
         return {
-            name: None if name in self._transient else _each(functools.partial(write, name), value)
+            name: None
+            if name in self._transient
+            else _map_tuple(functools.partial(write, name), value)
             for name, value in vars(self).items()
         }
 
+    def _reduce_for_worker(self) -> tuple[Any, ...]:
+        state = self._encode_state(
+            lambda _, value: _FunctionByValue(value) if _is_code(value) else value
+        )
+        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
-def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+
+def _map_tuple(convert: Callable[[Any], Any], value: Any) -> Any:
     return tuple(map(convert, value)) if type(value) is tuple else convert(value)
 
 
@@ -87,10 +98,10 @@ def _is_code(value: Any) -> bool:
     return callable(value) and not ours
 
 
-def _named(owner: str, attribute: str, value: Any) -> Any:
+def _encode_function(owner: str, attribute: str, value: Any) -> Any:
     if not _is_code(value):
         return value
-    for name, function in _HARMLESS.items():
+    for name, function in _SAFE_FUNCTIONS.items():
         if value is function:
             return {_CODE: name}
     try:
@@ -100,23 +111,23 @@ def _named(owner: str, attribute: str, value: Any) -> Any:
             pickle.dumps(value)
         except (pickle.PicklingError, AttributeError, TypeError):
             raise StepError(f"{owner}.{attribute}: {advice}") from None
-        return value  # as in torchtext: by its module, which only a trusting load accepts
+        return value  # as in torchtext: by reference, which needs weights_only=False
     return {_CODE: [entry.name, entry.version, entry.module]}
 
 
-def _resolved(value: Any) -> Any:
+def _decode_function(value: Any) -> Any:
     if type(value) is not dict or value.keys() != {_CODE}:
         return value
     name = value[_CODE]
     if isinstance(name, list):
         return look_up(*name).target
-    if name not in _HARMLESS:
+    if name not in _SAFE_FUNCTIONS:
         raise StepError(f"The file names the function {excerpt(name)}. Upgrade textfields.")
-    return _HARMLESS[name]
+    return _SAFE_FUNCTIONS[name]
 
 
-class _Carried:
-    """Unpickles as the function that it was given, a lambda included."""
+class _FunctionByValue:
+    """Pickles a function by value, so that even a lambda reaches a worker."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -125,8 +136,3 @@ class _Carried:
         return pickle.loads, (
             require("cloudpickle", "Sending code to workers").dumps(self.function),
         )
-
-
-def _reduce_for_worker(portable: Portable) -> tuple[Any, ...]:
-    state = portable._state(lambda _, value: _Carried(value) if _is_code(value) else value)
-    return copyreg.__newobj__, (type(portable),), state  # type: ignore[attr-defined]

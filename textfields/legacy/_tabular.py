@@ -4,31 +4,37 @@ import csv
 import functools
 import importlib.util
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from .._data.read import read_jsonl, read_lines
-from .._data.rows import no_such_column
+from .._data.rows import Rows, no_such_column
 from .._data.text import MAX_RECORD
 from .._utils.atomic import StrPath
 from .._utils.checks import check_choice
-from .._utils.errors import DataError, UsageError, excerpt, printable
-from ._dataset import Dataset, Example, pairs_of
-from ._portable import exported
+from .._utils.errors import DataError, UsageError, add_place, excerpt, printable
+from ._dataset import Dataset, Example, list_pairs, select_json_values
+from ._portable import pickle_under
 
 _DIALECT = (
     *("delimiter", "doublequote", "escapechar", "quotechar", "quoting", "skipinitialspace"),
     "strict",
 )
-_PLAIN = "If quotes are plain text, pass csv_reader_params={'quoting': csv.QUOTE_NONE}."
+_QUOTE_NONE_HINT = "If quotes are plain text, pass csv_reader_params={'quoting': csv.QUOTE_NONE}."
 
 
-@exported("data")
+@pickle_under("data")
 class TabularDataset(Dataset):
-    """The rows of a "csv", "tsv" or "json" file.
+    """A dataset from a CSV, TSV or JSON Lines file.
 
-    `fields` is a list of `(name, field)` by column, or a dict from the header's names, or JSON's
-    keys, to such pairs.
+    Args:
+        path: The file.
+        format: `"csv"`, `"tsv"` or `"json"`.
+        fields: A `(name, field)` pair for each column, or a dict from header names or JSON keys to
+            such pairs.
+        skip_header: Drop the first row.
+        csv_reader_params: Options for `csv.reader`.
+        filter_pred: Keep only the examples for which this function returns True.
     """
 
     def __init__(
@@ -38,7 +44,8 @@ class TabularDataset(Dataset):
         fields: Any,
         skip_header: bool = False,
         csv_reader_params: Mapping[str, Any] = {},
-        **kwargs: Any,
+        *,
+        filter_pred: Callable[[Any], Any] | None = None,
     ) -> None:
         kind = check_choice("format", str(format).lower(), ("csv", "tsv", "json"))
         by_key = isinstance(fields, Mapping)
@@ -46,38 +53,40 @@ class TabularDataset(Dataset):
         if kind == "json":
             if not by_key:
                 raise UsageError("For JSON, fields is a dict, such as {'text': ('text', TEXT)}.")
-            examples = list(_from_json(path, fields, skip_header))
+            examples = list(_read_json(path, fields, skip_header))
         else:
             if by_key and skip_header:
                 raise UsageError("A dict of fields needs the file's header. Drop skip_header.")
             options = {"delimiter": "\t"} if kind == "tsv" else {}
-            records = _records(path, options | dict(csv_reader_params))
-            examples = list(_from_cells(records, fields, skip_header))
+            examples = list(
+                _read_table(path, options | dict(csv_reader_params), fields, skip_header)
+            )
         if by_key:
-            fields = [pair for target in fields.values() for pair in pairs_of(target)]
-        super().__init__(examples, fields, **kwargs)
+            fields = [pair for target in fields.values() for pair in list_pairs(target)]
+        super().__init__(examples, fields, filter_pred)
 
 
-def _from_json(path: StrPath, fields: Mapping[str, Any], skip_header: bool) -> Iterator[Example]:
+def _read_json(path: StrPath, fields: Mapping[str, Any], skip_header: bool) -> Iterator[Example]:
     rows = read_jsonl(path)
     for index, row in itertools.islice(enumerate(rows), bool(skip_header), None):
         try:
-            yield Example._from_object(row, fields)
+            yield Example.fromdict(*select_json_values(row, fields))
         except DataError as error:
-            raise DataError(f"{rows._where(index)}: {error}") from error
+            raise add_place(error, rows._where(index), DataError) from error
 
 
-def _from_cells(
-    records: Iterator[tuple[str, list[str]]], fields: Any, skip_header: bool
+def _read_table(
+    path: StrPath, options: Mapping[str, Any], fields: Any, skip_header: bool
 ) -> Iterator[Example]:
+    records = _parse_records(rows := read_lines(path), options)
     if (first := next(records, None)) is None:
         return
-    place, header = first
+    start, header = first
     positions = None
     if isinstance(fields, Mapping):
         for key in fields:
             if key not in header:
-                raise DataError(f"{place}: {no_such_column(key, header)}")
+                raise DataError(str(no_such_column(key, header)), place=rows._where(start))
         positions = {key: header.index(key) for key in fields}
         used, width = list(positions.values()), len(header)
     else:
@@ -85,59 +94,64 @@ def _from_cells(
         width = max(len(header), len(fields))
         if not skip_header:
             records = itertools.chain([first], records)
-    least = max(used, default=-1) + 1
-    for place, cells in records:
-        if len(cells) < least or any(cells[width:]):
+    min_cells = max(used, default=-1) + 1
+    for start, cells in records:
+        if len(cells) < min_cells or any(cells[width:]):
             raise DataError(
-                f"{place}: {excerpt(cells)} has {len(cells)} cell(s), where {width} are due. "
-                "Add what is missing, or quote a cell that holds the delimiter."
+                f"{excerpt(cells)} has {len(cells)} cell(s), where {width} are expected.",
+                place=rows._where(start),
+                hint="Add what is missing, or quote a cell that holds the delimiter.",
             )
         yield Example.fromCSV(cells, fields, positions)
 
 
-def _records(path: StrPath, options: Mapping[str, Any]) -> Iterator[tuple[str, list[str]]]:
-    """The place and the cells of each record.
+def _parse_records(rows: Rows, options: Mapping[str, Any]) -> Iterator[tuple[int, list[str]]]:
+    """Yield the index of each record's first line, and its cells.
 
-    They are Python's cells, which is what old models were trained on; `read_csv` differs on
-    `"So" good`. A quote that would swallow the lines below it is refused.
+    This uses Python's parser, because old models were trained on its output and `read_csv` differs
+    on `"So" good`. A stray quote that would merge the following lines into one cell is an error.
     """
     try:
         dialect = csv.reader([], **options).dialect
     except (TypeError, ValueError, csv.Error) as error:
-        raise UsageError(f"csv_reader_params do not suit csv.reader: {printable(error)}.") from None
-    engine, settings = _own_csv(), {name: getattr(dialect, name) for name in _DIALECT}
-    doubtful = dialect.delimiter == "\t" and "quoting" not in options
-    rows = read_lines(path)
+        raise UsageError(
+            f"csv_reader_params are not valid for csv.reader: {printable(error)}."
+        ) from None
+    engine, settings = _load_private_csv(), {name: getattr(dialect, name) for name in _DIALECT}
+    check_ambiguity = dialect.delimiter == "\t" and "quoting" not in options
     lines = [line + "\n" for line in rows]
-    label = rows._where(0).rpartition(", line")[0] if lines else ""
     reader, start = engine.reader(lines, **settings), 0
     try:
         for cells in reader:
-            place, own = f"{label}, line {start + 1}", lines[start : reader.line_num]
-            if len(own) > 1 or (cells and str(cells[-1]).endswith("\n")):
-                next(engine.reader(own, **settings | {"strict": True}))  # is it closed properly?
-            if doubtful and len(own) > 1 and _each_is_a_row(own, len(cells)):
+            spanned = lines[start : reader.line_num]
+            if len(spanned) > 1 or (cells and str(cells[-1]).endswith("\n")):
+                next(
+                    engine.reader(spanned, **settings | {"strict": True})
+                )  # is it closed properly?
+            if (
+                check_ambiguity
+                and len(spanned) > 1
+                and all(line.count("\t") + 1 >= len(cells) for line in spanned if line.strip())
+            ):
                 raise DataError(
-                    f"{place}: a quote joins {len(own)} lines that could each be a row. "
-                    f"{_PLAIN} If they are one row, pass csv.QUOTE_MINIMAL there."
+                    f"a quote joins {len(spanned)} lines that could each be a row.",
+                    place=rows._where(start),
+                    hint=f"{_QUOTE_NONE_HINT} If they are one row, pass csv.QUOTE_MINIMAL there.",
                 )
-            if len(cells) > 1 or own[0].strip():
-                yield place, cells
+            if len(cells) > 1 or spanned[0].strip():
+                yield start, cells
             start = reader.line_num
     except engine.Error as error:
         raise DataError(
-            f"{label}, line {start + 1}: a quote or a line end is out of place "
-            f"({printable(error)}), so rows would be lost. {_PLAIN}"
+            f"a quote or a line end is out of place ({printable(error)}), so rows would be lost.",
+            place=rows._where(start),
+            hint=_QUOTE_NONE_HINT,
         ) from None
 
 
-def _each_is_a_row(lines: list[str], width: int) -> bool:
-    return all(line.count("\t") + 1 >= width for line in lines if line.strip())
-
-
 @functools.cache
-def _own_csv() -> Any:
-    """A second instance of Python's parser, whose limit on cells is not the whole process's."""
+def _load_private_csv() -> Any:
+    """Load a second copy of `_csv`, so that raising its cell size limit is not process-wide."""
     spec: Any = importlib.util.find_spec("_csv")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

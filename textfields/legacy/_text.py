@@ -1,4 +1,4 @@
-"""Tokenizers by name, and chains of functions over tokens."""
+"""Tokenizers by name, and `Pipeline`, a chain of functions over tokens."""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from .._steps import Step
 from .._utils.errors import UsageError, excerpt, listing
 from .._utils.optional import require
 from ._absent import REVTOK
-from ._portable import Portable, exported, harmless
+from ._portable import Portable, allow_in_pickles, pickle_under
 
 Hook = Callable[..., Any]
 
@@ -16,7 +16,12 @@ _NAMES = ("basic_english", "spacy", "moses", "toktok")
 
 
 def get_tokenizer(tokenizer: str | Hook | None, language: str = "en") -> Hook:
-    """The function from text to tokens that a name stands for. None splits at white space.
+    """Return a function from text to tokens.
+
+    Args:
+        tokenizer: `"basic_english"`, `"spacy"`, `"moses"` or `"toktok"`; None to split at
+            whitespace; or a function, which is returned as it is.
+        language: The language for `"spacy"`.
 
     >>> get_tokenizer("basic_english")("It's fine.")
     ['it', "'", 's', 'fine', '.']
@@ -34,7 +39,7 @@ def get_tokenizer(tokenizer: str | Hook | None, language: str = "en") -> Hook:
     if tokenizer == "moses":
         return Step("moses", language="en", escape=True)  # torchtext passes no language on
     if tokenizer == "toktok":
-        _toktok()
+        _load_toktok()
         return toktok
     if tokenizer in ("revtok", "subword"):
         raise UsageError(f"The tokenizer {tokenizer!r} is left out. {REVTOK}")
@@ -44,19 +49,22 @@ def get_tokenizer(tokenizer: str | Hook | None, language: str = "en") -> Hook:
 
 
 @functools.cache
-def _toktok() -> Any:
+def _load_toktok() -> Any:
     return require("nltk.tokenize.toktok", "The toktok tokenizer").ToktokTokenizer()
 
 
-@harmless
+@allow_in_pickles
 def toktok(text: str) -> list[str]:
-    """NLTK's tokenizer of that name."""
-    return list(_toktok().tokenize(text))
+    """Tokenize with NLTK's `ToktokTokenizer`."""
+    return list(_load_toktok().tokenize(text))
 
 
-@exported("data")
+@pickle_under("data")
 class Pipeline(Portable):
     """Functions that are applied in turn, to a value or to each item of a list.
+
+    Args:
+        convert_token: The first function. None means the identity.
 
     >>> Pipeline(str.strip).add_after(str.upper)([" a", "b "])
     ['A', 'B']
@@ -74,27 +82,44 @@ class Pipeline(Portable):
         return x
 
     def call(self, x: Any, *args: Any) -> Any:
-        """Apply this pipeline's own function, and none that was added."""
+        """Apply only this pipeline's own function, and none that was added.
+
+        Args:
+            x: A value, or a list of them.
+            *args: Passed to the function after each value.
+        """
         if isinstance(x, list):
             return [self.convert_token(item, *args) for item in x]
         return self.convert_token(x, *args)
 
     def add_before(self, pipeline: Hook) -> Self:
-        """Put a function or a pipeline first."""
-        self.pipes = _pipes(pipeline) + self.pipes
+        """Prepend a stage, and return this pipeline.
+
+        Args:
+            pipeline: A function or a `Pipeline`.
+        """
+        self.pipes = _list_pipes(pipeline) + self.pipes
         return self
 
     def add_after(self, pipeline: Hook) -> Self:
-        """Put a function or a pipeline last."""
-        self.pipes = self.pipes + _pipes(pipeline)
+        """Append a stage, and return this pipeline.
+
+        Args:
+            pipeline: A function or a `Pipeline`.
+        """
+        self.pipes = self.pipes + _list_pipes(pipeline)
         return self
 
     @staticmethod
-    @harmless
+    @allow_in_pickles
     def identity(x: Any) -> Any:
-        """`x` itself."""
+        """Return the argument unchanged.
+
+        Args:
+            x: Any value.
+        """
         return x
 
 
-def _pipes(given: Hook) -> list[Pipeline]:
+def _list_pipes(given: Hook) -> list[Pipeline]:
     return (given if isinstance(given, Pipeline) else Pipeline(given)).pipes

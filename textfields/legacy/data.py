@@ -1,6 +1,6 @@
 """`torchtext.data`, as of 0.6."""
 
-from ._absent import REVTOK, explain
+from ._absent import REVTOK, make_module_getattr
 from ._batch import Batch
 from ._dataset import Dataset, Example
 from ._fields import Field, LabelField, RawField
@@ -30,7 +30,7 @@ __all__ = [
     "pool",
 ]
 
-__getattr__ = explain(
+__getattr__ = make_module_getattr(
     __name__,
     {
         "ReversibleField SubwordField": REVTOK,

@@ -2,43 +2,61 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from .._data.read import read_lines, read_parallel
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, excerpt, warn
-from ._absent import explain
+from ._absent import make_module_getattr
 from ._dataset import Dataset, Example
 from ._order import interleave_keys
-from ._portable import exported, harmless
+from ._portable import allow_in_pickles, pickle_under
 
 __all__ = ["LanguageModelingDataset", "SequenceTaggingDataset", "TranslationDataset"]
 
 
-@exported("datasets")
+@pickle_under("datasets")
 class TranslationDataset(Dataset):
-    """The pairs of lines in `path + exts[0]` and `path + exts[1]`, as `src` and `trg`."""
+    """Sentence pairs from two parallel files. A pair with an empty side is dropped.
+
+    Args:
+        path: The files' path without the extension.
+        exts: The extensions of the source and the target file, such as `(".de", ".en")`.
+        fields: Two fields, which are named `src` and `trg`, or two `(name, field)` pairs.
+        filter_pred: Keep only the examples for which this function returns True.
+    """
 
     def __init__(
-        self, path: StrPath, exts: Sequence[str], fields: Sequence[Any], **kwargs: Any
+        self,
+        path: StrPath,
+        exts: Sequence[str],
+        fields: Sequence[Any],
+        *,
+        filter_pred: Callable[[Any], Any] | None = None,
     ) -> None:
         if not isinstance(fields[0], tuple | list):
             fields = [("src", fields[0]), ("trg", fields[1])]
         src, trg = (os.fspath(path) + ext for ext in exts)
         pairs = [(r["src"].strip(), r["trg"].strip()) for r in read_parallel(src=src, trg=trg)]
-        if halves := [line for line, pair in enumerate(pairs, 1) if any(pair) and not all(pair)]:
+        if incomplete := [
+            line for line, pair in enumerate(pairs, 1) if any(pair) and not all(pair)
+        ]:
             warn(
-                f"{excerpt(src)}: {len(halves):,} pair(s) with one empty side are left out, as in "
-                f"torchtext. The first is on line {halves[0]}."
+                f"{excerpt(src)}: {len(incomplete):,} pair(s) with one empty side are left out, as in "
+                f"torchtext. The first is on line {incomplete[0]}."
             )
         examples = [Example.fromlist(pair, fields) for pair in pairs if all(pair)]
-        super().__init__(examples, fields, **kwargs)
+        super().__init__(examples, fields, filter_pred)
 
     @staticmethod
-    @harmless
+    @allow_in_pickles
     def sort_key(ex: Any) -> int:
-        """Both sides' lengths at once."""
+        """Return a key that sorts by source and target length together.
+
+        Args:
+            ex: An example.
+        """
         return interleave_keys(len(ex.src), len(ex.trg))
 
     @classmethod
@@ -53,15 +71,34 @@ class TranslationDataset(Dataset):
         test: Any = "test",
         **kwargs: Any,
     ) -> tuple[Self, ...]:
-        """A dataset for each pair of files in the folder `path` whose stem is not None."""
+        """Load one dataset for each file stem that is not None.
+
+        Args:
+            exts: The extensions of the source and the target files.
+            fields: As for the constructor.
+            path: The folder that holds the files.
+            root: Without `path`, the folder in which `download` looks for the data.
+            train: The stem of the training files.
+            validation: The stem of the validation files.
+            test: The stem of the test files.
+            **kwargs: Passed to the constructor, such as `filter_pred`.
+        """
         return super().splits(
             path, root, train, validation, test, exts=exts, fields=fields, **kwargs
         )
 
 
-@exported("datasets")
+@pickle_under("datasets")
 class SequenceTaggingDataset(Dataset):
-    """Sentences with one word to a line and a column for each field, between blank lines."""
+    """Tagged sentences from a file with one word per line and a blank line between sentences.
+
+    Args:
+        path: The file.
+        fields: A `(name, field)` pair for each column.
+        encoding: The file's text encoding.
+        separator: The string between columns.
+        filter_pred: Keep only the examples for which this function returns True.
+    """
 
     def __init__(
         self,
@@ -69,24 +106,39 @@ class SequenceTaggingDataset(Dataset):
         fields: Sequence[Any],
         encoding: str = "utf-8",
         separator: str = "\t",
-        **kwargs: Any,
+        *,
+        filter_pred: Callable[[Any], Any] | None = None,
     ) -> None:
         fields = list(fields)
-        least = max((at + 1 for at, pair in enumerate(fields) if pair[1] is not None), default=0)
-        sentences = _sentences(path, encoding, separator, least)
-        super().__init__([Example.fromlist(one, fields) for one in sentences], fields, **kwargs)
+        min_columns = max(
+            (at + 1 for at, pair in enumerate(fields) if pair[1] is not None), default=0
+        )
+        sentences = _read_sentences(path, encoding, separator, min_columns)
+        super().__init__([Example.fromlist(one, fields) for one in sentences], fields, filter_pred)
 
     @staticmethod
-    @harmless
+    @allow_in_pickles
     def sort_key(example: Any) -> int:
-        """The length of the column whose name sorts first."""
+        """Return the length of the column whose name sorts first.
+
+        Args:
+            example: An example.
+        """
         columns = vars(example)
         return len(columns[min(columns)]) if columns else 0
 
 
-@exported("datasets")
+@pickle_under("datasets")
 class LanguageModelingDataset(Dataset):
-    """A whole file as one example, `text`, with "<eos>" after each line if `newline_eos`."""
+    """A whole file as a single example, with the field `text`.
+
+    Args:
+        path: The file.
+        text_field: The field that tokenizes each line.
+        newline_eos: Add `"<eos>"` after each line.
+        encoding: The file's text encoding.
+        filter_pred: Keep only the examples for which this function returns True.
+    """
 
     def __init__(
         self,
@@ -94,7 +146,8 @@ class LanguageModelingDataset(Dataset):
         text_field: Any,
         newline_eos: bool = True,
         encoding: str = "utf-8",
-        **kwargs: Any,
+        *,
+        filter_pred: Callable[[Any], Any] | None = None,
     ) -> None:
         tokens: list[Any] = []
         for line in read_lines(path, encoding=encoding):
@@ -102,30 +155,32 @@ class LanguageModelingDataset(Dataset):
             if newline_eos:
                 tokens.append("<eos>")
         fields = [("text", text_field)]
-        super().__init__([Example.fromlist([tokens], fields)], fields, **kwargs)
+        super().__init__([Example.fromlist([tokens], fields)], fields, filter_pred)
 
 
-def _sentences(path: StrPath, encoding: str, separator: str, least: int) -> Iterator[list[Any]]:
-    """Each sentence's columns. Unlike `read_conll`, this takes every line for a word."""
+def _read_sentences(
+    path: StrPath, encoding: str, separator: str, min_columns: int
+) -> Iterator[list[Any]]:
+    """Yield each sentence's columns. Unlike `read_conll`, this treats every line as a word."""
     lines = read_lines(path, encoding=encoding)
     stripped = enumerate(line.strip() for line in lines)
     for is_sentence, group in itertools.groupby(stripped, lambda pair: bool(pair[1])):
         if is_sentence:
             words = {index: line.split(separator) for index, line in group}
-            width = max(least, len(next(iter(words.values()))))
+            width = max(min_columns, len(next(iter(words.values()))))
             for index, cells in words.items():
                 if len(cells) != width:
                     raise DataError(
                         f"{lines._where(index)}: {excerpt(lines[index])} has {len(cells)} cell(s), "
-                        f"where {width} are due, so words and tags would not match. Check "
+                        f"where {width} are expected, so words and tags would not match. Check "
                         "separator=; for a file with comments, use textfields.read_conll."
                     )
             yield [list(column) for column in zip(*words.values(), strict=True)]
 
 
-_FETCH = "Nothing here downloads corpora. Fetch the files, from the Hugging Face Hub say, and use "
+_FETCH = "Nothing here downloads corpora. Fetch the files, for example from the Hugging Face Hub, and use "
 
-__getattr__ = explain(
+__getattr__ = make_module_getattr(
     __name__,
     {
         "Multi30k IWSLT WMT14": (

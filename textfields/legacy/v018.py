@@ -3,26 +3,29 @@
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import torch
 
 from .._utils.errors import TextFieldsError, UsageError, excerpt
 from .._vocab import vocab as core
-from ._portable import exported
+from ._portable import pickle_under
 from ._text import get_tokenizer
 
 __all__ = ["Vocab", "build_vocab_from_iterator", "get_tokenizer", "vocab"]
 
 
 class _VocabError(TextFieldsError, RuntimeError):
-    """A token or an id does not fit. Programs for 0.18 catch RuntimeError."""
+    """An invalid token or id. Programs written for 0.18 catch RuntimeError."""
 
 
-@exported("v018")
+@pickle_under("v018")
 class Vocab(torch.nn.Module):
-    """Tokens, given in the order of their ids. Calling it gives the ids of a list of tokens.
+    """A vocabulary as a module. Calling it maps a list of tokens to their ids.
+
+    Args:
+        vocab: The tokens, in id order.
 
     >>> words = Vocab(["<unk>", "hi"])
     >>> words.set_default_index(0)
@@ -36,34 +39,54 @@ class Vocab(torch.nn.Module):
         super().__init__()
         self._itos = core.string_list("tokens", vocab)
         self._stoi = dict(zip(self._itos, itertools.count()))
-        self._default: int | None = vocab._default if isinstance(vocab, Vocab) else None
+        self._default: int | None = vocab.get_default_index() if isinstance(vocab, Vocab) else None
         if len(self._stoi) < len(self._itos):
             token = Counter(self._itos).most_common(1)[0][0]
             raise _VocabError(f"{excerpt(token)} is among the tokens twice. Each can have one id.")
 
     @property
     def vocab(self) -> Self:
-        """Itself, for programs that reach for the object inside."""
+        """This object, for programs that use torchtext's inner `vocab.vocab`."""
         return self
 
     def forward(self, tokens: list[str]) -> list[int]:
-        """The id of each token."""
+        """Look up the id of each token.
+
+        Args:
+            tokens: A list of strings.
+        """
         return self.lookup_indices(tokens)
 
     def lookup_indices(self, tokens: list[str]) -> list[int]:
-        """The id of each token."""
+        """Look up the id of each token.
+
+        Args:
+            tokens: A list of strings.
+        """
         return [self[token] for token in core.string_list("tokens", tokens)]
 
     def lookup_token(self, index: int) -> str:
-        """The token of an id."""
-        return self._itos[_below(index, len(self))]
+        """Look up the token of an id.
+
+        Args:
+            index: The id.
+        """
+        return self._itos[_check_index(index, len(self))]
 
     def lookup_tokens(self, indices: list[int]) -> list[str]:
-        """The token of each id."""
+        """Look up the token of each id.
+
+        Args:
+            indices: The ids.
+        """
         return [self.lookup_token(index) for index in indices]
 
     def set_default_index(self, index: int | None) -> None:
-        """Choose the id of unknown tokens. With None they raise."""
+        """Choose the id of unknown tokens.
+
+        Args:
+            index: The id, or None to make unknown tokens raise an error.
+        """
         self._default = None if index is None else operator.index(index)
 
     def get_default_index(self) -> int | None:
@@ -71,15 +94,24 @@ class Vocab(torch.nn.Module):
         return self._default
 
     def insert_token(self, token: str, index: int) -> None:
-        """Give a new token the id `index`. Later ids move up, and the default index does not."""
-        index = _below(index, len(self) + 1)
-        if _text(token) in self:
+        """Insert a token. Later ids shift up by one, but the default index does not.
+
+        Args:
+            token: A token that is not in the vocabulary.
+            index: Its id.
+        """
+        index = _check_index(index, len(self) + 1)
+        if _check_token(token) in self:
             raise _VocabError(f"{excerpt(token)} has the id {self[token]} already.")
         self._itos.insert(index, token)
         self._stoi.update(zip(self._itos[index:], itertools.count(index)))
 
     def append_token(self, token: str) -> None:
-        """Give a new token the next id."""
+        """Add a token at the end.
+
+        Args:
+            token: A token that is not in the vocabulary.
+        """
         self.insert_token(token, len(self))
 
     def get_itos(self) -> list[str]:
@@ -91,7 +123,7 @@ class Vocab(torch.nn.Module):
         return dict(self._stoi)
 
     def __getitem__(self, token: str) -> int:
-        if (index := self._stoi.get(_text(token), self._default)) is None:
+        if (index := self._stoi.get(_check_token(token), self._default)) is None:
             raise _VocabError(
                 f"{excerpt(token)} is not in the vocabulary. To give unknown tokens an id, call "
                 'vocab.set_default_index(vocab["<unk>"]).'
@@ -101,7 +133,7 @@ class Vocab(torch.nn.Module):
     def __contains__(self, token: str) -> bool:
         return token in self._stoi
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[str]:
         return iter(self._itos)
 
     def __len__(self) -> int:
@@ -121,7 +153,14 @@ def vocab(
     specials: list[str] | None = None,
     special_first: bool = True,
 ) -> Vocab:
-    """The tokens counted at least `min_freq` times, in the mapping's own order, and `specials`."""
+    """Build a vocabulary from counts, keeping their order.
+
+    Args:
+        ordered_dict: The count of each token.
+        min_freq: Leave out tokens that occur fewer times than this.
+        specials: Special tokens, which are always included.
+        special_first: Give the special tokens the first ids, rather than the last.
+    """
     specials = core.string_list("specials", specials or [])
     reserved = set(specials)
     words = [t for t, count in ordered_dict.items() if count >= min_freq and t not in reserved]
@@ -135,7 +174,14 @@ def build_vocab_from_iterator(
     special_first: bool = True,
     max_tokens: int | None = None,
 ) -> Vocab:
-    """From lists of tokens, by falling count. `max_tokens` counts the specials.
+    """Count tokens, and build a vocabulary in order of descending frequency.
+
+    Args:
+        iterator: Lists of tokens.
+        min_freq: Leave out tokens that occur fewer times than this.
+        specials: Special tokens, which are always included.
+        special_first: Give the special tokens the first ids, rather than the last.
+        max_tokens: The maximum size, special tokens included.
 
     >>> build_vocab_from_iterator([["b", "a", "b"]], specials=["<unk>"], max_tokens=2).get_itos()
     ['<unk>', 'b']
@@ -152,13 +198,13 @@ def build_vocab_from_iterator(
     return vocab(ranked.counts, min_freq, specials, special_first)
 
 
-def _text(token: object) -> str:
+def _check_token(token: object) -> str:
     if not isinstance(token, str):
         raise UsageError(f"A token is a string; got {excerpt(token)}. For ids, use lookup_token.")
     return token
 
 
-def _below(index: int, size: int) -> int:
+def _check_index(index: int, size: int) -> int:
     if not 0 <= (index := operator.index(index)) < size:
         raise _VocabError(f"The id {index} is not from 0 to {size - 1}.")
     return index

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,22 @@ from .. import _vectors as core
 from .._io.source import NoSuchFileError
 from .._utils.atomic import StrPath
 from .._utils.errors import MissingKeyError, UsageError, excerpt, warn
-from ._absent import explain
-from ._portable import Portable, exported
+from ._absent import make_module_getattr
+from ._portable import Portable, pickle_under
 
 __all__ = ["FastText", "GloVe", "Vectors", "Vocab"]
 
 
-@exported("vocab")
+@pickle_under("vocab")
 class Vectors(Portable):
-    """The vectors in the file `name`, which may lie in the folder `cache`.
+    """Word vectors from a file, as `itos`, `stoi`, `vectors` and `dim`.
 
-    A token that has none gets what `unk_init` makes of a row of zeros.
+    Args:
+        name: The file's path, or its name in `cache`.
+        cache: A folder to search for the file. It is never written to. None means `.vector_cache`.
+        url: Never fetched; it only appears in the error for a missing file.
+        unk_init: A function from a row of zeros to the vector of a missing token.
+        max_vectors: Keep only this many rows, from the start of the file.
     """
 
     itos: list[str]
@@ -44,7 +49,14 @@ class Vectors(Portable):
     def cache(
         self, name: StrPath, cache: StrPath, url: str | None = None, max_vectors: int | None = None
     ) -> None:
-        """Read the table. The folder `cache` is only searched, never written to."""
+        """Read the vectors from a file into this object.
+
+        Args:
+            name: The file's path, or its name in `cache`.
+            cache: A folder to search for the file. It is never written to.
+            url: Never fetched; it only appears in the error for a missing file.
+            max_vectors: Keep only this many rows, from the start of the file.
+        """
         path = next((p for p in (Path(name), Path(cache, name)) if p.is_file()), None)
         table = self._fetch(name, cache, url) if path is None else core.Vectors.read(path)
         self.itos = list(table.tokens[: max_vectors or None])
@@ -55,7 +67,12 @@ class Vectors(Portable):
     def get_vecs_by_tokens(
         self, tokens: str | list[str], lower_case_backup: bool = False
     ) -> torch.Tensor:
-        """The vector of one token, or a row for each of a list."""
+        """Return the vector of one token, or a matrix for a list of them.
+
+        Args:
+            tokens: A token, or a list of tokens.
+            lower_case_backup: Look a missing token up in lowercase.
+        """
         if not isinstance(tokens, list):
             return self.get_vecs_by_tokens([tokens], lower_case_backup)[0]
         if lower_case_backup:
@@ -70,14 +87,14 @@ class Vectors(Portable):
     def __contains__(self, token: object) -> bool:
         return token in self.stoi
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.itos)
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
-        """The table, when no file of that name is at hand."""
+        """Get the vectors when there is no local file. Subclasses download them."""
         fix = f"Download {excerpt(url)} and pass its path." if url else "Pass the file's path."
         raise NoSuchFileError(
             f"There is no file {excerpt(os.fspath(name))}, here or in "
@@ -85,30 +102,64 @@ class Vectors(Portable):
         )
 
 
-@exported("vocab")
+@pickle_under("vocab")
 class GloVe(Vectors):
-    """Stanford's vectors, from the file that torchtext left in `cache`, or else downloaded."""
+    """Stanford's GloVe vectors, from the text file in `cache`, or else downloaded.
 
-    def __init__(self, name: str = "840B", dim: int | str = 300, **kwargs: Any) -> None:
-        super().__init__(f"glove.{name}.{dim}d.txt", **kwargs)
+    Args:
+        name: The corpus: `"6B"`, `"42B"`, `"840B"` or `"twitter.27B"`.
+        dim: The vectors' dimension.
+        cache: A folder to search for the file. It is never written to. None means `.vector_cache`.
+        url: Ignored.
+        unk_init: A function from a row of zeros to the vector of a missing token.
+        max_vectors: Keep only this many rows, from the start of the file.
+    """
+
+    def __init__(
+        self,
+        name: str = "840B",
+        dim: int | str = 300,
+        *,
+        cache: StrPath | None = None,
+        url: str | None = None,
+        unk_init: Callable[..., Any] | None = None,
+        max_vectors: int | None = None,
+    ) -> None:
+        super().__init__(f"glove.{name}.{dim}d.txt", cache, url, unk_init, max_vectors)
 
     def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
         return core.Vectors.pretrained(Path(name).stem)
 
 
-@exported("vocab")
+@pickle_under("vocab")
 class FastText(Vectors):
-    """fastText's Wikipedia vectors, from the file left in `cache`, or else downloaded."""
+    """fastText's Wikipedia vectors, from the text file in `cache`, or else downloaded.
 
-    def __init__(self, language: str = "en", **kwargs: Any) -> None:
-        super().__init__(f"wiki.{language}.vec", **kwargs)
+    Args:
+        language: A Wikipedia's language code.
+        cache: A folder to search for the file. It is never written to. None means `.vector_cache`.
+        url: Ignored.
+        unk_init: A function from a row of zeros to the vector of a missing token.
+        max_vectors: Keep only this many rows, from the start of the file.
+    """
+
+    def __init__(
+        self,
+        language: str = "en",
+        *,
+        cache: StrPath | None = None,
+        url: str | None = None,
+        unk_init: Callable[..., Any] | None = None,
+        max_vectors: int | None = None,
+    ) -> None:
+        super().__init__(f"wiki.{language}.vec", cache, url, unk_init, max_vectors)
 
     def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
         return core.Vectors.pretrained(f"fasttext.{Path(name).stem.removeprefix('wiki.')}.300d")
 
 
-def as_vectors(given: object, options: Mapping[str, Any]) -> Vectors:
-    """A table, or the one that a name such as "glove.6B.100d" stands for."""
+def _resolve_vectors(given: object, **options: Any) -> Vectors:
+    """Return `given` if it is a `Vectors`, or load a name such as "glove.6B.100d"."""
     if isinstance(given, Vectors):
         return given
     match given.split(".") if isinstance(given, str) else None:
@@ -122,9 +173,9 @@ def as_vectors(given: object, options: Mapping[str, Any]) -> Vectors:
     )
 
 
-@exported("vocab")
+@pickle_under("vocab")  # pickles hold this name
 class _Stoi(dict[Any, int]):
-    """Ids by token. An unknown token gets `default`, and is not remembered."""
+    """Maps tokens to ids. An unknown token gets `default`, and is not added."""
 
     def __init__(self, ids: Any = (), default: int | None = None) -> None:
         super().__init__(ids)
@@ -145,9 +196,21 @@ class _Stoi(dict[Any, int]):
         return _Stoi(self, self.default)
 
 
-@exported("vocab")
+@pickle_under("vocab")
 class Vocab(Portable):
-    """Specials, then tokens by falling count with ties in sorted order.
+    """A mutable vocabulary: special tokens, then the others by descending frequency.
+
+    Ties are in sorted order.
+
+    Args:
+        counter: The count of each token.
+        max_size: Keep at most this many tokens, not counting special tokens.
+        min_freq: Leave out tokens that occur fewer times than this.
+        specials: Special tokens, which are always included.
+        vectors: Word vectors, as for `load_vectors`.
+        unk_init: A function from a row of zeros to the vector of a missing token.
+        vectors_cache: A folder to search for vector files.
+        specials_first: Give the special tokens the first ids, rather than the last.
 
     >>> Vocab({"b": 2, "a": 1}).itos
     ['<unk>', '<pad>', 'b', 'a']
@@ -167,8 +230,10 @@ class Vocab(Portable):
         specials_first: bool = True,
     ) -> None:
         self.freqs = counter
-        reserved, least = set(specials), max(min_freq, 1)
-        words = sorted(t for t, count in counter.items() if count >= least and t not in reserved)
+        reserved, threshold = set(specials), max(min_freq, 1)
+        words = sorted(
+            t for t, count in counter.items() if count >= threshold and t not in reserved
+        )
         words = sorted(words, key=counter.__getitem__, reverse=True)[:max_size]
         self.itos = [*specials, *words] if specials_first else [*words, *specials]
         self.unk_index = self.itos.index(self.UNK) if self.UNK in reserved else None
@@ -185,7 +250,7 @@ class Vocab(Portable):
     def __contains__(self, token: object) -> bool:
         return token in self.stoi
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.itos)
 
     def __len__(self) -> int:
@@ -201,25 +266,42 @@ class Vocab(Portable):
         return torch.equal(self.vectors, other.vectors)
 
     def extend(self, v: "Vocab", sort: bool = False) -> None:
-        """Append the tokens of `v` that are new, in its order or sorted."""
+        """Append the tokens of another vocabulary that this one lacks.
+
+        Args:
+            v: The other vocabulary.
+            sort: Append them in sorted order, rather than in its order.
+        """
         for token in sorted(v.itos) if sort else v.itos:
             if token not in self.stoi:
                 self.stoi[token] = len(self.itos)
                 self.itos.append(token)
 
-    def load_vectors(self, vectors: Any, **kwargs: Any) -> None:
-        """Set `vectors` from a `Vectors`, a name such as "glove.6B.100d", or a list of them.
+    def load_vectors(
+        self,
+        vectors: Any,
+        *,
+        unk_init: Callable[..., Any] | None = None,
+        cache: StrPath | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Set `vectors` to a matrix with one row per token.
 
-        Several lie side by side. `kwargs` are for the `Vectors` that a name makes.
+        Args:
+            vectors: A `Vectors`, a name such as `"glove.6B.100d"`, or a list of those to
+                concatenate. The other options apply only to names.
+            unk_init: A function from a row of zeros to the vector of a missing token.
+            cache: A folder to search for the file. It is never written to. None means
+                `.vector_cache`.
+            **kwargs: Other options of `Vectors`, such as `max_vectors`.
         """
         given = vectors if isinstance(vectors, list) else [vectors]
-        unk_init = kwargs.get("unk_init")
         if unk_init and any(isinstance(v, Vectors) and v.unk_init != unk_init for v in given):
             warn(
-                "As in torchtext, unk_init= has no effect on a Vectors that is already made. "
+                "As in torchtext, unk_init= has no effect on a Vectors that already exists. "
                 "Pass it there instead: Vectors(name, unk_init=...)."
             )
-        tables = [as_vectors(one, kwargs) for one in given]
+        tables = [_resolve_vectors(one, unk_init=unk_init, cache=cache, **kwargs) for one in given]
         matrix = torch.zeros(len(self), sum(table.dim for table in tables))
         for index, token in enumerate(self.itos):
             matrix[index] = torch.cat([table[token.strip()].view(-1) for table in tables])
@@ -232,7 +314,14 @@ class Vocab(Portable):
         dim: int,
         unk_init: Callable[..., Any] = torch.Tensor.zero_,
     ) -> None:
-        """Set `vectors` from rows that `stoi` indexes, with `unk_init` for tokens that it lacks."""
+        """Set `vectors` from a matrix that has another order.
+
+        Args:
+            stoi: Each token's row in `vectors`.
+            vectors: The rows.
+            dim: The length of a row.
+            unk_init: A function from a row of zeros to the vector of a missing token.
+        """
         matrix = torch.zeros(len(self), dim)
         for index, token in enumerate(self.itos):
             row = stoi.get(token)
@@ -241,14 +330,15 @@ class Vocab(Portable):
             )
         self.vectors = matrix
 
-    def _fall_back_on(self, unk_token: Any) -> None:
-        """Have unknown tokens get the id of `unk_token`, unless they get one already."""
-        if self.unk_index is None and unk_token is not None and unk_token in self.stoi:
-            self.unk_index = self.stoi[unk_token]
-            self.stoi = _Stoi(self.stoi, self.unk_index)
+
+def set_unk_token(vocab: Vocab, unk_token: Any) -> None:
+    """Give unknown tokens the id of `unk_token`, unless they already get one."""
+    if vocab.unk_index is None and unk_token is not None and unk_token in vocab.stoi:
+        vocab.unk_index = vocab.stoi[unk_token]
+        vocab.stoi = _Stoi(vocab.stoi, vocab.unk_index)
 
 
-__getattr__ = explain(
+__getattr__ = make_module_getattr(
     __name__,
     {
         "CharNGram": "For vectors of unseen words, give textfields.Vectors.read a fastText .bin.",

@@ -1,4 +1,4 @@
-"""Other tools' saved fields and vocabularies as ours, without running anything from the file."""
+"""Converting other tools' saved fields and vocabularies, without running code from the file."""
 
 from .entry import convert
 

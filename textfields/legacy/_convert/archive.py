@@ -1,4 +1,4 @@
-"""Reading the pickle and the tensors of a plain pickle, a torch zip file, or a torch file before 1.6."""
+"""Reading the pickle and the tensors in a plain pickle file or either of torch's formats."""
 
 import contextlib
 import functools
@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from ..._utils.errors import StateError, excerpt
 from . import limits
-from .limits import Budget, damaged, too_much
-from .nodes import Node, arguments, callee, is_a, listed, name_of
+from .limits import Budget, damaged_error, limit_error
+from .nodes import Node, get_args, get_callee, get_items, get_name, is_a
 from .unpickle import Unpickler
 
 ZIP = b"PK\x03\x04"
@@ -31,11 +31,11 @@ _ITEM_SIZES = {
     }.items()
     for kind in kinds.split()
 }
-_ZIP_FAULTS = (zipfile.BadZipFile, ValueError, OSError, EOFError, RuntimeError, OverflowError)
+_ZIP_ERRORS = (zipfile.BadZipFile, ValueError, OSError, EOFError, RuntimeError, OverflowError)
 
 
 class Archive:
-    """A file's `root` value, and the bytes of its tensors when they are asked for."""
+    """A file's unpickled `root` value, with its tensors' bytes read on demand."""
 
     def __init__(self, file: BinaryIO, size: int, budget: Budget | None = None) -> None:
         self.budget = budget or Budget(size)
@@ -49,34 +49,34 @@ class Archive:
         self._file.seek(0)
         self.root = self._read_zip() if is_zip else self._read_pickles()
 
-    def storage(self, reference: Node) -> tuple[str, bytes]:
+    def read_storage(self, reference: Node) -> tuple[str, bytes]:
         """The name of the type, and the bytes, that a "stored" node stands for."""
-        kind, key, count, view = _parts(reference)
-        size = _item_size(kind)
+        kind, key, count, view = _parse_reference(reference)
+        size = _get_item_size(kind)
         if self._zip is not None:
-            content = self._entry(f"data/{key}")
+            content = self._read_entry(f"data/{key}")
         elif key in self._spans:
             start, stop = self._spans[key]
             self.budget.spend(stop - start)
             self._file.seek(start)
             content = self._file.read(stop - start)
         else:
-            raise damaged("the numbers of a tensor are missing")
+            raise damaged_error("the data of a tensor is missing")
         if len(content) != count * size:
-            raise damaged("a tensor has more or fewer numbers than it declares")
-        match listed(view):
+            raise damaged_error("a tensor has more or fewer numbers than it declares")
+        match get_items(view):
             case [_, int(start), int(length)] if 0 <= start <= start + length <= count:
                 return kind, content[start * size : (start + length) * size]
             case None:
                 return kind, content
-        raise damaged("a tensor lies outside its numbers")
+        raise damaged_error("a tensor lies outside its storage")
 
     def _read_pickles(self) -> Any:
         self._unpickler = unpickler = Unpickler(self._file, self._size)
         values = [unpickler.load()]
         if type(values[0]) is int and values[0] == _TORCH_MAGIC:
             _version, _system, root, keys = (unpickler.load() for _ in range(4))
-            self._keys, self._end_of_pickles = listed(keys) or (), self._file.tell()
+            self._keys, self._end_of_pickles = get_items(keys) or (), self._file.tell()
             return root
         while self._file.tell() < self._size:  # `dump` was called more than once
             values.append(unpickler.load())
@@ -86,77 +86,83 @@ class Archive:
 
     @functools.cached_property
     def _spans(self) -> dict[str, tuple[int, int]]:
-        """Where the storages lie in the old format: in the keys' order, each after its count."""
-        parts = [_parts(node) for node in self._unpickler.stored if _first(node.args) == "storage"]
+        """Each storage's byte range in the old format, which stores a count and data per key."""
+        parts = [
+            _parse_reference(node)
+            for node in self._unpickler.stored
+            if _get_first(node.args) == "storage"
+        ]
         kinds = {key: kind for kind, key, _, _ in parts}
         spans, place = {}, self._end_of_pickles
         for key in self._keys:
             if type(key) is not str or key not in kinds:
-                raise damaged("it lists a tensor that nothing refers to")
+                raise damaged_error("it lists a tensor that nothing refers to")
             self._file.seek(place)
             count = int.from_bytes(self._file.read(8), "little")
-            start, place = place + 8, place + 8 + count * _item_size(kinds[key])
+            start, place = place + 8, place + 8 + count * _get_item_size(kinds[key])
             if place > self._size:
-                raise damaged("it is cut short, within a tensor")
+                raise damaged_error("it is cut short, within a tensor")
             spans[key] = start, place
         return spans
 
     def _read_zip(self) -> Any:
-        with _zip_faults():
+        with _report_zip_errors():
             self._zip = zipfile.ZipFile(self._file)
         names = self._zip.namelist()
         found = [name for name in names if name.partition("/")[2] == "data.pkl"]
         if not found:
             raise StateError("it is a zip archive that torch.save did not write. Unpack it first.")
         self._folder = found[0].removesuffix("data.pkl")
-        if self._folder + "byteorder" in names and self._entry("byteorder") == b"big":
+        if self._folder + "byteorder" in names and self._read_entry("byteorder") == b"big":
             self.byte_order = ">"
-        content = self._entry("data.pkl")
+        content = self._read_entry("data.pkl")
         return Unpickler(io.BytesIO(content), len(content)).load()
 
-    def _entry(self, name: str) -> bytes:
+    def _read_entry(self, name: str) -> bytes:
         assert self._zip is not None
         try:
             entry = self._zip.getinfo(self._folder + name)
         except KeyError:
-            raise damaged(f"its entry {excerpt(name)} is missing") from None
+            raise damaged_error(f"its entry {excerpt(name)} is missing") from None
         if entry.compress_type != zipfile.ZIP_STORED:
             raise StateError(
-                "its entries are compressed, which torch.save never does, so they could unfold to "
+                "its entries are compressed, which torch.save never does, so they could expand to "
                 "any size. If you trust the file, unpack it and pack it again with zip -0 -r."
             )
         if not entry.file_size == entry.compress_size <= self._size:
-            raise damaged(f"its entry {excerpt(name)} declares a size that it cannot have")
+            raise damaged_error(f"its entry {excerpt(name)} declares a size that it cannot have")
         if entry.file_size > limits.MAX_VALUE_BYTES:
-            raise too_much(f"one entry has more than {limits.MAX_VALUE_BYTES >> 30} GiB")
+            raise limit_error(f"one entry has more than {limits.MAX_VALUE_BYTES >> 30} GiB")
         self.budget.spend(entry.file_size)
-        with _zip_faults():
+        with _report_zip_errors():
             return self._zip.read(entry)
 
 
 @contextlib.contextmanager
-def _zip_faults() -> Iterator[None]:
+def _report_zip_errors() -> Iterator[None]:
     try:
         yield
-    except (*_ZIP_FAULTS, struct.error) as error:
-        raise damaged(f"the zip archive is broken or cut short ({excerpt(str(error))})") from None
+    except (*_ZIP_ERRORS, struct.error) as error:
+        raise damaged_error(
+            f"the zip archive is broken or cut short ({excerpt(str(error))})"
+        ) from None
 
 
-def _first(value: Any) -> Any:
-    return next(iter(listed(value) or ()), None)
+def _get_first(value: Any) -> Any:
+    return next(iter(get_items(value) or ()), None)
 
 
-def _parts(reference: Node) -> tuple[str, str, int, Any]:
-    """A storage's type, key and count, and the part of it that is meant, if not all."""
-    match (listed(reference.args) or [])[:6]:
+def _parse_reference(reference: Node) -> tuple[str, str, int, Any]:
+    """Return a storage's type, key and element count, and its view if it is a slice."""
+    match (get_items(reference.args) or [])[:6]:
         case ["storage", kind, str(key), _, int(count), *view] if len(key) <= 100:
-            return name_of(kind).rpartition(".")[2], key, count, view[0] if view else None
-    raise damaged("a tensor does not say where its numbers are")
+            return get_name(kind).rpartition(".")[2], key, count, view[0] if view else None
+    raise damaged_error("a tensor does not say where its data is")
 
 
-def _item_size(kind: str) -> int:
+def _get_item_size(kind: str) -> int:
     if kind not in _ITEM_SIZES:
-        raise damaged(f"{excerpt(kind)} is no kind of tensor storage")
+        raise damaged_error(f"{excerpt(kind)} is not a tensor storage type")
     return _ITEM_SIZES[kind]
 
 
@@ -166,63 +172,65 @@ _FLOATS = {"FloatStorage": "f4", "DoubleStorage": "f8", "HalfStorage": "f2"}
 
 def read_matrix(tensor: Any, archive: Archive) -> NDArray[np.float32] | None:
     """The values of a 2-D tensor of floats, or None if this is something else."""
-    if callee(tensor).startswith("torch._utils._rebuild_parameter") and arguments(tensor):
-        tensor = arguments(tensor)[0]
-    if callee(tensor) not in _TENSORS or len(arguments(tensor)) < 4:
+    if get_callee(tensor).startswith("torch._utils._rebuild_parameter") and get_args(tensor):
+        tensor = get_args(tensor)[0]
+    if get_callee(tensor) not in _TENSORS or len(get_args(tensor)) < 4:
         return None
-    storage, offset, shape, strides = arguments(tensor)[:4]
-    shape, strides = _sizes(shape), _sizes(strides)
-    if len(shape) != 2 or (numbers := _numbers(storage, archive)) is None:
+    storage, offset, shape, strides = get_args(tensor)[:4]
+    shape, strides = _get_sizes(shape), _get_sizes(strides)
+    if len(shape) != 2 or (numbers := _read_values(storage, archive)) is None:
         return None
     layout = [offset, *shape, *strides]
     if len(layout) != 5 or not all(type(n) is int and 0 <= n < 2**40 for n in layout):
-        raise damaged("a tensor has an impossible shape")
+        raise damaged_error("a tensor has an impossible shape")
     (rows, columns), (down, across) = shape, strides
     if not rows or not columns:
         return None
     last = offset + (rows - 1) * down + (columns - 1) * across
     if last >= len(numbers) or rows * columns > len(numbers):
-        raise damaged(f"a tensor of {rows:,} by {columns:,} has only {len(numbers):,} numbers")
+        raise damaged_error(
+            f"a tensor of {rows:,} by {columns:,} has only {len(numbers):,} numbers"
+        )
     steps = (down * numbers.itemsize, across * numbers.itemsize)
     view = np.lib.stride_tricks.as_strided(numbers[offset:], (rows, columns), steps)
     with np.errstate(all="ignore"):
         return np.array(view, np.float32, order="C")
 
 
-def _sizes(value: Any) -> Sequence[Any]:
-    if callee(value) == "torch.Size" and arguments(value):
-        value = arguments(value)[0]
-    return (listed(value) or ())[:3]
+def _get_sizes(value: Any) -> Sequence[Any]:
+    if get_callee(value) == "torch.Size" and get_args(value):
+        value = get_args(value)[0]
+    return (get_items(value) or ())[:3]
 
 
-def _numbers(storage: Any, archive: Archive) -> NDArray[Any] | None:
-    given = arguments(storage)
-    if callee(storage) == "torch.storage._load_from_bytes" and given:
-        content = _bytes(given[0], archive)  # plain pickle keeps each storage as a torch file
+def _read_values(storage: Any, archive: Archive) -> NDArray[Any] | None:
+    given = get_args(storage)
+    if get_callee(storage) == "torch.storage._load_from_bytes" and given:
+        content = _read_bytes(given[0], archive)  # plain pickle keeps each storage as a torch file
         archive = Archive(io.BytesIO(content), len(content), archive.budget)
         storage = archive.root
-    elif callee(storage).rpartition(".")[2] in _FLOATS and given:  # or, long ago, as a list
-        values = listed(given[0]) or ()
+    elif get_callee(storage).rpartition(".")[2] in _FLOATS and given:  # or, long ago, as a list
+        values = get_items(given[0]) or ()
         archive.budget.spend(8 * len(values))
         return np.array(values) if all(type(value) is float for value in values) else None
     if not is_a(storage, "stored"):
         return None
-    kind, content = archive.storage(storage)
+    kind, content = archive.read_storage(storage)
     if kind == "BFloat16Storage":
         halves = np.frombuffer(content, archive.byte_order + "u2")
         return (halves.astype(np.uint32) << 16).view(np.float32)
     return np.frombuffer(content, archive.byte_order + _FLOATS[kind]) if kind in _FLOATS else None
 
 
-def _bytes(value: Any, archive: Archive) -> bytes:
-    """Bytes in any of the three ways in which pickles spell them."""
+def _read_bytes(value: Any, archive: Archive) -> bytes:
+    """Read bytes in any of the three ways that pickles encode them."""
     encoding = "utf-8"
-    if callee(value) == "_codecs.encode" and arguments(value):
-        value, encoding = arguments(value)[0], "latin-1"
+    if get_callee(value) == "_codecs.encode" and get_args(value):
+        value, encoding = get_args(value)[0], "latin-1"
     if type(value) in (str, bytes):
         archive.budget.spend(4 * len(value))
         try:
             return value if type(value) is bytes else str.encode(value, encoding, "surrogateescape")
         except UnicodeError:
             pass
-    raise damaged("the numbers of a tensor are not bytes")
+    raise damaged_error("the data of a tensor is not bytes")

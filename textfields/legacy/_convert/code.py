@@ -1,10 +1,18 @@
-"""Telling torchtext's own tokenizers and hooks, which we have too, from the user's."""
+"""Recognizing torchtext's built-in tokenizers and hooks, as opposed to the user's own code."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from .nodes import arguments, attributes, callee, class_of, listed, name_of, shown
+from .nodes import (
+    describe_value,
+    get_args,
+    get_attributes,
+    get_callee,
+    get_class,
+    get_items,
+    get_name,
+)
 
 _BY_NAME = {
     "torchtext.data.utils._split_tokenizer": "whitespace",
@@ -24,51 +32,51 @@ _SPLIT_BYTECODES = (  # `lambda s: s.split()`
 )
 
 
-def known_tokenizer(saved: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
+def identify_tokenizer(saved: Mapping[str, Any]) -> tuple[str, dict[str, Any]] | None:
     """The name and arguments of our step for a field's tokenizer, or None if that is not known."""
     tokenizer = saved.get("tokenize")
-    if name_of(tokenizer) in _BY_NAME:
-        return _BY_NAME[name_of(tokenizer)], {}
+    if get_name(tokenizer) in _BY_NAME:
+        return _BY_NAME[get_name(tokenizer)], {}
     if _is_default_lambda(tokenizer):
         return "whitespace", {}
-    match listed(saved.get("tokenizer_args")):
+    match get_items(saved.get("tokenizer_args")):
         case ["spacy", str(language)] if tokenizer is None:  # it is made anew on loading
             model = _SPACY_MODEL.fullmatch(language[:100])
             return ("spacy", {"language": model[1]}) if model else None
         case ["moses", _] if any(
-            class_of(part) == "sacremoses.tokenize.MosesTokenizer"
-            and attributes(part).get("lang") == "en"
-            for part in arguments(tokenizer)[:2]
+            get_class(part) == "sacremoses.tokenize.MosesTokenizer"
+            and get_attributes(part).get("lang") == "en"
+            for part in get_args(tokenizer)[:2]
         ):
             return "moses", {"escape": True}  # always English: torchtext passes no language on
     return None
 
 
-def described_tokenizer(saved: Mapping[str, Any]) -> str:
-    """A few words on a field's tokenizer: as it was asked for, where that is known."""
-    match listed(saved.get("tokenizer_args")):
+def describe_tokenizer(saved: Mapping[str, Any]) -> str:
+    """Describe a field's tokenizer for a message, by the name that it was given if possible."""
+    match get_items(saved.get("tokenizer_args")):
         case [str(name), language] if saved.get("tokenize") is None:
-            return f"{shown(name)} for {shown(language)}"
-    return shown(saved.get("tokenize"))
+            return f"{describe_value(name)} for {describe_value(language)}"
+    return describe_value(saved.get("tokenize"))
 
 
-def does_nothing(hook: Any) -> bool:
+def is_noop(hook: Any) -> bool:
     """Whether a hook is absent, or is an empty `Pipeline()`."""
-    if not re.fullmatch(r"torchtext\.(legacy\.)?data\.pipeline\.Pipeline", class_of(hook)):
+    if not re.fullmatch(r"torchtext\.(legacy\.)?data\.pipeline\.Pipeline", get_class(hook)):
         return hook is None
-    saved = attributes(hook)
-    is_identity = name_of(saved.get("convert_token")) == class_of(hook) + ".identity"
-    return is_identity and listed(saved.get("pipes")) == [hook]
+    saved = get_attributes(hook)
+    is_identity = get_name(saved.get("convert_token")) == get_class(hook) + ".identity"
+    return is_identity and get_items(saved.get("pipes")) == [hook]
 
 
 def _is_default_lambda(function: Any) -> bool:
     """Whether dill saved the default tokenizer of 0.2 and 0.3, by its file and its bytecode."""
-    if callee(function) != "dill._dill._create_function" or not arguments(function):
+    if get_callee(function) != "dill._dill._create_function" or not get_args(function):
         return False
-    parts = arguments(arguments(function)[0])[:24]  # their number depends on Python and on dill
+    parts = get_args(get_args(function)[0])[:24]  # their number depends on Python and on dill
     for start, part in enumerate(parts):
-        if callee(part) == "_codecs.encode" and arguments(part):
-            part, encoding = arguments(part)[0], "latin-1"
+        if get_callee(part) == "_codecs.encode" and get_args(part):
+            part, encoding = get_args(part)[0], "latin-1"
         else:
             encoding = "utf-8"
         if any(
@@ -77,6 +85,6 @@ def _is_default_lambda(function: Any) -> bool:
         ):
             match parts[start + 2 : start + 6]:
                 case [names, variables, str(file), "<lambda>"]:
-                    is_same = (listed(names), listed(variables)) == (["split"], ["s"])
+                    is_same = (get_items(names), get_items(variables)) == (["split"], ["s"])
                     return is_same and _FIELD_MODULE.search(file[-100:]) is not None
     return False

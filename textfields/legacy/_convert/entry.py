@@ -1,4 +1,4 @@
-"""`convert`: which kind of file this is, and who reads it."""
+"""`convert`: detecting the kind of file, and choosing its reader."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from ..._io.source import Source
 from ..._steps import Pipeline, StepLike
 from ..._utils.atomic import StrPath
 from ..._utils.checks import check_choice
-from ..._utils.errors import DataError, StateError, UsageError, excerpt, printable, warn
+from ..._utils.errors import DataError, StateError, UsageError, add_place, excerpt, printable, warn
 from . import texts
 from .archive import ZIP, Archive
 from .fields import Converter
@@ -17,7 +17,7 @@ from .fields import Converter
 FORMATS = ("torchtext", "allennlp", "fairseq", "opennmt", "lines")
 
 _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".dill", ".ckpt", ".bin", ".p")
-# Protocols 0 and 1 have no mark of their own, but a container or an object starts like this.
+# Protocols 0 and 1 have no magic bytes, but a container or an object starts like this.
 _PICKLE = re.compile(
     rb"\x80[\x02-\x05]|\(*(\([dl]p[01]\n|[}\]]q[\0\1]|ccopy_reg\n)|\(+[VSX][^\n]*(\np[01]\n|q[\0\1])"
 )
@@ -31,15 +31,22 @@ def convert(
     format: str | None = None,
     encoding: str = "utf-8",
 ) -> dict[str, Any]:
-    """The fields and vocabularies in another tool's file, by their place in it, with the same ids.
+    """Convert the fields and vocabularies in another tool's file, keeping their ids.
 
-    It reads what torchtext saved through torch.save, pickle or dill, and runs nothing from the
-    file. A field whose tokenizer or hook was your own code gets `tokenize`, or else refuses raw
-    text. A file that is one object has the place "". `format` ("torchtext", "allennlp", "fairseq",
-    "opennmt" or "lines") is needed where the content does not tell, and `encoding` is for text.
+    It reads what torchtext saved through torch.save, pickle or dill, and vocabularies in text. No
+    code from the file is run. The result maps each object's location in the file to the converted
+    object. A file that is a single object has the key "".
 
         fields = convert("fields.pt")  # {"src": Field(...), "trg": Field(...)}
         vocab = convert("dict.de.txt", format="fairseq")[""]
+
+    Args:
+        path: The file, or an AllenNLP vocabulary folder.
+        tokenize: The step for fields whose tokenizer or hook was your own code. Without it, such
+            fields reject raw text.
+        format: `"torchtext"`, `"allennlp"`, `"fairseq"`, `"opennmt"` or `"lines"`. It is needed
+            only where the content is ambiguous.
+        encoding: The encoding of a vocabulary in text.
     """
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"convert takes the path of a file or a folder; got {excerpt(path)}.")
@@ -64,16 +71,18 @@ def convert(
             else:
                 try:
                     converter = Converter(Archive(raw, size), step, notes)
-                    converted, step_is_used = converter.everything(), converter.step_is_used
+                    converted, step_is_used = converter.convert_all(), converter.step_is_used
                 except StateError as error:
-                    raise StateError(f"{label}: {error}") from None
-    if step is not None and not step_is_used:
-        notes.append(
-            "tokenize= was not used, since no field here lacks a tokenizer. To change one, use "
-            "field.replace(tokenize=...); for a vocabulary, use Field(tokenize, vocab=vocab)."
-        )
+                    raise add_place(error, label) from None
     for note in notes:
         warn(f"{label}: {note}")
+    if step is not None and not step_is_used:
+        warn(
+            f"{label}: tokenize= was not used, since no field here lacks a tokenizer.",
+            hint="To change one, use field.replace(tokenize=...); for a vocabulary, use "
+            "Field(tokenize, vocab=vocab).",
+            cli_hint="Leave out --tokenize.",
+        )
     return converted
 
 

@@ -1,4 +1,4 @@
-"""Pickled torchtext fields as ours, option by option."""
+"""Converting pickled torchtext fields to native fields, option by option."""
 
 import re
 from collections.abc import Mapping
@@ -23,15 +23,17 @@ from ..._utils.errors import (
 from ..._vocab.vocab import Vocab
 from . import code, places
 from .archive import Archive
-from .limits import damaged
-from .nodes import Node, attributes, class_of, name_of, shown
-from .vocabs import OldVocab, checked_tokens, is_vocab, read_vocab
+from .limits import damaged_error
+from .nodes import Node, describe_value, get_attributes, get_class, get_name
+from .vocabs import OldVocab, check_tokens, is_vocab, read_vocab
 
 Options = Mapping[str, Any]
 T = TypeVar("T", Field, CharField)
 
-_OWN_CLASS = re.compile(r"torchtext\.(legacy\.)?data\.field\.(|Raw|Label|Nested|Reversible)Field")
-_MARKERS = {"pad_token": "pad_token", "bos_token": "init_token", "eos_token": "eos_token"}
+_TORCHTEXT_CLASS = re.compile(
+    r"torchtext\.(legacy\.)?data\.field\.(|Raw|Label|Nested|Reversible)Field"
+)
+_SPECIAL_TOKENS = {"pad_token": "pad_token", "bos_token": "init_token", "eos_token": "eos_token"}
 _OLD_DTYPES = {
     "Long": "int64",
     "Int": "int32",
@@ -45,16 +47,16 @@ _OLD_DTYPES = {
 
 
 class Converter:
-    """Converts what one file holds, adding to `notes` whatever does not carry over."""
+    """Converts the objects in one file, and adds a warning to `notes` for anything that is lost."""
 
     def __init__(self, archive: Archive, step: Step | None, notes: list[str]) -> None:
         self.step_is_used = False
         self._archive, self._step, self._notes = archive, step, notes
         self._vocabs: dict[Node, OldVocab] = {}
-        self._where = ""
+        self._prefix = ""
 
-    def everything(self) -> dict[str, Any]:
-        """Each field and vocabulary by its place. What was one object stays one."""
+    def convert_all(self) -> dict[str, Any]:
+        """Return each field and vocabulary by its place. Shared objects stay shared."""
         found = places.find(self._archive.root, lambda node: _is_field(node) or is_vocab(node))
         if not found:
             raise StateError(
@@ -64,24 +66,30 @@ class Converter:
         made: dict[Node, Any] = {}
         converted: dict[str, Any] = {}
         for place, node in found:
-            self._where = f"at {excerpt(place)}, " if place else ""
+            self._prefix = f"at {excerpt(place)}, " if place else ""
             try:
                 if node not in made:
-                    made[node] = self._field(node) if _is_field(node) else self._vocab(node).native
+                    made[node] = (
+                        self._convert_field(node)
+                        if _is_field(node)
+                        else self._read_vocab(node).native
+                    )
             except (StateError, UsageError) as error:
-                raise StateError(f"{self._where}{error}") from None
-            converted[places.unused(place, converted)] = made[node]
+                raise StateError(f"{self._prefix}{error}") from None
+            converted[places.make_unique(place, converted)] = made[node]
             if node in self._vocabs and (vectors := self._vocabs[node].vectors) is not None:
-                converted[places.unused(places.joined(place, "vectors"), converted)] = vectors
+                converted[places.make_unique(places.join_key(place, "vectors"), converted)] = (
+                    vectors
+                )
         return converted
 
     def _note(self, text: str) -> None:
-        self._notes.append(self._where + text)
+        self._notes.append(self._prefix + text)
 
-    def _vocab(self, node: Any) -> OldVocab:
+    def _read_vocab(self, node: Any) -> OldVocab:
         if not is_vocab(node):
             raise StateError(
-                f"the field's vocabulary is {shown(node)}, not a Vocab of torchtext's. Write its "
+                f"the field's vocabulary is {describe_value(node)}, not a Vocab of torchtext's. Write its "
                 "tokens to a text file with the program that made them, and convert that."
             )
         if node not in self._vocabs:
@@ -90,43 +98,47 @@ class Converter:
         self._archive.budget.spend(len(vocab.tokens))  # each field makes a table of its own
         return vocab
 
-    def _field(self, node: Node) -> BaseField | Vocab:
-        saved = attributes(node)
+    def _convert_field(self, node: Node) -> BaseField | Vocab:
+        saved = get_attributes(node)
         if "sequential" not in saved:
-            self._note_lost(_own_code(node))
+            self._note_lost(_list_user_code(node))
             return RawField()
-        if not _flag(saved, "use_vocab"):
-            return self._numbers(node)
-        old = None if saved.get("vocab") is None else self._vocab(saved["vocab"])
+        if not _get_flag(saved, "use_vocab"):
+            return self._convert_numbers(node)
+        old = None if saved.get("vocab") is None else self._read_vocab(saved["vocab"])
         if "nesting_field" in saved:
-            return self._nested(node, old)
-        return self._text(node, old) if _flag(saved, "sequential") else self._labels(node, old)
+            return self._convert_nested(node, old)
+        return (
+            self._convert_text(node, old)
+            if _get_flag(saved, "sequential")
+            else self._convert_labels(node, old)
+        )
 
-    def _text(self, node: Node, old: OldVocab | None) -> Field:
-        saved = attributes(node)
-        tokenizer, transform = self._tokenizer(node), []
+    def _convert_text(self, node: Node, old: OldVocab | None) -> Field:
+        saved = get_attributes(node)
+        tokenizer, transform = self._convert_tokenizer(node), []
         if saved.get("stop_words") is not None:
-            words = checked_tokens(saved["stop_words"], self._archive.budget)
+            words = check_tokens(saved["stop_words"], self._archive.budget)
             transform = [Step("stop_words", words=sorted({w for w in words if type(w) is str}))]
         normalize = []
         if tokenizer.name not in ("whitespace", "basic_english", "moses"):
-            # torchtext cuts line ends off before it tokenizes.
+            # torchtext strips trailing newlines before it tokenizes.
             normalize = [Step("replace", pattern=r"(?<!\n)\n+\Z", replacement="")]
         field = Field(
             tokenizer,
-            lower=_flag(saved, "lower"),
+            lower=_get_flag(saved, "lower"),
             normalize=normalize,
             transform=transform,
-            dtype=self._id_dtype(saved),
-            **self._markers(saved, old),
-            **_shape(saved),
+            dtype=self._choose_id_dtype(saved),
+            **self._get_special_tokens(saved, old),
+            **_get_length_options(saved),
         )
-        return _with_vocab(field, old)
+        return _copy_vocab(field, old)
 
-    def _tokenizer(self, node: Node) -> Step:
-        saved, lost, step, advice = attributes(node), _own_code(node), None, ""
-        if (known := code.known_tokenizer(saved)) is None:
-            lost.insert(0, f"its tokenizer ({code.described_tokenizer(saved)})")
+    def _convert_tokenizer(self, node: Node) -> Step:
+        saved, lost, step, advice = get_attributes(node), _list_user_code(node), None, ""
+        if (known := code.identify_tokenizer(saved)) is None:
+            lost.insert(0, f"its tokenizer ({code.describe_tokenizer(saved)})")
         else:
             try:
                 step = Step(known[0], **known[1])
@@ -136,46 +148,48 @@ class Converter:
             return step
         if step is not None:
             advice = f" Its tokenizer alone is {step!r}."
-        if _own_code(node):
+        if _list_user_code(node):
             advice += " Work on tokens goes in transform=."
         what = " and ".join(lost)
         if self._step is not None:
             self.step_is_used = True
-            if _own_code(node):
+            if _list_user_code(node):
                 self._note(f"tokenize= must now do all the work of {what}.{advice}")
             return self._step
         self._note(
-            f"{what} cannot be brought along. The vocabulary is recovered, but the field refuses "
+            f"{what} cannot be converted. The vocabulary is recovered, but the field refuses "
             "raw text until you register that code as a step and use field.replace(tokenize=step), "
             f"or convert(path, tokenize=step).{advice}"
         )
         return Step("missing", what=what)
 
-    def _markers(self, saved: Options, old: OldVocab | None) -> dict[str, Any]:
-        """The special tokens, as the ones whose ids torchtext really gave."""
-        names = {"unk_token": "unk_token"} | _MARKERS
-        markers = {ours: _value(saved, theirs) for ours, theirs in names.items()}
-        markers = {name: None if token is None else str(token) for name, token in markers.items()}
+    def _get_special_tokens(self, saved: Options, old: OldVocab | None) -> dict[str, Any]:
+        """Return the special tokens whose ids torchtext actually used."""
+        names = {"unk_token": "unk_token"} | _SPECIAL_TOKENS
+        specials = {ours: _get_option(saved, theirs) for ours, theirs in names.items()}
+        specials = {name: None if token is None else str(token) for name, token in specials.items()}
         if old is None:
-            return markers
+            return specials
         vocab = old.native
-        if old.unknown is not None and (markers["unk_token"] or not old.unknown_by_default):
-            markers["unk_token"] = vocab.unk_token
-        elif markers["unk_token"] not in vocab:
-            markers["unk_token"] = None
-        for name, theirs in _MARKERS.items():
-            if markers[name] is not None and markers[name] not in vocab:
+        if old.unknown is not None and (specials["unk_token"] or not old.unknown_by_default):
+            specials["unk_token"] = vocab.unk_token
+        elif specials["unk_token"] not in vocab:
+            specials["unk_token"] = None
+        for name, theirs in _SPECIAL_TOKENS.items():
+            if specials[name] is not None and specials[name] not in vocab:
                 self._note(
-                    f"the {theirs} {excerpt(markers[name])} is not in the vocabulary, so it was "
+                    f"the {theirs} {excerpt(specials[name])} is not in the vocabulary, so it was "
                     f"an unknown word. The field has {name}={excerpt(vocab.unk_token)}."
                 )
-                markers[name] = vocab.unk_token
-        return markers
+                specials[name] = vocab.unk_token
+        return specials
 
-    def _labels(self, node: Node, old: OldVocab | None) -> LabelField:
-        saved = attributes(node)
-        self._note_lost(_own_code(node) + (["lower=True"] if _flag(saved, "lower") else []))
-        if (dtype := _dtype(saved)) != "int64":
+    def _convert_labels(self, node: Node, old: OldVocab | None) -> LabelField:
+        saved = get_attributes(node)
+        self._note_lost(
+            _list_user_code(node) + (["lower=True"] if _get_flag(saved, "lower") else [])
+        )
+        if (dtype := _get_dtype(saved)) != "int64":
             self._note(
                 f"labels were {dtype}, and a LabelField gives int64. Use .to(torch.{dtype})."
             )
@@ -187,37 +201,41 @@ class Converter:
         field._set_learned({"counts": old.counts})
         return field
 
-    def _numbers(self, node: Node) -> NumberField | ArrayField:
-        saved = attributes(node)
-        lost = _own_code(node)
-        if not _flag(saved, "sequential"):
+    def _convert_numbers(self, node: Node) -> NumberField | ArrayField:
+        saved = get_attributes(node)
+        lost = _list_user_code(node)
+        if not _get_flag(saved, "sequential"):
             self._note_lost(lost)
-            return NumberField(dtype=_dtype(saved))
-        if code.known_tokenizer(saved) != ("whitespace", {}):
-            lost.insert(0, f"its tokenizer ({code.described_tokenizer(saved)})")
+            return NumberField(dtype=_get_dtype(saved))
+        if code.identify_tokenizer(saved) != ("whitespace", {}):
+            lost.insert(0, f"its tokenizer ({code.describe_tokenizer(saved)})")
         for name in ("init_token", "eos_token", "nesting_field"):
-            lost += [] if saved.get(name) is None else [f"its {name} ({shown(saved[name])})"]
+            lost += (
+                [] if saved.get(name) is None else [f"its {name} ({describe_value(saved[name])})"]
+            )
         self._note_lost(lost)
-        pad = _value(saved, "pad_token")
+        pad = _get_option(saved, "pad_token")
         return ArrayField(
-            dtype=_dtype(saved), pad_value=pad if type(pad) in (int, float) else 0, **_shape(saved)
+            dtype=_get_dtype(saved),
+            pad_value=pad if type(pad) in (int, float) else 0,
+            **_get_length_options(saved),
         )
 
-    def _nested(self, node: Node, old: OldVocab | None) -> CharField | Vocab:
-        outer = attributes(node)
+    def _convert_nested(self, node: Node, old: OldVocab | None) -> CharField | Vocab:
+        outer = get_attributes(node)
         if not _is_field(outer["nesting_field"]):
-            raise damaged(f"nesting_field is {shown(outer['nesting_field'])}")
-        inner = attributes(outer["nesting_field"])
-        markers = self._markers(inner, old)
+            raise damaged_error(f"nesting_field is {describe_value(outer['nesting_field'])}")
+        inner = get_attributes(outer["nesting_field"])
+        specials = self._get_special_tokens(inner, old)
         if (
-            code.known_tokenizer(inner) != ("chars", {})
-            or _own_code(node)
-            or _own_code(outer["nesting_field"])
-            or markers["pad_token"] is None
+            code.identify_tokenizer(inner) != ("chars", {})
+            or _list_user_code(node)
+            or _list_user_code(outer["nesting_field"])
+            or specials["pad_token"] is None
             or any(inner.get(name) for name in ("pad_first", "truncate_first", "stop_words"))
         ):
             self._note(
-                "this NestedField does more than spell words out, or runs your own code, so no "
+                "this NestedField does more than split words into characters, or runs your own code, so no "
                 "field of ours matches it. Only its vocabulary is recovered."
             )
             return old.native if old else Vocab([])
@@ -228,18 +246,18 @@ class Converter:
             "field that you name with field.replace(follows=...)."
             + (f" Its options for whole rows are left out: {listing(chosen)}." if chosen else "")
         )
-        shape = _shape(inner)
+        shape = _get_length_options(inner)
         field = CharField(
-            lower=_flag(outer, "lower") or _flag(inner, "lower"),
+            lower=_get_flag(outer, "lower") or _get_flag(inner, "lower"),
             max_length=shape["max_length"],
             min_width=shape["min_width"],
-            dtype=self._id_dtype(outer),
-            **markers,
+            dtype=self._choose_id_dtype(outer),
+            **specials,
         )
-        return _with_vocab(field, old)
+        return _copy_vocab(field, old)
 
-    def _id_dtype(self, saved: Options) -> str:
-        if (dtype := _dtype(saved)) in ID_DTYPES:
+    def _choose_id_dtype(self, saved: Options) -> str:
+        if (dtype := _get_dtype(saved)) in ID_DTYPES:
             return dtype
         self._note(f"ids were {dtype}, and are now int64. Use .to(torch.{dtype}).")
         return "int64"
@@ -247,65 +265,67 @@ class Converter:
     def _note_lost(self, lost: list[str]) -> None:
         if lost:
             self._note(
-                f"{' and '.join(lost)} cannot be brought along. This kind of field has no steps, "
+                f"{' and '.join(lost)} cannot be converted. This kind of field has no steps, "
                 "so do that work on the values yourself."
             )
 
 
 def _is_field(node: Any) -> bool:
-    """Whether this is torchtext's field, or a subclass, which only its attributes give away."""
-    saved = attributes(node)
+    """Whether this is a torchtext field, or a subclass, recognized by its attributes."""
+    saved = get_attributes(node)
     if all(name in saved for name in ("sequential", "use_vocab", "init_token", "fix_length")):
         return True
-    return bool(_OWN_CLASS.fullmatch(class_of(node))) and class_of(node).endswith(".RawField")
+    return bool(_TORCHTEXT_CLASS.fullmatch(get_class(node))) and get_class(node).endswith(
+        ".RawField"
+    )
 
 
-def _own_code(node: Node) -> list[str]:
+def _list_user_code(node: Node) -> list[str]:
     """Descriptions of the code, other than a tokenizer, that a field would have run."""
-    saved = attributes(node)
+    saved = get_attributes(node)
     lost = [
-        f"its {hook} ({shown(saved[hook])})"
+        f"its {hook} ({describe_value(saved[hook])})"
         for hook in ("preprocessing", "postprocessing")
-        if not code.does_nothing(saved.get(hook))
+        if not code.is_noop(saved.get(hook))
     ]
-    if not _OWN_CLASS.fullmatch(name := class_of(node)):
+    if not _TORCHTEXT_CLASS.fullmatch(name := get_class(node)):
         lost.append(f"the methods of its class ({excerpt(name) if name else 'a pickled one'})")
     return lost
 
 
-def _with_vocab(field: T, old: OldVocab | None) -> T:
+def _copy_vocab(field: T, old: OldVocab | None) -> T:
     if old is not None:
         field._set_learned({"vocab": old.native, "vectors": old.vectors, "given": True})
     return field
 
 
-def _value(saved: Options, name: str) -> Any:
+def _get_option(saved: Options, name: str) -> Any:
     if type(value := saved.get(name)) in (Node, bytes):
-        raise damaged(f"the option {name} is {shown(value)}")
+        raise damaged_error(f"the option {name} is {describe_value(value)}")
     if type(value) is str and len(value) > 1000:
-        raise damaged(f"the option {name} has {len(value):,} characters")
+        raise damaged_error(f"the option {name} has {len(value):,} characters")
     return value
 
 
-def _flag(saved: Options, name: str) -> bool:
-    return bool(_value(saved, name))
+def _get_flag(saved: Options, name: str) -> bool:
+    return bool(_get_option(saved, name))
 
 
-def _shape(saved: Options) -> dict[str, Any]:
-    length = _value(saved, "fix_length")
+def _get_length_options(saved: Options) -> dict[str, Any]:
+    length = _get_option(saved, "fix_length")
     return {
         "max_length": length,
         "min_width": 1 if length is None else length,
-        "padding_side": "left" if _flag(saved, "pad_first") else "right",
-        "truncation_side": "left" if _flag(saved, "truncate_first") else "right",
-        "batch_first": _flag(saved, "batch_first"),
+        "padding_side": "left" if _get_flag(saved, "pad_first") else "right",
+        "truncation_side": "left" if _get_flag(saved, "truncate_first") else "right",
+        "batch_first": _get_flag(saved, "batch_first"),
     }
 
 
-def _dtype(saved: Options) -> str:
+def _get_dtype(saved: Options) -> str:
     """The dtype, which was saved as a class of tensors, then as itself, then by name."""
     given = saved.get("dtype", saved.get("tensor_type", "int64"))
-    name = (given[:100] if type(given) is str else name_of(given)).rpartition(".")[2]
+    name = (given[:100] if type(given) is str else get_name(given)).rpartition(".")[2]
     if not re.fullmatch(r"[A-Za-z0-9]+", name):
-        raise damaged(f"the option dtype is {shown(given)}")
+        raise damaged_error(f"the option dtype is {describe_value(given)}")
     return _OLD_DTYPES.get(name.removesuffix("Tensor"), name)

@@ -1,4 +1,4 @@
-"""How much a stranger's file may ask of us, and the errors for one that is damaged or too much."""
+"""Resource limits for untrusted files, and the errors for a damaged or oversized one."""
 
 from ..._utils.errors import StateError
 
@@ -13,15 +13,15 @@ MAX_TEXT_BYTES = 256 << 20
 MAX_GROWTH = 32
 
 
-def damaged(cause: str) -> StateError:
-    """The error for a file that cannot be what it claims to be."""
+def damaged_error(cause: str) -> StateError:
+    """Make the error for a malformed file."""
     return StateError(
         f"it is damaged, or was not written by torch.save, pickle or dill: {cause}. "
         "Download or copy it again, in binary mode."
     )
 
 
-def too_much(what: str) -> StateError:
+def limit_error(what: str) -> StateError:
     """The error for a file past a limit."""
     return StateError(
         f"{what}, which is the limit. If you trust the file, load it with the program that wrote "
@@ -29,13 +29,13 @@ def too_much(what: str) -> StateError:
     )
 
 
-def too_deep() -> StateError:
+def depth_error() -> StateError:
     """The error for nesting past the limit."""
-    return too_much(f"its objects are nested more than {MAX_DEPTH:,} deep")
+    return limit_error(f"its objects are nested more than {MAX_DEPTH:,} deep")
 
 
 class Budget:
-    """Keeps work in proportion to the file, in which two bytes can refer to a huge object again."""
+    """Bounds the work by the file's size, since a two-byte reference can repeat a huge object."""
 
     def __init__(self, file_size: int) -> None:
         self._left = MAX_GROWTH * file_size + (1 << 20)
@@ -44,4 +44,4 @@ class Budget:
         """Count bytes or items that are about to be made or visited."""
         self._left -= amount
         if self._left < 0:
-            raise too_much(f"it would unfold to more than {MAX_GROWTH} times its size")
+            raise limit_error(f"it would expand to more than {MAX_GROWTH} times its size")

@@ -1,7 +1,7 @@
-"""Inert stand-ins for what a pickle describes, and how to read them.
+"""Inert placeholders for the objects in a pickle, and functions that read them.
 
 A value is None, a bool, a number, a string, bytes or a `Node`. Nodes compare and hash by identity,
-and are never printed, so no nesting or sharing makes any of that slow.
+and are never printed, so deep nesting or sharing cannot make those operations slow.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,8 +33,8 @@ class Node:
         self.depth = 0
 
 
-def named(module: str, name: str) -> Node:
-    """The stand-in for a class or a function, under the name that Python 3 has for it."""
+def make_name(module: str, name: str) -> Node:
+    """Make the node for a class or a function, under its Python 3 name."""
     dotted = f"{_OLD_NAMES.get(module, module)[:_MAX_NAME]}.{name[:_MAX_NAME]}"
     return Node("name", "builtins.str" if dotted == "builtins.unicode" else dotted)
 
@@ -44,48 +44,48 @@ def is_a(value: Any, kind: str) -> bool:
     return type(value) is Node and value.kind == kind
 
 
-def listed(value: Any) -> Sequence[Any] | None:
+def get_items(value: Any) -> Sequence[Any] | None:
     """The items of a list, a tuple or a set, or None for anything else."""
-    if callee(value) in ("builtins.set", "builtins.frozenset") and len(arguments(value)) == 1:
-        value = arguments(value)[0]
+    if get_callee(value) in ("builtins.set", "builtins.frozenset") and len(get_args(value)) == 1:
+        value = get_args(value)[0]
     return value.items if is_a(value, "list") else None
 
 
-def pairs(value: Any) -> Iterator[tuple[Any, Any]]:
+def iter_pairs(value: Any) -> Iterator[tuple[Any, Any]]:
     """The keys and values of a dict, a defaultdict or a Counter."""
-    if callee(value) == "collections.Counter" and arguments(value):
-        value = arguments(value)[0]
+    if get_callee(value) == "collections.Counter" and get_args(value):
+        value = get_args(value)[0]
     flat = iter(value.pairs if type(value) is Node else ())
     return zip(flat, flat, strict=True)
 
 
-def arguments(value: Any) -> Sequence[Any]:
-    """What a call would be given."""
+def get_args(value: Any) -> Sequence[Any]:
+    """The arguments of a call node."""
     return value.args.items if is_a(value, "call") and is_a(value.args, "list") else ()
 
 
-def callee(value: Any) -> str:
-    """The name of what a call would call, or ''."""
-    return name_of(value.head) if is_a(value, "call") else ""
+def get_callee(value: Any) -> str:
+    """The name of the function in a call node, or ''."""
+    return get_name(value.head) if is_a(value, "call") else ""
 
 
-def name_of(value: Any) -> str:
+def get_name(value: Any) -> str:
     """The dotted name of a class, a function or a method that was saved by name, or ''."""
-    given = arguments(value)
-    if _plain_callee(value) in _GETATTR and len(given) > 1 and type(given[1]) is str:
-        owner = _plain_name(given[0])
+    given = get_args(value)
+    if _get_direct_callee(value) in _GETATTR and len(given) > 1 and type(given[1]) is str:
+        owner = _get_direct_name(given[0])
         return owner and f"{owner}.{given[1][:_MAX_NAME]}"
-    return _plain_name(value)
+    return _get_direct_name(value)
 
 
-def class_of(value: Any) -> str:
+def get_class(value: Any) -> str:
     """The dotted name of an object's class, or ''."""
-    if callee(value) in _MAKERS and arguments(value):
-        return name_of(arguments(value)[0])
-    return callee(value)
+    if get_callee(value) in _MAKERS and get_args(value):
+        return get_name(get_args(value)[0])
+    return get_callee(value)
 
 
-def attributes(value: Any) -> dict[str, Any]:
+def get_attributes(value: Any) -> dict[str, Any]:
     """An object's attributes by name; empty for anything else."""
     state = value.state if is_a(value, "call") else None
     if type(state) is not Node or not state.pairs:
@@ -96,30 +96,30 @@ def attributes(value: Any) -> dict[str, Any]:
     return state.by_key
 
 
-def shown(value: Any) -> str:
-    """A few harmless words on a value, for a message."""
+def describe_value(value: Any) -> str:
+    """Describe a value briefly and safely, for a message."""
     if type(value) is not Node:
         return excerpt(value[:60] if type(value) is bytes else value)
-    if name := name_of(value):
+    if name := get_name(value):
         return excerpt(name)
-    if callee(value).endswith(("._create_function", "._make_function")):
+    if get_callee(value).endswith(("._create_function", "._make_function")):
         return "a pickled function"
     if value.kind == "call":
-        return f"an object of {excerpt(name)}" if (name := class_of(value)) else "an object"
+        return f"an object of {excerpt(name)}" if (name := get_class(value)) else "an object"
     return f"a {value.kind}"
 
 
-def _plain_callee(value: Any) -> str:
+def _get_direct_callee(value: Any) -> str:
     return str(value.head.head) if is_a(value, "call") and is_a(value.head, "name") else ""
 
 
-def _plain_name(value: Any) -> str:
-    """A name that is one step away at most, so that no chain in a file can make us recurse."""
+def _get_direct_name(value: Any) -> str:
+    """Like `get_name`, but follows at most one reference, so a file cannot cause deep recursion."""
     if is_a(value, "stored") and is_a(value.args, "list"):
         match value.args.items:  # before 1.6, torch kept a module's class beside its source
             case ["module", kind, _, _]:
                 value = kind
-    match _plain_callee(value), arguments(value)[:1]:
+    match _get_direct_callee(value), get_args(value)[:1]:
         case "dill._dill._load_type", [str(name)]:
             return f"builtins.{name[:_MAX_NAME]}"
         case "dill._dill._import_module", [str(name)]:

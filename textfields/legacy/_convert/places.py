@@ -1,11 +1,11 @@
-"""Finding objects anywhere in a file, and naming the place of each."""
+"""Finding objects anywhere in an unpickled file, and naming their locations."""
 
 from collections import deque
 from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
 from . import limits
-from .limits import too_deep, too_much
+from .limits import depth_error, limit_error
 from .nodes import Node, is_a
 
 _MAX_KEY = 100
@@ -20,7 +20,7 @@ class _Visit(NamedTuple):
 
 
 def find(root: Any, is_wanted: Callable[[Node], bool]) -> list[tuple[str, Node]]:
-    """Each wanted node with its place: the keys, indices and attributes on the way, with dots.
+    """Return each wanted node with its place: the dotted path of keys, indices and attributes.
 
     A node is listed once for each container that holds it. Each container is searched once, under
     its shortest path, and wanted nodes are not searched.
@@ -32,13 +32,15 @@ def find(root: Any, is_wanted: Callable[[Node], bool]) -> list[tuple[str, Node]]
     while queue:
         visit = queue.popleft()
         if visit.node in wanted:
-            found.append((_place(visit), visit.node))
+            found.append((_format_place(visit), visit.node))
             if len(found) > limits.MAX_FOUND:
-                raise too_much(f"it holds more than {limits.MAX_FOUND:,} fields and vocabularies")
+                raise limit_error(
+                    f"it holds more than {limits.MAX_FOUND:,} fields and vocabularies"
+                )
             continue
         if visit.depth > limits.MAX_DEPTH:
-            raise too_deep()
-        for key, child in _children(visit.node):
+            raise depth_error()
+        for key, child in _iter_children(visit.node):
             if child not in seen and is_wanted(child):
                 wanted.add(child)
             if child not in seen or child in wanted:
@@ -47,23 +49,23 @@ def find(root: Any, is_wanted: Callable[[Node], bool]) -> list[tuple[str, Node]]
     return found
 
 
-def joined(place: str, key: str) -> str:
+def join_key(place: str, key: str) -> str:
     """The place of `key` within `place`."""
     return f"{place}.{key}" if place else key
 
 
-def unused(place: str, taken: Container[str]) -> str:
-    """`place`, numbered if another object has it, as those under the keys 1 and "1" would."""
+def make_unique(place: str, taken: Container[str]) -> str:
+    """Add a number to `place` if it is taken, as happens for the keys 1 and "1"."""
     free, number = place, 1
     while free in taken:
         free = f"{place}#{(number := number + 1)}"
     return free
 
 
-def _children(node: Node) -> Iterator[tuple[str, Node]]:
+def _iter_children(node: Node) -> Iterator[tuple[str, Node]]:
     for index, item in enumerate(node.items):
         if type(item) is Node:
-            yield ("" if _pair_name(item) else _pair_name(node) or str(index)), item
+            yield ("" if _get_pair_name(item) else _get_pair_name(node) or str(index)), item
     for index in range(0, len(node.pairs), 2):
         key, item = node.pairs[index : index + 2]
         if type(item) is Node:
@@ -74,14 +76,14 @@ def _children(node: Node) -> Iterator[tuple[str, Node]]:
     yield from (("", part) for part in (node.state, node.args) if type(part) is Node)
 
 
-def _pair_name(node: Node) -> str:
+def _get_pair_name(node: Node) -> str:
     """The name in `("src", field)`, which is how torchtext and OpenNMT list their fields."""
     if is_a(node, "list") and len(node.items) == 2 and type(node.items[0]) is str:
         return node.items[0][:_MAX_KEY] if type(node.items[1]) is Node else ""
     return ""
 
 
-def _place(last: _Visit) -> str:
+def _format_place(last: _Visit) -> str:
     keys, visit = [], last
     while visit.parent is not None:
         keys.append(visit.key)

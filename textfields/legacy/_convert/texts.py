@@ -1,4 +1,4 @@
-"""Vocabularies kept as text, each with the ids that its own tool gives."""
+"""Reading vocabularies in text files, with the ids that each tool assigns."""
 
 import os
 import re
@@ -12,7 +12,7 @@ from ..._io.source import Source
 from ..._utils.errors import DataError, excerpt, printable
 from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
-from .vocabs import Note, distinct
+from .vocabs import Note, fill_duplicates
 
 _NAMESPACES = "non_padded_namespaces.txt"
 _ALLENNLP_PAD, _ALLENNLP_UNK = "@@PADDING@@", "@@UNKNOWN@@"
@@ -25,7 +25,7 @@ _BLANKS = " \t"
 
 def read_file(file: Path, format: str | None, encoding: str, notes: list[str]) -> Vocab:
     """The vocabulary in one file."""
-    lines, label = _lines(file, encoding), printable(file.name)
+    lines, label = _read_lines(file, encoding), printable(file.name)
     if not lines:
         raise DataError(f"{label} is empty. Download or copy it again.")
     beside = file.with_name(_NAMESPACES)
@@ -33,11 +33,13 @@ def read_file(file: Path, format: str | None, encoding: str, notes: list[str]) -
     if format is None and (has_unk or os.path.isfile(beside)):
         format = "allennlp"
     if format == "allennlp":
-        padded = _is_padded(file, _lines(beside, encoding)) if os.path.isfile(beside) else has_unk
-        return _allennlp(lines, padded, label, notes.append)
+        padded = (
+            _is_padded(file, _read_lines(beside, encoding)) if os.path.isfile(beside) else has_unk
+        )
+        return _parse_allennlp(lines, padded, label, notes.append)
     if format is None:
         _check_is_plain(lines, label)
-    read = {"fairseq": _fairseq, "opennmt": _opennmt}.get(format or "", _plain)
+    read = {"fairseq": _parse_fairseq, "opennmt": _parse_opennmt}.get(format or "", _parse_plain)
     return read(lines, label, notes.append)
 
 
@@ -50,7 +52,7 @@ def read_folder(folder: Path, encoding: str, notes: list[str]) -> dict[str, Voca
             f"{printable(folder)} has no {_NAMESPACES}, so it is not an AllenNLP vocabulary. For "
             "any other, give the path of the file itself."
         )
-    patterns = _lines(folder / _NAMESPACES, encoding)
+    patterns = _read_lines(folder / _NAMESPACES, encoding)
     files = sorted(f for f in folder.glob("[!.]*.txt") if f.name != _NAMESPACES)
     if not 0 < len(files) <= limits.MAX_FOUND:
         raise DataError(
@@ -60,15 +62,15 @@ def read_folder(folder: Path, encoding: str, notes: list[str]) -> dict[str, Voca
     vocabs = {}
     for file in files:
         label, own = printable(file.name), list[str]()
-        vocabs[file.stem] = _allennlp(
-            _lines(file, encoding), _is_padded(file, patterns), label, own.append
+        vocabs[file.stem] = _parse_allennlp(
+            _read_lines(file, encoding), _is_padded(file, patterns), label, own.append
         )
         notes += [f"in {label}, {note}" for note in own]
     return vocabs
 
 
-def _lines(file: Path, encoding: str) -> list[str]:
-    """The lines, less empty ones at the end."""
+def _read_lines(file: Path, encoding: str) -> list[str]:
+    """Read the lines, without trailing empty ones."""
     source = Source(str(file), printable(file.name))
     size = source.look()[0]
     with unpacked(source) as (_, is_packed):
@@ -87,9 +89,8 @@ def _lines(file: Path, encoding: str) -> list[str]:
 
 
 def _check_is_plain(lines: list[str], label: str) -> None:
-    """Refuse what is probably more than a token to a line."""
+    """Reject a file that probably has more than one token per line."""
     sample = [line.strip().removesuffix(_OVERWRITE) for line in lines[:1000] if line.strip()]
-    plain = 'If each whole line is a token, pass format="lines".'
     if (
         2 * sum(_ENDS_IN_NUMBER.search(line[-60:]) is not None for line in sample)
         >= len(sample)
@@ -97,35 +98,40 @@ def _check_is_plain(lines: list[str], label: str) -> None:
     ):
         raise DataError(
             f"{label} has a number after each token, as in {excerpt(sample[-1])}. fairseq and "
-            "OpenNMT both write that, and give the tokens different ids, so pass "
-            f'format="fairseq" or format="opennmt". {plain}'
+            "OpenNMT both write that, and give the tokens different ids.",
+            hint='Pass format="fairseq" or format="opennmt". If each whole line is a token, '
+            'pass format="lines".',
+            cli_hint="Pass --format fairseq or --format opennmt. If each whole line is a token, "
+            "pass --format lines.",
         )
     is_json = label.lower().endswith(".json") or (sample and sample[0].startswith(('{"', '["')))
     is_binary = sum(len(line) > 1 and _CONTROL.search(line) is not None for line in sample) > 2
     is_prose = 2 * sum(len(line[:1000].split()) > 1 for line in sample) > len(sample)
     if is_json or is_binary or is_prose:
         raise DataError(
-            f"{label} is neither a pickle nor, by its look, a list of tokens: it starts with "
-            f"{excerpt(lines[0])}. {plain}"
+            f"{label} is neither a pickle nor, apparently, a list of tokens: it starts with "
+            f"{excerpt(lines[0])}.",
+            hint='If each whole line is a token, pass format="lines".',
+            cli_hint="If each whole line is a token, pass --format lines.",
         )
 
 
-def _plain(lines: list[str], label: str, note: Note) -> Vocab:
-    tokens = _whole_lines(lines, note)
+def _parse_plain(lines: list[str], label: str, note: Note) -> Vocab:
+    tokens = _as_tokens(lines, note)
     unk = next((token for token in tokens if token.lower() in ("[unk]", "<unk>")), None)
     pad = next((token for token in tokens if token.lower() in ("[pad]", "<pad>", "<blank>")), None)
-    return replace_contents(Vocab(distinct(tokens, note), unk), pad_token=pad)
+    return replace_contents(Vocab(fill_duplicates(tokens, note), unk), pad_token=pad)
 
 
-def _whole_lines(lines: list[str], note: Note) -> list[str]:
-    """Lines as tokens, with a note on whatever an editor rather than a tool may have put there."""
+def _as_tokens(lines: list[str], note: Note) -> list[str]:
+    """Treat each line as a token, and warn about empty lines and stray whitespace."""
     if all(line.endswith(tuple(_BLANKS)) for line in lines if line):
         lines = [line.rstrip(_BLANKS) for line in lines]
     for number, line in enumerate(lines, 1):
         if not line or line != line.strip(_BLANKS + "\r\ufeff"):
             note(
                 f"line {number:,} is {excerpt(line)}. It is kept as it is, as a token with an id "
-                "of its own. If empty lines or stray spaces are a slip, remove them."
+                "of its own. If empty lines or stray spaces are a mistake, remove them."
             )
             break
     return lines
@@ -138,20 +144,20 @@ def _is_padded(file: Path, patterns: list[str]) -> bool:
     )
 
 
-def _allennlp(lines: list[str], padded: bool, label: str, note: Note) -> Vocab:
-    tokens = [line.replace("@@NEWLINE@@", "\n") for line in _whole_lines(lines, note)]
+def _parse_allennlp(lines: list[str], padded: bool, label: str, note: Note) -> Vocab:
+    tokens = [line.replace("@@NEWLINE@@", "\n") for line in _as_tokens(lines, note)]
     if not padded:
-        return Vocab(distinct(tokens, note))
+        return Vocab(fill_duplicates(tokens, note))
     if _ALLENNLP_UNK not in tokens:
         raise DataError(
             f"{label} has no line {_ALLENNLP_UNK}, which a padded namespace needs. If it holds "
             f"labels or tags, list it in {_NAMESPACES}."
         )
-    vocab = Vocab(distinct([_ALLENNLP_PAD, *tokens], note), _ALLENNLP_UNK)
+    vocab = Vocab(fill_duplicates([_ALLENNLP_PAD, *tokens], note), _ALLENNLP_UNK)
     return replace_contents(vocab, pad_token=_ALLENNLP_PAD)
 
 
-def _fairseq(lines: list[str], label: str, note: Note) -> Vocab:
+def _parse_fairseq(lines: list[str], label: str, note: Note) -> Vocab:
     tokens, counts = ["<s>", "<pad>", "</s>", "<unk>"], [0, 0, 0, 0]
     seen = set(tokens)
     for number, line in enumerate(map(str.rstrip, lines), 1):
@@ -161,7 +167,9 @@ def _fairseq(lines: list[str], label: str, note: Note) -> Vocab:
         if not space or not _COUNT.fullmatch(count) or token != (token.strip(_BLANKS) or token):
             raise DataError(
                 f"{label}, line {number:,}: fairseq writes a token, one space and a count, and this "
-                f'is {excerpt(line)}. Mend the line; if the file has tabs, try format="opennmt".'
+                f"is {excerpt(line)}.",
+                hint='Fix the line; if the file has tabs, try format="opennmt".',
+                cli_hint="Fix the line; if the file has tabs, try --format opennmt.",
             )
         if token in seen and not line.endswith(_OVERWRITE):
             raise DataError(
@@ -171,13 +179,13 @@ def _fairseq(lines: list[str], label: str, note: Note) -> Vocab:
         seen.add(token)
         tokens.append(token)
         counts.append(int(count))
-    tokens = distinct(tokens, note)
+    tokens = fill_duplicates(tokens, note)
     return replace_contents(
         Vocab(tokens, tokens[3]), pad_token=tokens[1], counts=np.array(counts, np.int64)
     )
 
 
-def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
+def _parse_opennmt(lines: list[str], label: str, note: Note) -> Vocab:
     counts: dict[str, int] = {}
     rows = [(n, line, cells) for n, line in enumerate(lines, 1) if (cells := line.split(None, 2))]
     width = 2 if any(len(cells) > 1 for _, _, cells in rows) else 1
@@ -185,14 +193,10 @@ def _opennmt(lines: list[str], label: str, note: Note) -> Vocab:
         if len(cells) != width or (width == 2 and not _COUNT.fullmatch(cells[1])):
             raise DataError(
                 f"{label}, line {number:,}: OpenNMT writes a token and a count on every line, or "
-                f"a token alone on every line, and this is {excerpt(line)}. Mend the line."
+                f"a token alone on every line, and this is {excerpt(line)}. Fix the line."
             )
         counts[cells[0]] = int(cells[1]) if width == 2 else 0
-    # A special that the file lists keeps its place there, and so does the first of two equal tokens.
+    # A special token that the file lists keeps its position, as does the first of two equal tokens.
     counts = {t: 0 for t in ("<unk>", "<blank>", "<s>", "</s>") if t not in counts} | counts
-    vocab = replace_contents(Vocab(list(counts), "<unk>"), pad_token="<blank>")
-    return (
-        replace_contents(vocab, counts=np.array([*counts.values()], np.int64))
-        if width == 2
-        else vocab
-    )
+    array = np.array([*counts.values()], np.int64) if width == 2 else None
+    return replace_contents(Vocab(list(counts), "<unk>"), pad_token="<blank>", counts=array)

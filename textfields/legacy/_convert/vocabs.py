@@ -14,15 +14,15 @@ from ..._vectors import Vectors
 from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
 from .archive import Archive, read_matrix
-from .limits import Budget, damaged, too_much
-from .nodes import Node, attributes, class_of, is_a, listed, pairs, shown
+from .limits import Budget, damaged_error, limit_error
+from .nodes import Node, describe_value, get_attributes, get_class, get_items, is_a, iter_pairs
 
 Note = Callable[[str], None]
 
 
 @dataclasses.dataclass
 class OldVocab:
-    """Tokens by id, which may be numbers, as labels often are."""
+    """A torchtext vocabulary. Its tokens may be numbers, as labels often are."""
 
     tokens: list[Any]
     unknown: int | None
@@ -48,22 +48,22 @@ class OldVocab:
 
 
 def is_vocab(node: Any) -> bool:
-    """Whether this is torchtext's Vocab, or a subclass, which only its attributes give away."""
-    names = attributes(node)
-    if class_of(node).startswith("torchtext."):
-        return ("itos" in names and "dim" not in names) or _compiled(node) is not None
+    """Whether this is torchtext's Vocab, or a subclass, recognized by its attributes."""
+    names = get_attributes(node)
+    if get_class(node).startswith("torchtext."):
+        return ("itos" in names and "dim" not in names) or _find_compiled(node) is not None
     return ("itos" in names and "stoi" in names and "freqs" in names) or _is_compiled(node)
 
 
 def read_vocab(node: Node, archive: Archive, note: Note) -> OldVocab:
     """The content of a node for which `is_vocab` holds."""
-    if (compiled := _compiled(node)) is not None:
+    if (compiled := _find_compiled(node)) is not None:
         return _read_compiled(compiled, archive.budget, note)
-    saved = attributes(node)
-    stoi = _numbers_by_token(saved.get("stoi"), archive.budget)
-    tokens = distinct(checked_tokens(saved["itos"], archive.budget), note, stoi)
+    saved = get_attributes(node)
+    stoi = _read_token_map(saved.get("stoi"), archive.budget)
+    tokens = fill_duplicates(check_tokens(saved["itos"], archive.budget), note, stoi)
     is_old = "unk_index" not in saved
-    unknown = (0 if tokens else None) if is_old else _id(saved["unk_index"], tokens, note)
+    unknown = (0 if tokens else None) if is_old else _check_unk_id(saved["unk_index"], tokens, note)
     # `stoi` also holds every unknown word that was ever looked up. Anything else is an edit.
     ids = {token: index for index, token in enumerate(tokens)}
     if edits := [token for token, index in stoi.items() if ids.get(token, unknown) != index]:
@@ -71,7 +71,7 @@ def read_vocab(node: Node, archive: Archive, note: Note) -> OldVocab:
             f"stoi and itos disagree about {listing(edits, 5)}, so one of them was edited. The ids "
             "are those of itos. If the model was trained on the others, map those tokens in a step."
         )
-    freqs = _numbers_by_token(saved.get("freqs"), archive.budget)
+    freqs = _read_token_map(saved.get("freqs"), archive.budget)
     counts = [max(freqs.get(token, 0), 0) for token in tokens]
     vocab = OldVocab(tokens, unknown, is_old, np.array(counts, np.int64) if any(counts) else None)
     if saved.get("vectors") is not None:
@@ -86,17 +86,17 @@ def read_vocab(node: Node, archive: Archive, note: Note) -> OldVocab:
     return vocab
 
 
-def checked_tokens(value: Any, budget: Budget) -> Sequence[Any]:
-    """The items of a list of tokens, once each is known to be a string or a number."""
-    if (tokens := listed(value)) is None:
-        raise damaged(f"there is {shown(value)} where a list of tokens is due")
+def check_tokens(value: Any, budget: Budget) -> Sequence[Any]:
+    """Return a list's items, after checking that each is a string or a number."""
+    if (tokens := get_items(value)) is None:
+        raise damaged_error(f"there is {describe_value(value)} where a list of tokens is expected")
     if len(tokens) > limits.MAX_TOKENS:
-        raise too_much(f"it has more than {limits.MAX_TOKENS:,} tokens")
+        raise limit_error(f"it has more than {limits.MAX_TOKENS:,} tokens")
     budget.spend(sum(len(token) + 4 if type(token) is str else 4 for token in tokens))
     for index, token in enumerate(tokens):
         if not is_token(token):
             raise StateError(
-                f"token {index:,} is {shown(token)}, and only strings and plain numbers can be "
+                f"token {index:,} is {describe_value(token)}, and only strings and plain numbers can be "
                 "converted. Write the tokens to a text file with the program that made them."
             )
     return tokens
@@ -110,46 +110,52 @@ def is_token(value: Any) -> bool:
 
 
 def _is_compiled(node: Any) -> bool:
-    name = class_of(node)
+    name = get_class(node)
     return "torchtext." in name and name.endswith(".Vocab") and is_a(node.state, "list")
 
 
-def _compiled(node: Any) -> Node | None:
+def _find_compiled(node: Any) -> Node | None:
     """The C++ vocabulary of 0.10 and later, alone or in the module that wraps it."""
-    return next((one for one in (node, attributes(node).get("vocab")) if _is_compiled(one)), None)
+    return next(
+        (one for one in (node, get_attributes(node).get("vocab")) if _is_compiled(one)), None
+    )
 
 
 def _read_compiled(node: Node, budget: Budget, note: Note) -> OldVocab:
     match node.state.items[:5]:
         case ["0.0.2", numbers, strings, _]:
-            tokens = distinct(checked_tokens(strings, budget), note)
-            return OldVocab(tokens, _id(next(iter(listed(numbers) or ()), None), tokens, note))
+            tokens = fill_duplicates(check_tokens(strings, budget), note)
+            return OldVocab(
+                tokens, _check_unk_id(next(iter(get_items(numbers) or ()), None), tokens, note)
+            )
     raise StateError(
         "this compiled vocabulary is damaged, or is one of torchtext.experimental's. Write its "
-        "get_itos() to a text file, a token to a line, and convert that."
+        "get_itos() to a text file, one token per line, and convert that."
     )
 
 
-def _id(unknown: Any, tokens: Sequence[Any], note: Note) -> int | None:
+def _check_unk_id(unknown: Any, tokens: Sequence[Any], note: Note) -> int | None:
     if unknown is None or (type(unknown) is int and 0 <= unknown < len(tokens)):
         return unknown
-    note(f"unknown tokens got {shown(unknown)}, which is no token's id. Now they raise an error.")
+    note(
+        f"unknown tokens got {describe_value(unknown)}, which is no token's id. Now they raise an error."
+    )
     return None
 
 
-def _numbers_by_token(mapping: Any, budget: Budget) -> dict[Any, int]:
+def _read_token_map(mapping: Any, budget: Budget) -> dict[Any, int]:
     numbers = {}
-    for token, number in pairs(mapping):
+    for token, number in iter_pairs(mapping):
         budget.spend(4 + (len(token) if type(token) is str else 0))
         if is_token(token) and type(number) is int and is_token(number):
             numbers[token] = number
     return numbers
 
 
-def distinct(
+def fill_duplicates(
     tokens: Sequence[Any], note: Callable[[str], None], in_use: Mapping[Any, Any] | None = None
 ) -> list[Any]:
-    """`tokens`, with a filler at each id that look-ups never gave.
+    """Replace a repeated token by placeholders at all but one of its ids.
 
     A token keeps the id that `in_use` has for it, or else its last.
     """
@@ -168,6 +174,6 @@ def distinct(
                 kept[index] += "'"
     note(
         f"some tokens are listed more than once: {listing(repeated, 5)}. Each keeps the id that "
-        "look-ups gave it, and its other ids hold fillers, so no id has moved."
+        "look-ups gave it, and its other ids hold placeholders, so no id has changed."
     )
     return kept
