@@ -237,7 +237,7 @@ class Field(RawField):
         return isinstance(other, RawField) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
-        return 0  # fields are keys of dicts, though all that equality looks at can change
+        return 0  # fields are used as dict keys, but everything that __eq__ compares is mutable
 
     _to_native = _native.convert_field
 
@@ -257,7 +257,9 @@ class Field(RawField):
         except KeyError:
             if self.unk_token is None or self.unk_token not in stoi:
                 raise
-            return [stoi.get(token, stoi[self.unk_token]) for token in tokens]  # an assigned vocab
+            return [
+                stoi.get(token, stoi[self.unk_token]) for token in tokens
+            ]  # a vocab set by hand
 
     def _parse_number(self, text: str) -> Any:
         try:
@@ -293,13 +295,14 @@ class LabelField(Field):
         lower: bool = False,
         **kwargs: Any,
     ) -> None:
+        kwargs.update(sequential=False, unk_token=None, is_target=True)
         super().__init__(
             use_vocab=use_vocab,
             dtype=dtype,
             preprocessing=preprocessing,
             postprocessing=postprocessing,
             lower=lower,
-            **kwargs | {"sequential": False, "unk_token": None, "is_target": True},
+            **kwargs,
         )
 
 

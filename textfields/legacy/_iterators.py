@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import abc
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch.utils.data import DataLoader
@@ -99,13 +99,13 @@ class Iterator(Portable):
         """The number of complete epochs in `iterations`."""
         return self.iterations // len(self)
 
-    def data(self) -> abc.Iterable[Any]:
+    def data(self) -> list[Any] | Dataset:
         """Return the examples in this epoch's order."""
         if self.sort:
             return sorted(self.dataset, key=self._get_sort_key())
         if self.shuffle:
             return [self.dataset[i] for i in self.random_shuffler(range(len(self.dataset)))]
-        return self.dataset
+        return cast(Dataset, self.dataset)
 
     def create_batches(self) -> None:
         """Set `batches` to one epoch's lists of examples."""

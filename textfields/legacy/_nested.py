@@ -138,7 +138,8 @@ class NestedField(Field):
             device: The device of the tensors. None means the CPU.
         """
         rows, *lengths = arrs if self.include_lengths else [arrs]
-        ids = torch.stack([self.nesting_field.numericalize(row, device=device) for row in rows])
+        tensors: list[Any] = [self.nesting_field.numericalize(row, device=device) for row in rows]
+        ids = torch.stack(tensors)
         sizes = [torch.tensor(one, dtype=self.dtype, device=device) for one in lengths]
         return (ids, *sizes) if self.include_lengths else ids
 

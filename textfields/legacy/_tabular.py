@@ -35,6 +35,7 @@ class TabularDataset(Dataset):
         skip_header: Drop the first row.
         csv_reader_params: Options for `csv.reader`.
         filter_pred: Keep only the examples for which this function returns True.
+        **kwargs: Passed to the base class, as in torchtext. It has no further options.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class TabularDataset(Dataset):
         csv_reader_params: Mapping[str, Any] = {},
         *,
         filter_pred: Callable[[Any], Any] | None = None,
+        **kwargs: Any,
     ) -> None:
         kind = check_choice("format", str(format).lower(), ("csv", "tsv", "json"))
         by_key = isinstance(fields, Mapping)
@@ -63,7 +65,7 @@ class TabularDataset(Dataset):
             )
         if by_key:
             fields = [pair for target in fields.values() for pair in list_pairs(target)]
-        super().__init__(examples, fields, filter_pred)
+        super().__init__(examples, fields, filter_pred=filter_pred, **kwargs)
 
 
 def _read_json(path: StrPath, fields: Mapping[str, Any], skip_header: bool) -> Iterator[Example]:
@@ -127,7 +129,7 @@ def _parse_records(rows: Rows, options: Mapping[str, Any]) -> Iterator[tuple[int
             if len(spanned) > 1 or (cells and str(cells[-1]).endswith("\n")):
                 next(
                     engine.reader(spanned, **settings | {"strict": True})
-                )  # is it closed properly?
+                )  # raises if a quote is unclosed
             if (
                 check_ambiguity
                 and len(spanned) > 1

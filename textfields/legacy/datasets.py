@@ -25,6 +25,7 @@ class TranslationDataset(Dataset):
         exts: The extensions of the source and the target file, such as `(".de", ".en")`.
         fields: Two fields, which are named `src` and `trg`, or two `(name, field)` pairs.
         filter_pred: Keep only the examples for which this function returns True.
+        **kwargs: Passed to the base class, as in torchtext. It has no further options.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class TranslationDataset(Dataset):
         fields: Sequence[Any],
         *,
         filter_pred: Callable[[Any], Any] | None = None,
+        **kwargs: Any,
     ) -> None:
         if not isinstance(fields[0], tuple | list):
             fields = [("src", fields[0]), ("trg", fields[1])]
@@ -47,7 +49,7 @@ class TranslationDataset(Dataset):
                 f"torchtext. The first is on line {incomplete[0]}."
             )
         examples = [Example.fromlist(pair, fields) for pair in pairs if all(pair)]
-        super().__init__(examples, fields, filter_pred)
+        super().__init__(examples, fields, filter_pred=filter_pred, **kwargs)
 
     @staticmethod
     @allow_in_pickles
@@ -98,6 +100,7 @@ class SequenceTaggingDataset(Dataset):
         encoding: The file's text encoding.
         separator: The string between columns.
         filter_pred: Keep only the examples for which this function returns True.
+        **kwargs: Passed to the base class, as in torchtext. It has no further options.
     """
 
     def __init__(
@@ -108,13 +111,19 @@ class SequenceTaggingDataset(Dataset):
         separator: str = "\t",
         *,
         filter_pred: Callable[[Any], Any] | None = None,
+        **kwargs: Any,
     ) -> None:
         fields = list(fields)
         min_columns = max(
             (at + 1 for at, pair in enumerate(fields) if pair[1] is not None), default=0
         )
         sentences = _read_sentences(path, encoding, separator, min_columns)
-        super().__init__([Example.fromlist(one, fields) for one in sentences], fields, filter_pred)
+        super().__init__(
+            [Example.fromlist(one, fields) for one in sentences],
+            fields,
+            filter_pred=filter_pred,
+            **kwargs,
+        )
 
     @staticmethod
     @allow_in_pickles
@@ -138,6 +147,7 @@ class LanguageModelingDataset(Dataset):
         newline_eos: Add `"<eos>"` after each line.
         encoding: The file's text encoding.
         filter_pred: Keep only the examples for which this function returns True.
+        **kwargs: Passed to the base class, as in torchtext. It has no further options.
     """
 
     def __init__(
@@ -148,6 +158,7 @@ class LanguageModelingDataset(Dataset):
         encoding: str = "utf-8",
         *,
         filter_pred: Callable[[Any], Any] | None = None,
+        **kwargs: Any,
     ) -> None:
         tokens: list[Any] = []
         for line in read_lines(path, encoding=encoding):
@@ -155,7 +166,9 @@ class LanguageModelingDataset(Dataset):
             if newline_eos:
                 tokens.append("<eos>")
         fields = [("text", text_field)]
-        super().__init__([Example.fromlist([tokens], fields)], fields, filter_pred)
+        super().__init__(
+            [Example.fromlist([tokens], fields)], fields, filter_pred=filter_pred, **kwargs
+        )
 
 
 def _read_sentences(

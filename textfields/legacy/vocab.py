@@ -113,6 +113,7 @@ class GloVe(Vectors):
         url: Ignored.
         unk_init: A function from a row of zeros to the vector of a missing token.
         max_vectors: Keep only this many rows, from the start of the file.
+        **kwargs: Passed to the base class, as in torchtext. It has no further options.
     """
 
     def __init__(
@@ -124,8 +125,9 @@ class GloVe(Vectors):
         url: str | None = None,
         unk_init: Callable[..., Any] | None = None,
         max_vectors: int | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(f"glove.{name}.{dim}d.txt", cache, url, unk_init, max_vectors)
+        super().__init__(f"glove.{name}.{dim}d.txt", cache, url, unk_init, max_vectors, **kwargs)
 
     def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
         return core.Vectors.pretrained(Path(name).stem)
@@ -141,6 +143,7 @@ class FastText(Vectors):
         url: Ignored.
         unk_init: A function from a row of zeros to the vector of a missing token.
         max_vectors: Keep only this many rows, from the start of the file.
+        **kwargs: Passed to the base class, as in torchtext. It has no further options.
     """
 
     def __init__(
@@ -151,8 +154,9 @@ class FastText(Vectors):
         url: str | None = None,
         unk_init: Callable[..., Any] | None = None,
         max_vectors: int | None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(f"wiki.{language}.vec", cache, url, unk_init, max_vectors)
+        super().__init__(f"wiki.{language}.vec", cache, url, unk_init, max_vectors, **kwargs)
 
     def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
         return core.Vectors.pretrained(f"fasttext.{Path(name).stem.removeprefix('wiki.')}.300d")

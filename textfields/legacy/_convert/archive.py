@@ -209,7 +209,9 @@ def _read_values(storage: Any, archive: Archive) -> NDArray[Any] | None:
         content = _read_bytes(given[0], archive)  # plain pickle keeps each storage as a torch file
         archive = Archive(io.BytesIO(content), len(content), archive.budget)
         storage = archive.root
-    elif get_callee(storage).rpartition(".")[2] in _FLOATS and given:  # or, long ago, as a list
+    elif (
+        get_callee(storage).rpartition(".")[2] in _FLOATS and given
+    ):  # very old torch stored a list
         values = get_items(given[0]) or ()
         archive.budget.spend(8 * len(values))
         return np.array(values) if all(type(value) is float for value in values) else None

@@ -40,7 +40,7 @@ def identify_tokenizer(saved: Mapping[str, Any]) -> tuple[str, dict[str, Any]] |
     if _is_default_lambda(tokenizer):
         return "whitespace", {}
     match get_items(saved.get("tokenizer_args")):
-        case ["spacy", str(language)] if tokenizer is None:  # it is made anew on loading
+        case ["spacy", str(language)] if tokenizer is None:  # torchtext rebuilds it on load
             model = _SPACY_MODEL.fullmatch(language[:100])
             return ("spacy", {"language": model[1]}) if model else None
         case ["moses", _] if any(
