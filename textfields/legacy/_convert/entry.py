@@ -60,7 +60,11 @@ def convert(
     step_is_used = False
     if os.path.isdir(file):
         if format not in (None, "allennlp"):
-            raise UsageError(f"{label} is a folder, and format={format!r} takes a file.")
+            raise UsageError(
+                f"{label} is a folder,",
+                hint=f"and format={format!r} takes a file.",
+                cli_hint=f"and --format {format} takes a file.",
+            )
         converted = texts.read_folder(file, encoding, notes)
     else:
         source = Source(str(file), label)
