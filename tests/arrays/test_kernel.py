@@ -16,6 +16,7 @@ from hypothesis import given, settings
 
 import textfields as tf
 from textfields._arrays import kernel, ragged
+from textfields._arrays.arrangement import Arranger, Template
 from textfields._arrays.line_ends import line_ends
 from textfields._arrays.tables import TokenCounts
 from textfields._arrays.vector_lines import parse_lines
@@ -84,14 +85,12 @@ def learned_and_processed(corpus, texts, *arguments, **options):
 
 def test_it_really_runs():
     field = built(tf.Field("words"), "a")
-    assert field._table.split_and_find(
-        ["a é"], field._text_pipeline._fused, -1
-    ).values.tolist() == [
+    assert field._table.split_and_find(["a é"], field._text_pipeline.fused, -1).values.tolist() == [
         2,
         -1,
     ]
     with pure():
-        assert tf.backend() == "python" and built(tf.Field(), "a")._table._native is None
+        assert tf.backend() == "python" and built(tf.Field(), "a")._table.native is None
 
 
 def test_it_can_be_switched_off():
@@ -175,16 +174,13 @@ def test_one_loaded_field_serves_many_threads():
 def test_moving_rows(rows, data):
     source = tf.Ragged.from_rows(rows, "int32")
     picks = np.array(data.draw(st.lists(st.integers(0, len(rows) - 1))), np.int64)
-    sides, marker = st.sampled_from(["left", "right"]), st.none() | st.integers(-100, 9)
-    framing = data.draw(st.tuples(st.none() | st.integers(2, 5), sides, marker, marker))
+    sides, specials = st.sampled_from(["left", "right"]), st.lists(st.integers(-100, 9), max_size=2)
+    template = Template(tuple(data.draw(specials)), (), tuple(data.draw(specials)))
+    arranger = Arranger(template, data.draw(st.none() | st.integers(4, 7)), data.draw(sides))
     layout = ragged.Layout(
         *data.draw(st.tuples(st.integers(0, 4), st.integers(1, 4), sides, st.booleans()))
     )
-    both(
-        lambda: plain(
-            ragged.frame(ragged.gather(source, picks), *framing).pad(-100, "int64", layout)
-        )
-    )
+    both(lambda: plain(arranger.apply(ragged.gather(source, picks)).pad(-100, "int64", layout)))
     wide = tf.Ragged(np.repeat(source.values[:, None], 3, 1).astype("float16"), source.offsets)
     both(lambda: plain(ragged.gather(wide, picks).pad(0)))
 

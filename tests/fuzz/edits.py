@@ -6,7 +6,8 @@ import json
 
 import numpy as np
 
-from textfields._fields.base import BaseField, defaults_of
+from textfields._fields.base import BaseField
+from textfields._fields.options import defaults_of
 from textfields._serialization import tensorfile
 from textfields._serialization.state import CHECKSUM, SPEC, digest
 

@@ -7,8 +7,8 @@ import samples
 from edits import as_file, as_tree, edited
 from inputs import Choices, only_our_errors, written
 
-import textfields as tf
-from textfields._schema.caching import _reusable
+from textfields._schema.cached import open_cache
+from textfields._schema.caching import _find_reusable
 from textfields._serialization import tensorfile
 
 
@@ -34,8 +34,8 @@ def run(data, folder):
     content = as_file(edited(tree, choices)) if choices.below(32) else choices.rest()
     path = written(folder / "cache", content)
     with only_our_errors():
-        _reusable(path, "key")
-    rows = pickle.loads(pickle.dumps(tf.CachedRows._open(str(path), verify=False)))
+        _find_reusable(path, "key")
+    rows = pickle.loads(pickle.dumps(open_cache(str(path), verify=False)))
     repr(rows), rows.lengths, rows._identity()
     some = range(min(len(rows), 9))
     with only_our_errors():

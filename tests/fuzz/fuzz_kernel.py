@@ -7,6 +7,7 @@ from inputs import Choices
 
 import textfields as tf
 from textfields._arrays import kernel, ragged
+from textfields._arrays.arrangement import Arranger, Template
 from textfields._arrays.line_ends import line_ends
 from textfields._arrays.vector_lines import parse_lines
 
@@ -33,14 +34,14 @@ def texts(choices):
 
 
 def moves(choices):
-    markers = [choices.pick([None, -100, 7]) for _ in range(2)]
-    framing = choices.pick([None, 2, 3, 50, 2**62]), choices.pick(SIDES), *markers
+    template = Template().with_bos_eos(*(choices.pick([None, -100, 7]) for _ in range(2)))
+    arranger = Arranger(template, choices.pick([None, 2, 3, 50, 2**62]), choices.pick(SIDES))
     layout = choices.below(9), 1 + choices.below(9), choices.pick(SIDES), bool(choices.below(2))
     picks = np.array(list(choices.take(choices.below(16))), np.int64)
     source = tf.Ragged.from_rows(choices.rest().split(b"|")[:64], "int32")
     picks %= len(source)
     wide = tf.Ragged(np.repeat(source.values[:, None], 3, 1).astype("float16"), source.offsets)
-    framed = ragged.frame(ragged.gather(source, picks), *framing)
+    framed = arranger.apply(ragged.gather(source, picks))
     padded = framed.pad(-100, "int64", ragged.Layout(*layout))
     return exactly(*padded, *ragged.gather(wide, picks).pad(0))
 

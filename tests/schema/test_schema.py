@@ -7,15 +7,18 @@ from helpers import built, plain
 
 from textfields import (
     Batch,
+    CharField,
     DataError,
     Field,
     LabelField,
     RawField,
     Schema,
     StateError,
+    TagField,
     TextFieldsError,
     Vectors,
     read_csv,
+    register,
 )
 
 ROWS = [{"text": "a a b", "label": "yes"}, {"text": "a c", "label": "no"}]
@@ -130,3 +133,25 @@ def test_a_given_vocabulary_still_gets_vectors():
     schema = Schema(text=Field(vocab=["<unk>", "<pad>", "z"]))
     schema.build_vocab(ROWS, vectors=Vectors(["z"], [[7]]))
     assert schema["text"].vectors.matrix.tolist() == [[0], [0], [7]]
+
+
+def test_words_with_characters_and_tags_are_tokenized_once():
+    seen = []
+
+    @register("tests.counted")
+    def counted(text):
+        seen.append(text)
+        return text.split()
+
+    schema = Schema(
+        tags=TagField(follows="words"),
+        words=Field(counted, lower=True, max_length=3, eos_token="<eos>"),
+        chars=CharField(follows="words"),
+    )
+    rows = [{"words": "Birds sing at dawn", "tags": ["N", "V", "P", "N"]}]
+    schema.build_vocab(rows)
+    assert seen == ["Birds sing at dawn"]
+    batch = schema.process(rows)
+    assert seen == ["Birds sing at dawn"] * 2
+    assert batch["tags"].ids.tolist() == [[0, 2, -100]]
+    assert batch["chars"].char_lengths.tolist() == [[5, 4, 0]]

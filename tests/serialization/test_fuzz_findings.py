@@ -11,6 +11,7 @@ from fuzz.samples import word_pieces
 from helpers import built
 
 import textfields as tf
+from textfields._schema.cached import open_cache
 from textfields._serialization import tensorfile
 
 
@@ -48,7 +49,7 @@ def forged_batch(folder, field, value, *keys, forgery):
     schema = built(tf.Schema(a=field), {"a": value})
     schema.cache([{"a": value}], path := folder / "cache")
     path = forge(path, "parts", "a", *keys, value=forgery)
-    return schema.process(tf.CachedRows._open(str(path), verify=True))
+    return schema.process(open_cache(str(path), verify=True))
 
 
 @pytest.mark.parametrize("ids", [[0, 66], [0, -100], [0.0, 1.0], [[0], [1]], [2, 2]])
@@ -65,7 +66,7 @@ def test_the_names_in_a_cache_are_text(tmp_path, key, forgery):
     rows = [{"a": "a b"}]
     built(tf.Schema(a=tf.Field()), *rows).cache(rows, path := tmp_path / "cache")
     with pytest.raises(tf.StateError, match="not text"):
-        tf.CachedRows._open(str(forge(path, "data", key, value=[forgery])), verify=True)
+        open_cache(str(forge(path, "data", key, value=[forgery])), verify=True)
 
 
 def test_an_empty_array_cannot_claim_a_huge_shape(tmp_path):

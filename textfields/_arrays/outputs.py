@@ -1,8 +1,8 @@
-"""What fields give back, and its way from NumPy to torch, out of a worker and onto a device."""
+"""The outputs of fields, and how they become tensors, leave a worker and move to a device."""
 
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._utils.optional import HAS_TORCH, require_torch, torch
 from .._utils.pickling import pickle_as_public
 
 T = TypeVar("T")
+Tensor: TypeAlias = "torch.Tensor | np.ndarray[Any, Any]"  # whichever `return_tensors` asks for
 
 # Sharing a tensor's memory with another process has a fixed cost, about that of copying this much.
 _COPIED_BYTES = 256 * 1024
@@ -38,7 +39,12 @@ def _is_tensor(value: object) -> bool:
 
 
 def _to(self: T, device: Any, non_blocking: bool = False) -> T:
-    """A copy on `device`. Lengths stay on the CPU, where `pack_padded_sequence` wants them."""
+    """Give a copy on `device`. Lengths stay on the CPU, where `pack_padded_sequence` wants them.
+
+    Args:
+        device: A `torch.device`, or its name.
+        non_blocking: As in `torch.Tensor.to`.
+    """
     require_torch("Moving to a device")
     target = device if isinstance(device, torch.device) else torch.device(device)
 
@@ -47,11 +53,6 @@ def _to(self: T, device: Any, non_blocking: bool = False) -> T:
         return member if stays else member.to(target, non_blocking=non_blocking)
 
     return _map(move, self)  # type: ignore[no-any-return]
-
-
-def _pin_memory(self: T) -> T:
-    """A copy in pinned memory."""
-    return _map(lambda member, _: member.pin_memory() if _is_tensor(member) else member, self)  # type: ignore[no-any-return]
 
 
 def as_tensors(output: Any, return_tensors: str = "pt") -> Any:
@@ -101,20 +102,21 @@ def _reduce_between_processes(output: Any) -> tuple[Any, ...]:
 
 
 def _output(kind: type[T]) -> type[T]:
+    """Let a class of output leave workers cheaply, and load with `torch.load`."""
+    cast(Any, kind).to.__doc__ = _to.__doc__
     ForkingPickler.register(kind, _reduce_between_processes)
     return pickle_as_public(kind)
 
 
 @_output
 class Padded(NamedTuple):
-    """Sequences in a rectangle. `mask` is True on real tokens; `lengths` counts markers."""
+    """Sequences in a rectangle. `mask` is True on real tokens; `lengths` counts special tokens."""
 
     ids: Any
     lengths: Any
     mask: Any
 
     def to(self, device: Any, non_blocking: bool = False) -> "Padded":
-        """A copy on `device`, but for `lengths`, which stays on the CPU."""
         return _to(self, device, non_blocking)
 
 
@@ -128,7 +130,6 @@ class PaddedPair(NamedTuple):
     type_ids: Any
 
     def to(self, device: Any, non_blocking: bool = False) -> "PaddedPair":
-        """A copy on `device`, but for `lengths`, which stays on the CPU."""
         return _to(self, device, non_blocking)
 
 
@@ -142,7 +143,6 @@ class PaddedChars(NamedTuple):
     char_lengths: Any
 
     def to(self, device: Any, non_blocking: bool = False) -> "PaddedChars":
-        """A copy on `device`, but for both lengths, which stay on the CPU."""
         return _to(self, device, non_blocking)
 
 
@@ -155,19 +155,17 @@ class PaddedArray(NamedTuple):
     mask: Any
 
     def to(self, device: Any, non_blocking: bool = False) -> "PaddedArray":
-        """A copy on `device`, but for `lengths`, which stays on the CPU."""
         return _to(self, device, non_blocking)
 
 
 @_output
 class Bag(NamedTuple):
-    """All rows' ids in a line, and where each row starts: the arguments of `nn.EmbeddingBag`."""
+    """All rows' ids end to end, and where each row starts: the arguments of `nn.EmbeddingBag`."""
 
     ids: Any
     offsets: Any
 
     def to(self, device: Any, non_blocking: bool = False) -> "Bag":
-        """A copy on `device`."""
         return _to(self, device, non_blocking)
 
 
@@ -178,12 +176,11 @@ class Batch(dict[str, Any]):
     indices: list[int] | None = None
 
     def to(self, device: Any, non_blocking: bool = False) -> "Batch":
-        """A copy on `device`, but for lengths, which stay on the CPU."""
         return _to(self, device, non_blocking)
 
     def pin_memory(self) -> "Batch":
         """A copy in pinned memory."""
-        return _pin_memory(self)
+        return cast(Batch, _map(lambda x, _: x.pin_memory() if _is_tensor(x) else x, self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Batch, (dict(self),), {"indices": self.indices}

@@ -1,8 +1,8 @@
-"""Rows of different lengths in one flat array: the only thing that passes between stages."""
+"""Rows of different lengths in one flat array: what fields make, pad and cache."""
 
 import itertools
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ INT32, INT64, BOOL = np.dtype(np.int32), np.dtype(np.int64), np.dtype(bool)
 
 
 class Layout(NamedTuple):
-    """How rows are laid into a rectangle."""
+    """How rows are padded into a rectangle."""
 
     min_width: int = 1
     pad_to_multiple_of: int = 1
@@ -53,6 +53,11 @@ def offsets_from(lengths: ArrayLike) -> NDArray[np.int64]:
     return offsets.cumsum(out=offsets)
 
 
+def lengths_of(rows: Sequence[Sized]) -> NDArray[np.int64]:
+    """The length of each row."""
+    return np.fromiter(map(len, rows), np.int64, len(rows))
+
+
 def int32s(numbers: Iterable[int], count: int) -> Array:
     """`count` Python integers as an array. `struct` reads them faster than NumPy does."""
     return np.frombuffer(bytearray(struct.Struct(f"{count}i").pack(*numbers)), INT32)
@@ -69,6 +74,10 @@ def offsets_fit(offsets: Array, size: int) -> bool:
 class Ragged:
     """Row `i` is `values[offsets[i]:offsets[i + 1]]`. Values may have trailing dimensions.
 
+    Args:
+        values: All rows' values, end to end.
+        offsets: Where each row starts, followed by `len(values)`.
+
     >>> Ragged.from_rows([[7, 8], [9]], "int32").pad(0)[0].tolist()
     [[7, 8], [9, 0]]
     """
@@ -83,10 +92,15 @@ class Ragged:
 
     @classmethod
     def from_rows(cls, rows: Sequence[Sequence[Any]], dtype: DTypeLike) -> "Ragged":
-        """From one sequence of numbers a row."""
+        """Make a `Ragged` from nested sequences.
+
+        Args:
+            rows: A sequence of numbers for each row.
+            dtype: The NumPy dtype of the values.
+        """
         offsets = offsets_from(list(map(len, rows)))
         values = np.fromiter(itertools.chain.from_iterable(rows), dtype, offsets[-1])
-        return cls(values, offsets) if cls is not Ragged else unchecked_ragged(values, offsets)
+        return unchecked_ragged(values, offsets, cls)
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -112,9 +126,15 @@ class Ragged:
     def pad(
         self, fill: float, dtype: DTypeLike | None = None, layout: Layout = _PLAIN
     ) -> tuple[Array, Array, Array]:
-        """`(values, lengths, mask)`, with `fill` wherever the mask is False."""
+        """Pad the rows to one width, and give `(values, lengths, mask)`.
+
+        Args:
+            fill: The value wherever the mask is False.
+            dtype: The dtype of the result; by default, that of the values.
+            layout: A built-in field's options for padding. The default pads on the right.
+        """
         least, multiple, side, batch_first = layout
-        if dtype == "int64" and type(fill) is int and _holds_plain_ids(self):
+        if dtype == "int64" and type(fill) is int and fits_kernel(self):
             ids, sizes, real, width = kernel.native.pad(
                 self.values, self.offsets, fill, least, multiple, side == "left"
             )
@@ -132,9 +152,9 @@ class Ragged:
         return values, lengths, mask
 
 
-def unchecked_ragged(values: Array, offsets: Array) -> Ragged:
+def unchecked_ragged(values: Array, offsets: Array, kind: type[Ragged] = Ragged) -> Ragged:
     """A `Ragged` whose offsets the caller knows to be valid. It skips the constructor's checks."""
-    ragged = object.__new__(Ragged)
+    ragged = object.__new__(kind)
     ragged.values = values
     ragged.offsets = offsets
     return ragged
@@ -145,15 +165,16 @@ def one_per_row(values: Array) -> Ragged:
     return unchecked_ragged(values, np.arange(len(values) + 1, dtype=np.int64))
 
 
-def _holds_plain_ids(ragged: Ragged) -> bool:
+def fits_kernel(ragged: Ragged) -> bool:
     """Whether the kernel is there, and can take these values."""
     return kernel.ENABLED and ragged.values.dtype == INT32 and ragged.values.strides == (4,)
 
 
-def _spans(values: Array, starts: Array, lengths: Array) -> Ragged:
-    offsets = offsets_from(lengths)
-    places = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
-    return unchecked_ragged(values[places], offsets)
+def index_runs(starts: Array, lengths: Array) -> Array:
+    """The indices of each run of `lengths` values from `starts`, end to end."""
+    edges = offsets_from(lengths)
+    indices: Array = np.repeat(starts - edges[:-1], lengths) + np.arange(edges[-1])
+    return indices
 
 
 def gather(ragged: Ragged, rows: Array) -> Ragged:
@@ -167,7 +188,8 @@ def gather(ragged: Ragged, rows: Array) -> Ragged:
         picked = np.frombuffer(content, values.dtype).reshape(-1, *values.shape[1:])
         return unchecked_ragged(picked, np.frombuffer(offsets, INT64))
     starts = ragged.offsets[rows]
-    return _spans(ragged.values, starts, ragged.offsets[rows + 1] - starts)
+    lengths = ragged.offsets[rows + 1] - starts
+    return unchecked_ragged(values[index_runs(starts, lengths)], offsets_from(lengths))
 
 
 def concatenate(parts: Iterable[Ragged]) -> Ragged:
@@ -176,6 +198,12 @@ def concatenate(parts: Iterable[Ragged]) -> Ragged:
     values = [part.values for part in parts if len(part.values)] or [parts[0].values]
     lengths = np.concatenate([part.lengths for part in parts])
     return unchecked_ragged(np.concatenate(values), offsets_from(lengths))
+
+
+def to_lists(ragged: Ragged) -> list[list[Any]]:
+    """The rows as Python lists."""
+    values = ragged.values.tolist()
+    return [values[start:end] for start, end in itertools.pairwise(ragged.offsets.tolist())]
 
 
 def select(ragged: Ragged, keep: Array) -> Ragged:
@@ -188,44 +216,3 @@ def fill_empty(ragged: Ragged, value: int) -> Ragged:
     lengths = ragged.lengths
     values = np.insert(ragged.values, ragged.offsets[:-1][lengths == 0], value)
     return unchecked_ragged(values, offsets_from(np.maximum(lengths, 1)))
-
-
-def frame(
-    ragged: Ragged,
-    max_length: int | None,
-    side: str = "right",
-    first: int | None = None,
-    last: int | None = None,
-) -> Ragged:
-    """Cut each row at `side`, then put markers around it. `max_length` counts the markers."""
-    markers = (first is not None) + (last is not None)
-    if max_length is None and not markers:
-        return ragged
-    if _holds_plain_ids(ragged):
-        framing = framing_for_kernel(max_length, side, first, last)
-        ids, ends = kernel.native.frame(ragged.values, ragged.offsets, *framing)
-        return unchecked_ragged(np.frombuffer(ids, INT32), np.frombuffer(ends, INT64))
-    if max_length is not None and ragged.lengths.max(initial=0) > max_length - markers:
-        lengths = np.minimum(ragged.lengths, max_length - markers)
-        starts = ragged.offsets[:-1] if side == "right" else ragged.offsets[1:] - lengths
-        ragged = _spans(ragged.values, starts, lengths)
-    if not markers:
-        return ragged
-    offsets = ragged.offsets + markers * np.arange(len(ragged) + 1)
-    values = np.empty(offsets[-1], ragged.values.dtype)
-    inner = np.ones(len(values), bool)
-    for marker, places in ((first, offsets[:-1]), (last, offsets[1:] - 1)):
-        if marker is not None:
-            values[places], inner[places] = marker, False
-    values[inner] = ragged.values
-    return unchecked_ragged(values, offsets)
-
-
-def framing_for_kernel(
-    max_length: int | None, side: str, first: int | None, last: int | None
-) -> tuple[int, bool, bytes, bytes]:
-    """The arguments of `frame`, as the kernel takes them."""
-    before = b"" if first is None else first.to_bytes(4, "little", signed=True)
-    after = b"" if last is None else last.to_bytes(4, "little", signed=True)
-    most = -1 if max_length is None else max_length - len(before + after) // 4
-    return most, side == "left", before, after

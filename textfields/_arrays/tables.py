@@ -22,16 +22,16 @@ class Table:
     def __init__(self, tokens: Strings) -> None:
         self._ids = {} if kernel.ENABLED else dict(zip(tokens.items, itertools.count()))
         try:
-            self._native = _native(tokens, b"") if kernel.ENABLED else None
+            self.native = _native_table(tokens, b"") if kernel.ENABLED else None
         except ValueError:
-            self._native = None
-        if self._native is None and len(self._ids) < len(tokens):
+            self.native = None
+        if self.native is None and len(self._ids) < len(tokens):
             raise StateError("A token is in the vocabulary twice.")
 
     def hide(self, token: str) -> None:
         """Treat `token` as missing from now on."""
-        if self._native:
-            self._native.pop(token)
+        if self.native:
+            self.native.pop(token)
         self._ids.pop(token, None)
 
     def find(self, rows: list[Any], missing: int) -> Ragged:
@@ -44,13 +44,13 @@ class Table:
 
     def split_and_find(self, texts: list[Any], how: Fused, missing: int) -> Ragged | None:
         """The same from raw texts in one go, or None if the kernel is absent or declines them."""
-        if found := self._native and self._native.find(texts, how[0], how[1], missing):
+        if found := self.native and self.native.find(texts, how[0], how[1], missing):
             return unchecked_ragged(np.frombuffer(found[0], INT32), np.frombuffer(found[1], INT64))
         return None
 
 
 class TokenCounts:
-    """How often each token came. It is for one thread at a time."""
+    """How often each token occurred. It is for one thread at a time."""
 
     def __init__(self, counts: Mapping[str, int] | None = None) -> None:
         counts = counts or {}
@@ -63,22 +63,22 @@ class TokenCounts:
 
     def split_and_add(self, texts: list[Any], how: Fused) -> bool:
         """The same from raw texts in one go. False if the kernel is absent or declines them."""
-        return bool(self._native and self._native.count(texts, *how))
+        return bool(self.native and self.native.count(texts, *how))
 
     def update(self, other: "TokenCounts") -> None:
         """Add the counts of another tally."""
-        if self._native and other._native:
-            self._native.merge(other._native)
+        if self.native and other.native:
+            self.native.merge(other.native)
         self._counts.update(other._counts)
 
     def pop(self, token: str) -> int:
         """Forget `token`, and give its count."""
-        return self._native.pop(token) if self._native else self._counts.pop(token, 0)
+        return self.native.pop(token) if self.native else self._counts.pop(token, 0)
 
     def ranked(self, min_freq: int, max_size: int | None) -> tuple[Strings, Array]:
         """Tokens and their counts, by falling count with ties by code point."""
-        if self._native:
-            blob, offsets, found = self._native.ranked(
+        if self.native:
+            blob, offsets, found = self.native.ranked(
                 min_freq, -1 if max_size is None else max_size
             )
             return Strings(blob, np.frombuffer(offsets, INT64)), np.frombuffer(found, INT64)
@@ -94,10 +94,10 @@ class TokenCounts:
         self._start(*state)
 
     def _start(self, tokens: Strings, counts: Array) -> None:
-        self._native = _native(tokens, counts) if kernel.ENABLED else None
-        pairs = () if self._native else zip(tokens.items, counts.tolist(), strict=True)
+        self.native = _native_table(tokens, counts) if kernel.ENABLED else None
+        pairs = () if self.native else zip(tokens.items, counts.tolist(), strict=True)
         self._counts: Counter[str] = Counter(dict(pairs))
 
 
-def _native(tokens: Strings, counts: Array | bytes) -> "kernel.native.Table":
+def _native_table(tokens: Strings, counts: Array | bytes) -> "kernel.native.Table":
     return kernel.native.Table(tokens.blob, tokens.offsets, counts)

@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
             target, options = config.parse(content)
 
     fields = target.values() if isinstance(target, Schema) else [target]
-    if any(field._learns() and not field._vocab_was_given for field in fields):
+    if any(field._needs_data() for field in fields):
         with sources.read(args, isinstance(target, Schema)) as rows:
             target.build_vocab(rows, **options)
     elif args.files or any(options.values()):

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .._fields.base import BaseField, defaults_of
+from .._fields.base import BaseField
+from .._fields.options import defaults_of
 from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._schema.schema import Schema
@@ -71,10 +72,10 @@ def parse(config: Mapping[str, Any]) -> BuildSpec:
         raise UsageError("The config needs either 'field', for one, or 'fields', for a schema.")
     if "field" in config:
         field = _make_field(_check_table("field", config["field"]), ())
-        field._check_learning(shared)
+        field._check_learn_options(shared)
         return BuildSpec(field, shared)
 
-    Field()._check_learning(shared)
+    Field()._check_learn_options(shared)
     declared: dict[str, Any] = {}
     per_field = {}
     tables = _check_table("fields", config["fields"])
@@ -89,7 +90,7 @@ def parse(config: Mapping[str, Any]) -> BuildSpec:
                 own = _check_table("build", options.pop("build", {}))
                 field = _make_field(options, ("column", "build", "same_as"))
                 if own:
-                    field._check_learning(own)
+                    field._check_learn_options(own)
                     per_field[name] = own
         except TextFieldsError as error:
             raise add_place(error, f"the field {excerpt(name)}", UsageError) from None

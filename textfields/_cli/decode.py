@@ -10,7 +10,7 @@ from .._fields.base import BaseField
 from .._schema.schema import Schema
 from .._utils.errors import DataError, excerpt, printable
 from .._utils.row_errors import with_row_context
-from . import ids, output, saved, streams
+from . import output, saved, streams
 
 SUMMARY = "turn the ids that encode gave back into text"
 EXAMPLES = """\
@@ -41,14 +41,14 @@ def run(args: argparse.Namespace) -> None:
 
 def _decode(loaded: Schema | BaseField, rows: Sequence[Any]) -> list[Any]:
     if not isinstance(loaded, Schema):
-        return [ids.from_json(loaded, row) for row in rows]
+        return [loaded._from_json(row) for row in rows]
     for row in rows:
         if not isinstance(row, dict):
             raise DataError(
                 f"a schema decodes JSON objects; got {excerpt(row)}. For one of its fields, "
                 "pass --field."
             )
-    return [{name: ids.from_json(loaded[name], row[name]) for name in row} for row in rows]
+    return [{name: loaded[name]._from_json(row[name]) for name in row} for row in rows]
 
 
 def _escape_line_ends(text: str) -> str:

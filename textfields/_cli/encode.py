@@ -8,7 +8,7 @@ from .._data.rows import Rows
 from .._schema.encoder import ValueEncoder
 from .._schema.schema import Schema
 from .._utils.errors import DataError, UsageError, excerpt
-from . import ids, output, saved, sources, streams
+from . import output, saved, sources, streams
 
 SUMMARY = "turn raw text or rows into ids, as JSON Lines"
 EXAMPLES = """\
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
     encoder = loaded._encoder(args.only) if isinstance(loaded, Schema) else ValueEncoder(loaded)
     for batch in output.show_progress("encode", _read_batches(args, is_schema)):
         encoded = encoder.encode_at(batch, range(len(batch)))
-        columns = [ids.to_json(encoder.outputs[name].field, encoded[name]) for name in encoded]
+        columns = [encoder.outputs[name].field._to_json(encoded[name]) for name in encoded]
         named = (dict(zip(encoded, row, strict=True)) for row in zip(*columns, strict=True))
         output.write(map(output.as_json, named if is_schema else columns[0]))
 

@@ -3,13 +3,16 @@
 import argparse
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from .._arrays.strings import Strings
+from .._fields.options import defaults_of
 from .._serialization.serializable import with_file_context
 from .._serialization.state import CACHE, State, damaged
+from .._subwords import ENGINES
 from .._utils.checks import check_int
 from .._utils.errors import TextFieldsError, describe, excerpt
+from .._utils.registry import list_names, look_up
 from . import output, saved
 
 SUMMARY = "show the pipeline, vocabulary and fingerprint in any saved file or checkpoint"
@@ -20,7 +23,6 @@ EXAMPLES = """\
 """
 
 _SHOWN = 12
-_SPLITS_TEXT = ("Field", "BagField")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +54,7 @@ def lines(found: Mapping[str, Any]) -> Iterator[str]:
 
 @contextlib.contextmanager
 def making_sense() -> Iterator[None]:
-    """A checksum proves no sense, and no constructor has looked at these states."""
+    """A valid checksum does not mean a valid state, and no constructor has checked these."""
     try:
         yield
     except TextFieldsError:
@@ -73,10 +75,10 @@ def tokens_of(state: State) -> tuple[Any, ...] | None:
 def _describe(state: State, most: int) -> dict[str, Any]:
     found: dict[str, Any] = {"kind": state.kind, "fingerprint": state.fingerprint}
     if state.kind == "Schema":
-        found["fields"], names = {}, dict[int, str]()
+        found["fields"], first_names = {}, dict[int, str]()
         for name, column in state.options["columns"]:
             part = state.parts[f"field.{name}"]
-            first = names.setdefault(id(part), name)
+            first = first_names.setdefault(id(part), name)
             shared = {"same_as": first} if first != name else {}
             found["fields"][name] = _describe(part, most) | {"column": column} | shared
         return found
@@ -93,9 +95,8 @@ def _describe(state: State, most: int) -> dict[str, Any]:
         name = "classes" if "classes" in options | state.data else "vocabulary"
         found[name] = {"size": len(tokens), "first": list(tokens[:most])}
         options.pop("classes", None)
-    for name in ("sentencepiece", "huggingface"):
-        if state.kind == "SubwordField" and name in state.arrays:
-            found["tokenizer"] = {"library": name, "size": options.pop("vocab_size")}
+    for name in ENGINES.keys() & state.arrays.keys() if not state.module else ():
+        found["tokenizer"] = {"library": name, "size": options.pop("vocab_size")}
     table = state.parts.get("vectors", state)
     if table.kind == "Vectors":
         dim, coverage = table.arrays["matrix"].shape[1], table.data.get("coverage")
@@ -105,10 +106,12 @@ def _describe(state: State, most: int) -> dict[str, Any]:
 
 def _steps(state: State, options: dict[str, Any]) -> list[dict[str, Any]]:
     """The steps in the order in which they run, taken out of `options`."""
-    if state.kind not in (*_SPLITS_TEXT, "SubwordField"):
+    entry = look_up(state.kind) if state.kind in list_names() else None
+    defaults = defaults_of(cast(Any, entry.target).__init__) if entry and entry.built_in else {}
+    if "normalize" not in defaults:
         return []
-    default = {"name": "whitespace", "version": 1} if state.kind in _SPLITS_TEXT else None
-    tokenize = options.pop("tokenize", default)
+    default = defaults.get("tokenize")
+    tokenize = options.pop("tokenize", default and {"name": default, "version": 1})
     stages = {
         "normalize": options.pop("normalize", []),
         "tokenize": [tokenize] if tokenize else [],

@@ -1,7 +1,7 @@
 """Text as an unordered bag of tokens, with no padding."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,12 +12,24 @@ from .._utils.checks import check_int
 from .._utils.optional import require_torch, torch
 from .._utils.registry import register
 from .._vocab.vocab import Vocab
-from .tokens import MAX_BUCKETS, TokenField, step_options
+from .tokens import MAX_BUCKETS, TokenField
 
 
 @register("BagField")
 class BagField(TokenField):
-    """Raw text to the flat ids and offsets that `nn.EmbeddingBag` takes. Options are `Field`'s.
+    """Turns raw text into the flat ids and offsets that `nn.EmbeddingBag` takes.
+
+    Args:
+        tokenize: The step that splits a text into tokens: "whitespace", "words", "basic_english",
+            "chars", a `Step`, or a registered function. With None, values are lists of tokens.
+        lower: Lowercase each token.
+        normalize: Steps from text to text, which run before tokenizing.
+        transform: Steps from tokens to tokens, which run after lowercasing.
+        unk_token: The token that stands for unknown ones.
+        on_unknown: What an unknown token becomes: "unk", "drop" or "error".
+        on_empty: What a text with no tokens becomes: "keep" (an empty row), "unk" or "error".
+        hash_buckets: Hash unknown tokens into this many extra ids, in place of `unk_token`.
+        vocab: A vocabulary to use in place of building one: a `Vocab`, or tokens in id order.
 
     >>> field = BagField(transform="word_ngrams")
     >>> field.build_vocab(["not good"])
@@ -26,7 +38,6 @@ class BagField(TokenField):
     """
 
     incidental = ("on_unknown", "on_empty", "vectors", "given")
-    _takes_shared_options = True
 
     def __init__(
         self,
@@ -45,25 +56,44 @@ class BagField(TokenField):
         super().__init__(
             pipeline,
             vocab,
-            **step_options(pipeline),
+            **pipeline.options(),
             unk_token=unk_token,
             on_unknown=on_unknown,
             on_empty=on_empty,
             hash_buckets=check_int("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
         )
 
-    def embedding(
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Bag:
+        """Turn a batch of raw texts into their ids end to end, and the offset of each text.
+
+        Args:
+            values: The raw texts.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        return cast(Bag, super().process(values, return_tensors=return_tensors))
+
+    def embedding(  # type: ignore[override]
         self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
-    ) -> Any:
-        """An `nn.EmbeddingBag` with a row for every id. Call it as `layer(*bag)`."""
+    ) -> "torch.nn.EmbeddingBag":
+        """Make an `nn.EmbeddingBag` with a row for every id. Call it as `layer(*bag)`.
+
+        Args:
+            embedding_dim: The width of a row; by default, that of the field's vectors.
+            freeze: Keep the weights from being trained.
+            **options: Passed on to `nn.EmbeddingBag`.
+        """
         require_torch("embedding()")
-        return self._layer(torch.nn.EmbeddingBag, embedding_dim, freeze, options)
+        return cast(
+            "torch.nn.EmbeddingBag",
+            self._layer(torch.nn.EmbeddingBag, embedding_dim, freeze, options),
+        )
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """The ids of each raw text."""
         self._check_built()
         return self._look_up(values)
 
     def from_ragged(self, ragged: Ragged) -> Bag:
-        """The ids in a line, and where each row starts."""
         return Bag(ragged.values.astype(np.int64), ragged.offsets[:-1].copy())
+
+    def _from_json(self, value: Any) -> str:
+        return self._text_pipeline.join(self._name_json_ids(value))

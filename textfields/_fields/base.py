@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._arrays.outputs import as_tensors
-from .._arrays.ragged import Array, Layout, Ragged
+from .._arrays.ragged import Array, Layout, Ragged, to_lists
 from .._data.chunks import iterate
 from .._data.rows import Rows
 from .._data.tasks import fold_chunks
@@ -18,20 +18,27 @@ from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged, to_json
 from .._serialization.tensorfile import check_storable
 from .._steps import Pipeline, Step, probes
-from .._utils.checks import check_bool, check_choice, check_int, to_plain_json
-from .._utils.errors import DataError, StateError, UsageError, excerpt, listing, printable
+from .._utils.checks import to_plain_json
+from .._utils.errors import DataError, StateError, UsageError, listing
 from .._utils.registry import Entry, entry_of, look_up
 from .._utils.row_errors import with_row_context
 from .collator import Collator
+from .observation import Observation
+from .options import defaults_of, format_option, option_to_json
 from .torchtext_options import check_options
 
 
 class BaseField(Serializable):
-    """A kind of column. A subclass says how values become a `Ragged`, and that an output.
+    """The base of all fields. Subclass it to make a new kind of field.
 
-    Register the subclass, pass every option on to `super().__init__`, and write `to_ragged` and
-    `from_ragged`. One that learns from data also writes `tally` and `learn`, and lists the
-    attributes that `learn` sets in `learned`. Saving, caching and batching follow from those.
+    Subclasses implement `to_ragged` (raw values to ids) and `from_ragged` (ids to a padded batch),
+    and are registered with `register`. One that learns from data also implements `tally` and
+    `learn`, and lists the attributes that `learn` sets in `learned`. Saving, caching and batching
+    then work without further code.
+
+    Args:
+        **options: Every option of the subclass's `__init__`. They become read-only attributes,
+            and are saved.
     """
 
     learned: ClassVar[tuple[str, ...]] = ()
@@ -45,10 +52,8 @@ class BaseField(Serializable):
 
     _padding_layout = Layout()
     _text_pipeline: Pipeline | None = None
-    _takes_shared_options = False  # those of Schema.build_vocab
-    _vocab_was_given = (
-        False  # the user supplied what it would learn, so a schema does not learn it again
-    )
+    _vocab_was_given = False  # if so, a schema does not build it again
+    _is_scalar: ClassVar[bool] = False  # a row is one value, not a list of them
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         entry_of(cls)
@@ -64,56 +69,101 @@ class BaseField(Serializable):
                 f"they are saved. It takes {listing(sorted(parameters))}, and passed {listing(options)}."
             )
         for name, value in options.items():
-            _as_json(name, value)
-        for name, value in options.items():
+            option_to_json(name, value)
             if not hasattr(getattr(kind, name, None), "__get__"):  # a method or a property
                 vars(self)[name] = value
         self._init_options = options
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """One row for each raw value. Raise on a bad value; the caller finds its row."""
+        """Convert raw values to one row of numbers each.
+
+        Args:
+            values: A batch of raw values. Raise on a bad one; the caller finds its row.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define to_ragged.")
 
     def from_ragged(self, ragged: Ragged) -> Any:
-        """A batch's output: a NumPy array, or a named tuple of them."""
+        """Convert rows of numbers to a batch's output: a NumPy array, or a named tuple of them.
+
+        Args:
+            ragged: Rows that `to_ragged` gave, now or when they were cached.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define from_ragged.")
 
     def tally(self, values: Sequence[Any]) -> Any:
-        """What `learn` needs to know of some values, such as a `Counter`. `update` must merge two."""
+        """Count what `learn` needs, in an object such as a `Counter`, whose `update` merges two.
+
+        Args:
+            values: One chunk of the raw values.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define tally.")
 
     def learn(self, tally: Any) -> None:
-        """Set the `learned` attributes from the tally of all values."""
+        """Set the attributes that `learned` names.
+
+        Args:
+            tally: The merged tallies of all values.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define learn.")
 
     def build_vocab(
         self, *sources: Iterable[Any], executor: Executor | None = None, **options: Any
     ) -> None:
-        """Learn from iterables of raw values, each read once. `options` go to `learn`."""
-        self._check_learning(options)
-        if self._learns():
+        """Learn from raw values. A field that has nothing to learn does not read them.
+
+        Args:
+            *sources: Iterables of raw values. Each is read once.
+            executor: Spreads the work over processes or a cluster. The result is the same.
+            **options: The keyword arguments of this field's `learn`, if it has any.
+        """
+        self._check_learn_options(options)
+        if type(self).learn is not BaseField.learn:
             self.learn(self._tally_all(sources, executor), **options)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Any:
-        """The output for a batch of raw values."""
+        """Turn a batch of raw values into this field's output.
+
+        Args:
+            values: The raw values.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
         batch = values if type(values) is list else list(iterate(values, "process"))
         ragged = with_row_context(self._checked_ragged, batch)
         return as_tensors(self.from_ragged(ragged), return_tensors)
 
     def collator(self, *, return_tensors: str = "pt") -> Collator:
-        """A picklable snapshot that does `process`, for a DataLoader's `collate_fn`."""
+        """Make a `collate_fn` that runs `process` on a snapshot of this field.
+
+        Args:
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
         return Collator(self, return_tensors=return_tensors)
 
     def replace(self, **options: Any) -> Self:
-        """A copy with other options, which keeps what this field has learned."""
+        """Make a copy with other options, which keeps what this field has learned.
+
+        Args:
+            **options: Any of the options that the field's class takes.
+        """
         twin = type(self)(**self._init_options | options)
         if options.keys().isdisjoint(self.learned):
             twin._set_learned(self._get_learned(SaveOptions()))
         return twin
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
-        """Become the field in `state_dict`, options and all."""
-        self._copy_from(BaseField.from_state_dict(state_dict, verify=verify))
+        """Take the options and the vocabulary of a saved field, in place.
+
+        Args:
+            state_dict: A field's `state_dict()`, or that of a model it was attached to.
+            verify: Refuse steps that have changed since the state was saved.
+        """
+        other = BaseField.from_state_dict(state_dict, verify=verify)
+        if type(other) is not type(self):
+            raise StateError(
+                f"The state is a {type(other).__name__}'s, not a {type(self).__name__}'s. "
+                "Make a new field from it with Field.from_state_dict."
+            )
+        self.__dict__ = vars(other)
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self).get("_init_options", ()):
@@ -129,27 +179,20 @@ class BaseField(Serializable):
 
     def __repr__(self) -> str:
         shown = ", ".join(
-            f"{name}={_shown(self._init_options[name])}" for name in self._chosen_options()
+            f"{name}={format_option(self._init_options[name])}" for name in self._chosen_options()
         )
         return f"{type(self).__name__}({shown})"
-
-    def _copy_from(self, other: "BaseField") -> None:
-        if type(other) is not type(self):
-            raise StateError(
-                f"The state is a {type(other).__name__}'s, not a {type(self).__name__}'s. "
-                "Make a new field from it with Field.from_state_dict."
-            )
-        self.__dict__ = vars(other)
 
     def _processor(self, return_tensors: str) -> Callable[[Iterable[Any]], Any]:
         return functools.partial(self.process, return_tensors=return_tensors)
 
     def _checked_ragged(self, values: Sequence[Any]) -> Ragged:
+        """`to_ragged`, for a field that may be unbuilt or a user's own."""
         self._check_built()
         ragged = self.to_ragged(values)
         if not isinstance(ragged, Ragged) or len(ragged.offsets) != len(values) + 1:
             raise UsageError(
-                f"{type(self).__name__}.to_ragged must give a Ragged with a row a value."
+                f"{type(self).__name__}.to_ragged must give a Ragged with a row for each value."
             )
         return ragged
 
@@ -157,8 +200,25 @@ class BaseField(Serializable):
         """Each row's length in the output."""
         return ragged.lengths
 
-    def _learns(self) -> bool:
-        return type(self).learn is not BaseField.learn
+    def _to_json(self, ragged: Ragged) -> list[Any]:
+        """Each row's ids as a JSON value, without padding, for `textfields encode`."""
+        return list(ragged.values.tolist()) if self._is_scalar else to_lists(ragged)
+
+    def _from_json(self, value: Any) -> Any:
+        """What one value of `_to_json` stands for, for `textfields decode`."""
+        if not hasattr(self, "decode"):
+            raise DataError(f"a {type(self).__name__} has no decode method.")
+        return self.decode(value)
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        """What the report counts in a batch of raw values."""
+        ragged = self._checked_ragged(values)
+        has_lengths = self.is_sequence and getattr(self, "_leader", None) is None
+        return Observation(self._output_lengths(ragged) if has_lengths else None)
+
+    def _needs_data(self) -> bool:
+        """Whether `Schema.build_vocab` has anything to build for this field."""
+        return type(self).learn is not BaseField.learn and not self._vocab_was_given
 
     def _check_built(self) -> None:
         if self.learned and getattr(self, self.learned[0], None) is None:
@@ -167,34 +227,34 @@ class BaseField(Serializable):
                 "or load one that was built."
             )
 
-    def _check_learning(self, options: Mapping[str, Any]) -> None:
+    def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         """Refuse wrong options for `learn` before the pass over the data, not after it."""
         allowed = list(defaults_of(type(self).learn))[1:]
         check_options(f"{type(self).__name__}.build_vocab", options, allowed)
 
     def _tally_all(self, sources: Sequence[Iterable[Any]], executor: Executor | None) -> Any:
         job = functools.partial(_tally_chunk, self if executor is None else self._snapshot())
-        tallies = fold_chunks(job, sources, "build_vocab", executor, gains_from_threads([self]))
-        if (total := functools.reduce(merged, tallies, None)) is None:
-            raise nothing_to_learn_from()
+        tallies = fold_chunks(job, sources, "build_vocab", executor, benefits_from_threads([self]))
+        if (total := functools.reduce(merge_tallies, tallies, None)) is None:
+            raise no_rows_error()
         return total
 
     def _tally_into(self, total: Any, values: Sequence[Any]) -> Any:
         """`total`, which is None at first, with `values` in it too."""
-        return merged(total, self.tally(values))
+        return merge_tallies(total, self.tally(values))
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
-        """What has been learned, by name."""
+        """The learned attributes to save, by name."""
         values = {name: getattr(self, name, None) for name in self.learned}
         return {name: value for name, value in values.items() if value is not None}
 
     def _set_learned(self, learned: Mapping[str, Any]) -> None:
-        """Take over what `_knowledge` gave."""
+        """Take over what `_get_learned` gave."""
         for name, value in learned.items():
             setattr(self, name, value if isinstance(value, Serializable) else copy.deepcopy(value))
 
     def _snapshot(self) -> Self:
-        """A copy that later learning does not reach, without what encoding does not need."""
+        """A copy that a later `build_vocab` does not change. It has no vectors and no counts."""
         twin = copy.copy(self)
         twin._set_learned(self._get_learned(SaveOptions(vectors=False, counts=False)))
         return twin
@@ -206,15 +266,15 @@ class BaseField(Serializable):
             default = defaults[name]
             if isinstance(value, Step) and isinstance(default, str):
                 default = Step(default)
-            if default is _NO_DEFAULT or to_json(_as_json(name, value)) != to_json(
-                _as_json(name, default)
-            ):
-                chosen[name] = _as_json(name, value)
+            if default is inspect.Parameter.empty or to_json(
+                option_to_json(name, value)
+            ) != to_json(option_to_json(name, default)):
+                chosen[name] = option_to_json(name, value)
         return chosen
 
     def _registry_entries(self) -> list[Entry]:
         steps = self._text_pipeline.steps() if self._text_pipeline else []
-        return [entry_of(type(self)), *(step._entry for step in steps)]
+        return [entry_of(type(self)), *(step._contents.entry for step in steps)]
 
     @classmethod
     def _loadable_base(cls) -> type[Serializable]:
@@ -227,7 +287,7 @@ class BaseField(Serializable):
         )
         if not entry.built_in:  # only our own defaults are sure never to change
             state.options = {
-                name: _as_json(name, value) for name, value in self._init_options.items()
+                name: option_to_json(name, value) for name, value in self._init_options.items()
             }
             state.module = entry.module
         for name, value in self._get_learned(include).items():
@@ -263,19 +323,19 @@ class ReadOnlyError(UsageError, AttributeError):
     """An option was assigned to."""
 
 
-def nothing_to_learn_from() -> DataError:
+def no_rows_error() -> DataError:
     """The error for a pass over no rows."""
     return DataError("build_vocab got no rows. Is the file empty, or the generator used up?")
 
 
-def merged(total: Any, tally: Any) -> Any:
+def merge_tallies(total: Any, tally: Any) -> Any:
     """`total`, which is None at first, with `tally` in it too."""
     if total is not None:
         total.update(tally)
     return tally if total is None else total
 
 
-def gains_from_threads(fields: Iterable[BaseField]) -> bool:
+def benefits_from_threads(fields: Iterable[BaseField]) -> bool:
     """Whether these fields' work is mostly the kernel's, and none of it a user's code."""
     fields = list(fields)
     pipelines = [field._text_pipeline for field in fields if field._text_pipeline]
@@ -283,42 +343,5 @@ def gains_from_threads(fields: Iterable[BaseField]) -> bool:
     return is_ours and bool(pipelines) and all(pipeline.releases_gil for pipeline in pipelines)
 
 
-def check_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:
-    """The options that all padded fields share."""
-    return Layout(
-        check_int("min_width", min_width, 0, _MAX_WIDTH),
-        check_int("pad_to_multiple_of", multiple, 1, _MAX_WIDTH),
-        check_choice("padding_side", padding_side, SIDES),
-        check_bool("batch_first", batch_first),
-    )
-
-
-SIDES = ("right", "left")
-_MAX_WIDTH = 2**20
-_NO_DEFAULT = inspect.Parameter.empty
-
-
 def _tally_chunk(field: BaseField, total: Any, chunk: Rows) -> Any:
     return with_row_context(functools.partial(field._tally_into, total), chunk[:], chunk._where)
-
-
-@functools.cache
-def defaults_of(method: Callable[..., Any]) -> dict[str, Any]:
-    parameters = list(inspect.signature(method).parameters.values())[1:]
-    return {
-        p.name: p.default for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-    }
-
-
-def _as_json(name: str, value: object) -> Any:
-    if isinstance(value, tuple) and value and isinstance(value[0], Step):
-        return [step._spec() for step in value]
-    return value._spec() if isinstance(value, Step) else to_plain_json(name, value)
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, Step):
-        return printable(repr(value) if value._args or value.version != 1 else repr(value.name))
-    if isinstance(value, tuple) and value and isinstance(value[0], Step):
-        return f"[{', '.join(map(_shown, value))}]"
-    return excerpt(value)

@@ -1,33 +1,58 @@
 """The characters of each token of another field."""
 
-from collections.abc import Sequence
-from typing import Any
+import dataclasses
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
+from .._arrays.arrangement import Arranger, Template
 from .._arrays.outputs import PaddedChars
-from .._arrays.ragged import Array, Layout, Ragged, frame, gather, offsets_from, unchecked_ragged
+from .._arrays.ragged import (
+    Array,
+    Layout,
+    Ragged,
+    gather,
+    lengths_of,
+    offsets_from,
+    to_lists,
+    unchecked_ragged,
+)
 from .._arrays.tables import TokenCounts
 from .._steps import Pipeline
 from .._steps.pipeline import token_list
 from .._utils.checks import check_bool, check_dtype, check_optional_int, check_optional_str
-from .._utils.errors import DataError, UsageError
+from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._vocab.vocab import Vocab
-from .base import check_layout
-from .follower import Follower
-from .padded import check_id_line
+from .decoding import check_cached_ids
+from .follower import Follower, take_by_word
+from .observation import Observation
+from .options import check_layout
+from .text_base import Encoded
 from .tokens import ID_DTYPES, TokenField
 
-END_OF_WORD = -1  # closes each word, so that two levels fit in one Ragged
+END_OF_WORD = -1  # follows each word, so that rows of words of characters fit in one Ragged
 
 
 @register("CharField")
 class CharField(TokenField, Follower):
-    """Words to character ids, `[batch, words, chars]`.
+    """Turns words into character ids, of shape `[batch, words, chars]`.
 
-    The words are those of the field that `follows` names, before lowercasing; with none, values
-    are lists of words. `max_length` caps a word, and `min_width` is the least size of `chars`.
+    Args:
+        follows: The schema's output whose words to spell, as they are before lowercasing. With
+            None, each value is a list of words.
+        lower: Lowercase each character.
+        max_length: Truncate words to this many characters, counting special tokens.
+        min_width: Pad words to at least this many characters.
+        unk_token: The token that stands for unknown ones.
+        pad_token: The token that pads words and rows.
+        bos_token: A special token to put at the start of each word.
+        eos_token: A special token to put at the end of each word.
+        batch_first: Give `[batch, words, chars]`. With False, give `[words, batch, chars]`.
+        dtype: The integer dtype of the ids.
+        vocab: A vocabulary to use in place of building one: a `Vocab`, or tokens in id order.
 
     >>> field = CharField(min_width=3)
     >>> field.build_vocab([["ab", "a"]])
@@ -37,7 +62,6 @@ class CharField(TokenField, Follower):
 
     incidental = ("max_length", "min_width", "batch_first", "dtype", "follows", "vectors", "given")
     is_sequence = True
-    _reads_leaders_column = True
 
     lower: bool
     max_length: int | None
@@ -61,7 +85,7 @@ class CharField(TokenField, Follower):
     ) -> None:
         if pad_token is None:
             raise UsageError("A CharField needs a pad_token.")
-        markers = (bos_token is not None) + (eos_token is not None)
+        num_specials = (bos_token is not None) + (eos_token is not None)
         self._padding_layout = Layout(batch_first=check_bool("batch_first", batch_first))
         self._word_layout = check_layout(min_width, 1, "right", True)
         pipeline = Pipeline("chars", lower)
@@ -70,7 +94,7 @@ class CharField(TokenField, Follower):
             vocab,
             follows=check_optional_str("follows", follows),
             lower=pipeline.lower,
-            max_length=check_optional_int("max_length", max_length, max(markers, 1)),
+            max_length=check_optional_int("max_length", max_length, max(num_specials, 1)),
             min_width=self._word_layout.min_width,
             unk_token=unk_token,
             pad_token=pad_token,
@@ -80,30 +104,36 @@ class CharField(TokenField, Follower):
             dtype=check_dtype(dtype, ID_DTYPES),
         )
 
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedChars:
+        """Turn a batch of rows of words into padded character ids.
+
+        Args:
+            values: A list of words for each row.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        return cast(PaddedChars, super().process(values, return_tensors=return_tensors))
+
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """Each row's words one after another, each closed by -1."""
         self._check_built()
-        rows = self._words(values)
+        rows, encoded = self._words(values)
         words = [word for row in rows for word in row]
-        bos, eos = self._ids.get("bos_token"), self._ids.get("eos_token")
-        spelled = frame(self._look_up(words), self.max_length, "right", bos, eos)
-        with_blank = unchecked_ragged(
-            spelled.values, np.append(spelled.offsets, len(spelled.values))
-        )
-        numbers = unchecked_ragged(np.arange(len(words)), offsets_from(list(map(len, rows))))
-        kept = self._in_step(numbers, len(words))  # a marker is a word with no characters
-        closed = frame(gather(with_blank, kept.values), None, last=END_OF_WORD)
+        template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
+        spelled = Arranger(template, self.max_length).apply(self._look_up(words))
+        # The leader's special tokens get one more word, which has no characters.
+        spelled = unchecked_ragged(spelled.values, np.append(spelled.offsets, len(spelled.values)))
+        kept = unchecked_ragged(np.arange(len(words)), offsets_from(lengths_of(rows)))
+        kept = take_by_word(encoded, kept.values, len(words)) if encoded else kept
+        closed = Arranger(Template(after=(END_OF_WORD,))).apply(gather(spelled, kept.values))
         return unchecked_ragged(closed.values, closed.offsets[kept.offsets])
 
     def from_ragged(self, ragged: Ragged) -> PaddedChars:
-        """Words padded to one width, and rows to one number of words."""
-        check_id_line(ragged, END_OF_WORD, len(self._built()))
+        check_cached_ids(ragged, END_OF_WORD, len(self._built()))
         is_end = ragged.values == END_OF_WORD
         if is_end.size and not is_end[-1]:
             raise DataError("The last word has no end. If these rows are cached, cache again.")
         ends = np.flatnonzero(is_end)
         words = unchecked_ragged(ragged.values[~is_end], np.append(0, ends - np.arange(len(ends))))
-        pad, rows = self._ids["pad_token"], np.searchsorted(ends, ragged.offsets)
+        pad, rows = self._special_ids["pad_token"], np.searchsorted(ends, ragged.offsets)
         spelled, sizes, _ = words.pad(pad, self.dtype, self._word_layout)
         char_lengths = unchecked_ragged(sizes, rows).pad(0, np.int64, self._padding_layout)[0]
         return PaddedChars(
@@ -111,15 +141,34 @@ class CharField(TokenField, Follower):
         )
 
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        return super()._tally_into(total, [word for row in self._words(values) for word in row])
+        return super()._tally_into(total, [w for row in self._words(values)[0] for w in row])
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        found = super()._observe([word for row in self._words(values)[0] for word in row])
+        return dataclasses.replace(found, units=("words", "characters"))
+
+    def _to_json(self, ragged: Ragged) -> list[Any]:
+        return list(map(_split_words, to_lists(ragged)))
+
+    def _from_json(self, value: Any) -> list[str]:
+        if not isinstance(value, list):
+            raise DataError(f"expected a list of ids for each word; got {excerpt(value)}.")
+        return ["".join(self._name_json_ids(word)) for word in value]
 
     def _output_lengths(self, ragged: Ragged) -> Array:
         return np.diff(
             np.searchsorted(np.flatnonzero(ragged.values == END_OF_WORD), ragged.offsets)
         )
 
-    def _words(self, values: Sequence[Any]) -> list[Sequence[str]]:
-        own, followed = self._split(values)
-        if followed is not None:
-            return followed
-        return [token_list(value, "Split it, or follow a Field in a schema.") for value in own]
+    def _words(self, values: Sequence[Any]) -> tuple[Sequence[Sequence[str]], Encoded | None]:
+        """Each row's words, and the leader's result if they came from a leader."""
+        own, encoded = self._split_values(values)
+        if encoded is not None:
+            return encoded.encoding.words or [], encoded
+        fix = "Split it, or follow a Field in a schema."
+        return [token_list(value, fix) for value in own], None
+
+
+def _split_words(row: list[int]) -> list[list[int]]:
+    ends = [place for place, index in enumerate(row) if index == END_OF_WORD]
+    return [row[start + 1 : end] for start, end in itertools.pairwise([-1, *ends])]

@@ -4,18 +4,22 @@ import itertools
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
-from .._arrays.outputs import as_tensors
+from .._arrays.outputs import Tensor, as_tensors
 from .._arrays.ragged import Array
 from .._serialization.serializable import SaveOptions
 from .._utils.checks import check_choice, check_optional_str, sort_by_id
 from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion, warn
 from .._utils.row_errors import DECIMAL, wrong_value
 from .base import BaseField
+from .decoding import check_json_ids
+from .observation import Observation
+from .options import forwards_to
 
 IGNORE = -100  # the target that torch's losses skip
 
@@ -23,7 +27,7 @@ Label = str | int | float
 
 
 class ClassField(BaseField):
-    """Has `classes`, given or learned, with no specials among them."""
+    """Has `classes`, given or learned, with no special tokens among them."""
 
     learned: ClassVar[tuple[str, ...]] = ("classes", "counts")
 
@@ -42,32 +46,19 @@ class ClassField(BaseField):
         """The classes, by id; None until they are given or built."""
         return self._classes
 
-    def learn(self, tally: Counter[Label]) -> None:
-        """Sort the labels, numbers by value. Classes that were given stay, and are only counted."""
-        if self._init_options["classes"] is None:
-            _check_spellings(tally)
-            if not tally:
-                raise DataError("The rows hold no labels to learn classes from.")
-            self._use(sorted(tally, key=_order))
-        self._counts = np.array([tally[label] for label in self._built()], np.int64)
+    @forwards_to(BaseField.build_vocab)
+    def build_vocab(  # type: ignore[override]
+        self, *sources: Iterable[Any], executor: Executor | None = None
+    ) -> None:
+        """Find the classes in `sources`, and count them.
 
-    def class_weights(self, *, return_tensors: str = "pt") -> Any:
-        """Weights that even out the classes in a loss: total / (classes * count), or 0 if unseen."""
-        counts = self._counted()
-        weights = (
-            counts.sum() / (np.count_nonzero(counts) or 1) / np.maximum(counts, 1) * (counts > 0)
-        )
-        return as_tensors(weights.astype(np.float32), return_tensors)
+        Args:
+            *sources: Iterables of raw labels. Each is read once.
+            executor: Spreads the work over processes or a cluster. The result is the same.
+        """
 
-    def _counted(self) -> Array:
-        if self._counts is None:
-            raise UsageError(
-                "Class weights come from counts. Call build_vocab on the training labels."
-            )
-        return self._counts
-
-    def _count(self, values: Iterable[Any]) -> Counter[Label]:
-        tally = Counter(as_labels(values))
+    def tally(self, values: Sequence[Any]) -> Counter[Any]:
+        tally = Counter(self._list_labels(values))
         if self._init_options["classes"] is not None:
             self._look_up(list(tally))
         elif blanks := [label for label in tally if isinstance(label, str) and not label.strip()]:
@@ -78,6 +69,53 @@ class ClassField(BaseField):
             for blank in blanks:
                 del tally[blank]
         return tally
+
+    def learn(self, tally: Counter[Label]) -> None:
+        """Sort the labels into classes, numbers by value. Given classes stay, and are only counted.
+
+        Args:
+            tally: The count of each label.
+        """
+        if self._init_options["classes"] is None:
+            _check_spellings(tally)
+            if not tally:
+                raise DataError("The rows hold no labels to learn classes from.")
+            self._use(sorted(tally, key=_order))
+        self._counts = np.array([tally[label] for label in self._built()], np.int64)
+
+    def class_weights(self, *, return_tensors: str = "pt") -> Tensor:
+        """Give weights that balance the classes in a loss: total / (classes * count), or 0 if unseen.
+
+        Args:
+            return_tensors: "pt" for a torch tensor, or "np" for a NumPy array.
+        """
+        counts = self._counted()
+        weights = (
+            counts.sum() / (np.count_nonzero(counts) or 1) / np.maximum(counts, 1) * (counts > 0)
+        )
+        return cast(Tensor, as_tensors(weights.astype(np.float32), return_tensors))
+
+    def _counted(self) -> Array:
+        if self._counts is None:
+            raise UsageError(
+                "Class weights come from counts. Call build_vocab on the training labels."
+            )
+        return self._counts
+
+    def _list_labels(self, values: Sequence[Any]) -> list[Label]:
+        """All the labels in a batch of raw values."""
+        return as_labels(values)
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        return Observation(
+            labels=self._list_labels(values),
+            classes=self._built(),
+            class_counts=self._counts,
+            blank_is_missing=self._is_scalar,
+        )
+
+    def _from_json(self, value: Any) -> Any:
+        return self._names(check_json_ids(value))
 
     def _look_up(self, values: Iterable[Any]) -> Array:
         labels = as_labels(values)
@@ -180,7 +218,7 @@ def _label(value: Any) -> Label:
 
 
 def _check_spellings(labels: Iterable[Label]) -> None:
-    """Speak up about labels that are probably one class, typed in two ways."""
+    """Raise or warn about labels that are probably one class, typed in two ways."""
     exact: dict[str, Label] = {}
     folded: dict[str, Label] = {}
     twins = []

@@ -10,11 +10,17 @@ from .._utils.pickling import pickle_as_public
 
 @pickle_as_public
 class Collator:
-    """Calls `process` on a snapshot of a field or schema, which later changes do not reach.
+    """A `collate_fn` that calls `process`. Make one with `field.collator()` or `schema.collator()`.
 
-    It carries no vectors and no counts, so it is cheap to send to workers.
+    It holds a snapshot, which later changes to the field do not reach. That has no vectors and no
+    counts, so it is cheap to send to workers.
 
         DataLoader(texts, batch_size=64, collate_fn=field.collator(), num_workers=4)
+
+    Args:
+        source: A field or a schema.
+        return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        **options: For a schema, the other arguments of `Schema.collator`.
     """
 
     def __init__(self, source: Any, *, return_tensors: str = "pt", **options: Any) -> None:
@@ -22,7 +28,7 @@ class Collator:
             raise UsageError(f"A Collator takes a field or a schema; got {excerpt(source)}.")
         self._source = source._snapshot()
         self._options = {"return_tensors": return_tensors, **options}
-        self([])  # what is wrong whatever the rows is better said here than in a worker
+        self([])  # so that a wrong option raises here, and not in a worker
 
     def __call__(self, rows: Iterable[Any]) -> Any:
         return self._process(rows)

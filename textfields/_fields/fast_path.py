@@ -1,7 +1,7 @@
-"""`Field.process` for the usual options, with the kernel's calls chained and nothing between them.
+"""`Field.process` for the usual options, with the kernel's calls chained directly.
 
-A small batch spends more time passing from stage to stage than in them. The result is that of the
-stages, which take over for whatever this declines.
+For a small batch, passing from stage to stage takes longer than the stages do. This gives the same
+result as they would, and returns None for anything that it does not handle. Do not extend it.
 """
 
 from collections.abc import Callable
@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._arrays import kernel
+from .._arrays.arrangement import Arranger
 from .._arrays.outputs import Padded
-from .._arrays.ragged import BOOL, INT64, Layout, framing_for_kernel
+from .._arrays.ragged import BOOL, INT64, Layout
 from .._arrays.tables import Fused
 from .._utils.optional import HAS_TORCH, torch
 
@@ -19,13 +20,13 @@ FastPath = Callable[[list[Any], str], Padded | None]
 
 
 def make_fast_path(
-    table: Any, how: Fused, missing: int, framing: tuple[Any, ...], fill: int, layout: Layout
+    table: Any, how: Fused, missing: int, arranger: Arranger, fill: int, layout: Layout
 ) -> FastPath:
     """A function from texts and `return_tensors` to their batch, with every argument worked out once."""
     find, frame, pad = table.find, kernel.native.frame, kernel.native.pad
     tokenizer, lower = how
-    most, from_left, before, after = framing_for_kernel(*framing)
-    is_framed = most >= 0 or bool(before or after)
+    most, from_left, before, after = arranger.kernel_arguments()
+    needs_arranging = most >= 0 or bool(before or after)
     least, multiple, on_left = (
         layout.min_width,
         layout.pad_to_multiple_of,
@@ -36,7 +37,7 @@ def make_fast_path(
     def process(texts: list[Any], return_tensors: str) -> Padded | None:
         if (rows := find(texts, tokenizer, lower, missing)) is None:
             return None
-        if is_framed:
+        if needs_arranging:
             rows = frame(rows[0], rows[1], most, from_left, before, after)
         ids, lengths, mask, width = pad(rows[0], rows[1], fill, least, multiple, on_left)
         shape = (len(lengths) // 8, width)

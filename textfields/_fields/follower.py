@@ -1,27 +1,30 @@
-"""Fields that give something for each token of another field."""
+"""Fields that give something for each token of another field, their leader."""
 
 import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
-from .._arrays.ragged import Ragged, fill_empty, frame
-from .._utils.errors import DataError, UsageError, excerpt
+import numpy as np
+
+from .._arrays.ragged import Array, Ragged
+from .._utils.errors import UsageError, excerpt
 from .base import BaseField
 from .text import Field
+from .text_base import Encoded, SharedValues, TextField
 
 
 class Follower(BaseField):
-    """A field that a schema keeps in step with the `Field` that `follows` names.
+    """A field that a schema lays out as it does the field that `follows` names.
 
-    The schema works with a copy that is bound to that field, whose values are pairs of the row's
-    own value and the followed one.
+    The schema works with a copy that is bound to that leader. Each value of a bound copy is a
+    tuple of the row's own value and the leader's.
     """
 
     follows: str | None
-    _leader: Field | None = None
-    _reads_leaders_column = False
+    _leader: TextField | None = None
 
-    def _bound(self, leader: BaseField) -> Self:
+    def _bind(self, leader: BaseField) -> Self:
+        """A copy that follows `leader`."""
         if not isinstance(leader, Field) or leader.on_unknown == "drop":
             raise UsageError(
                 f"follows={excerpt(self.follows)} must name a Field that keeps every token, "
@@ -33,30 +36,20 @@ class Follower(BaseField):
                 f"Give the {type(self).__name__} that follows it the same."
             )
         twin = copy.copy(self)
-        twin._leader, twin._padding_layout = leader, leader._padding_layout
+        vars(twin).update(_leader=leader, _padding_layout=leader._padding_layout)
         return twin
 
-    def _split(self, values: Sequence[Any]) -> tuple[Sequence[Any], list[Sequence[str]] | None]:
-        """The rows' own values, and the followed field's words for each, before lowercasing."""
+    def _split_values(self, values: Sequence[Any]) -> tuple[Sequence[Any], Encoded | None]:
+        """The rows' own values, and the leader's result if there is a leader."""
         if self._leader is None:
             return values, None
-        followed = [value[1] for value in values]
-        pipeline = self._leader._text_pipeline
-        words = pipeline.words(followed)
-        if pipeline.transform and list(map(len, words)) != list(
-            map(len, pipeline.tokens(followed))
-        ):
-            raise DataError(
-                f"a transform of {excerpt(self.follows)} changes the number of tokens, so nothing "
-                "can follow it. Move that work into the tokenizer, or into the data."
-            )
-        return [value[0] for value in values], words
+        own = [value[0] for value in values]
+        if isinstance(values, SharedValues):
+            return own, values.encoded
+        return own, self._leader._encode_for_followers([value[1] for value in values], ())
 
-    def _in_step(self, ragged: Ragged, filler: int) -> Ragged:
-        """One value a word, cut as the followed field cuts, with `filler` at its markers."""
-        if (leader := self._leader) is None:
-            return ragged
-        if leader.on_empty == "unk":
-            ragged = fill_empty(ragged, filler)
-        first, last = (None if t is None else filler for t in (leader.bos_token, leader.eos_token))
-        return frame(ragged, leader.max_length, leader.truncation_side, first, last)
+
+def take_by_word(encoded: Encoded, column: Array, fill: int) -> Ragged:
+    """Lay out a value for each word as the leader's tokens are, with `fill` in the other slots."""
+    by_token = np.append(column, column.dtype.type(fill))[encoded.encoding.word_ids]
+    return encoded.arrangement.take(by_token, fill)

@@ -1,20 +1,24 @@
 """One class a row."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.outputs import as_array
+from .._arrays.outputs import Tensor, as_array
 from .._arrays.ragged import Array, Ragged, one_per_row
+from .._utils.errors import DataError, excerpt
 from .._utils.registry import register
 from .classes import ClassField, Label
 
 
 @register("LabelField")
 class LabelField(ClassField):
-    """Labels to class ids. An unseen label raises, or is -100 with `on_unknown="ignore"`.
+    """Turns one label a row into a class id.
+
+    Args:
+        classes: The classes in id order. By default `build_vocab` finds and sorts them.
+        on_unknown: What an unseen label does: "error", or "ignore" to give -100, which losses skip.
 
     >>> field = LabelField()
     >>> field.build_vocab(["yes", "no", "yes"])
@@ -23,25 +27,38 @@ class LabelField(ClassField):
     """
 
     incidental = ("on_unknown", "counts")
+    _is_scalar = True
 
     def __init__(
         self, classes: Iterable[Label] | None = None, *, on_unknown: str = "error"
     ) -> None:
         super().__init__(classes, on_unknown)
 
-    def decode(self, ids: Any) -> Any:
-        """The class for one id, or a list of classes for many."""
-        return self._names(as_array(ids).tolist())
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
+        """Turn a batch of labels into class ids, of shape `[batch]`.
 
-    def tally(self, values: Sequence[Any]) -> Counter[Label]:
-        """The count of each label."""
-        return self._count(values)
+        Args:
+            values: The raw labels.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        return cast(Tensor, super().process(values, return_tensors=return_tensors))
+
+    def decode(self, ids: Any) -> Label | list[Any] | None:
+        """Turn class ids back into labels. -100 gives None.
+
+        Args:
+            ids: One id, which gives one label, or many, which give a list.
+        """
+        return cast(Label | list[Any] | None, self._names(as_array(ids).tolist()))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """One id a row."""
         self._check_built()
         return one_per_row(self._look_up(values))
 
     def from_ragged(self, ragged: Ragged) -> Array:
-        """The ids, as int64."""
         return ragged.values.astype(np.int64)
+
+    def _from_json(self, value: Any) -> Any:
+        if type(value) is not int:
+            raise DataError(f"expected one id, such as 3; got {excerpt(value)}.")
+        return self._names(value)

@@ -1,16 +1,17 @@
 """Columns that are numbers already: one a row, or an array a row."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.outputs import PaddedArray, as_array
+from .._arrays.arrangement import Arranger, Template
+from .._arrays.outputs import PaddedArray, Tensor, as_array
 from .._arrays.ragged import (
     LAYOUT_OPTIONS,
     Array,
     Ragged,
-    frame,
+    lengths_of,
     offsets_from,
     one_per_row,
     unchecked_ragged,
@@ -19,39 +20,69 @@ from .._utils.checks import check_choice, check_dtype, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import DECIMAL, is_missing, wrong_value
-from .base import SIDES, BaseField, check_layout
+from .base import BaseField
+from .observation import Observation
+from .options import SIDES, check_layout
 
 DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 
 
 @register("NumberField")
 class NumberField(BaseField):
-    """One number a row, which may be spelled as text. A value that `dtype` cannot hold raises.
+    """Takes one number a row, which may be spelled as text.
+
+    Args:
+        dtype: The dtype of the output. A value that it cannot hold raises.
 
     >>> NumberField().process(["0.5", 2]).tolist()
     [0.5, 2.0]
     """
 
     incidental = ("dtype",)
+    _is_scalar = True
+
     dtype: str
 
     def __init__(self, *, dtype: Any = "float32") -> None:
         super().__init__(dtype=check_dtype(dtype, DTYPES))
 
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
+        """Turn a batch of numbers into a tensor of shape `[batch]`.
+
+        Args:
+            values: The numbers, or strings that spell them.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        return cast(Tensor, super().process(values, return_tensors=return_tensors))
+
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """One number a row."""
         return one_per_row(
             _cast(np.array([_number(value) for value in values], object), self.dtype)
         )
 
     def from_ragged(self, ragged: Ragged) -> Array:
-        """The numbers, in one dimension."""
         return ragged.values
+
+    def _from_json(self, value: Any) -> Any:
+        return value
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        return Observation(numbers=self.to_ragged(values).values, blank_is_missing=True)
 
 
 @register("ArrayField")
 class ArrayField(BaseField):
-    """An array a row, padded along its first dimension. The others must be the same in all rows.
+    """Takes an array a row, and pads its first dimension. The others must be alike in all rows.
+
+    Args:
+        dtype: The dtype of the output. A value that it cannot hold raises.
+        pad_value: The number that pads rows to one width.
+        max_length: Truncate the first dimension to this length.
+        truncation_side: The end that truncation removes: "right" or "left".
+        min_width: Pad every batch to at least this width.
+        pad_to_multiple_of: Round the width of a batch up to a multiple of this.
+        padding_side: Where padding goes: "right" or "left".
+        batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
 
     >>> ArrayField().process([[0.5, 1], [2]]).values.tolist()
     [[0.5, 1.0], [2.0, 0.0]]
@@ -93,8 +124,29 @@ class ArrayField(BaseField):
             **self._padding_layout.to_saved(),
         )
 
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedArray:
+        """Pad a batch of arrays to one length.
+
+        Args:
+            values: An array, a tensor or nested lists for each row.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        return cast(PaddedArray, super().process(values, return_tensors=return_tensors))
+
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """The arrays end to end, each cut to `max_length`."""
+        return Arranger(Template(), self.max_length, self.truncation_side).apply(self._join(values))
+
+    def from_ragged(self, ragged: Ragged) -> PaddedArray:
+        return PaddedArray(*ragged.pad(self.pad_value, self.dtype, self._padding_layout))
+
+    def _from_json(self, value: Any) -> Any:
+        return value
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        return Observation(self._join(values).lengths, self.max_length)
+
+    def _join(self, values: Sequence[Any]) -> Ragged:
+        """The arrays end to end, untruncated."""
         arrays = [_cast(_array(value), self.dtype) for value in values]
         shaped = [array for array in arrays if array.shape != (0,)] or [np.empty(0, self.dtype)]
         for array in shaped:
@@ -103,12 +155,7 @@ class ArrayField(BaseField):
                     f"an array has the shape {array.shape}, and an earlier one {shaped[0].shape}. "
                     "Only the first dimension may differ; if another one varies, transpose."
                 )
-        ragged = unchecked_ragged(np.concatenate(shaped), offsets_from(list(map(len, arrays))))
-        return frame(ragged, self.max_length, self.truncation_side)
-
-    def from_ragged(self, ragged: Ragged) -> PaddedArray:
-        """The arrays, padded with `pad_value`."""
-        return PaddedArray(*ragged.pad(self.pad_value, self.dtype, self._padding_layout))
+        return unchecked_ragged(np.concatenate(shaped), offsets_from(lengths_of(arrays)))
 
 
 def _number(value: Any) -> float:

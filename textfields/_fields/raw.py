@@ -12,19 +12,22 @@ from .base import BaseField
 
 @register("RawField")
 class RawField(BaseField):
-    """The values, as a list. Only JSON values can be cached.
+    """Passes values through unchanged, as a list. Only JSON values can be cached.
 
     >>> RawField().process(["id-7", None])
     ['id-7', None]
     """
 
+    _is_scalar = True
+
     def __init__(self) -> None:
         super().__init__()
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """One Python object a row."""
         return one_per_row(np.fromiter(values, object, len(values)))
 
     def from_ragged(self, ragged: Ragged) -> list[Any]:
-        """The values again."""
         return list(ragged.values)
+
+    def _from_json(self, value: Any) -> Any:
+        return value

@@ -2,18 +2,21 @@
 
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from concurrent.futures import Executor
+from typing import Any, Self, cast
 
 import numpy as np
 
 from .. import _subwords as subwords
-from .._arrays.outputs import Padded, PaddedPair, as_tensors
-from .._arrays.ragged import LAYOUT_OPTIONS, Ragged
+from .._arrays.arrangement import Arranger, Template, unpack_types
+from .._arrays.outputs import Padded, PaddedPair
+from .._arrays.ragged import Ragged, select, to_lists
 from .._serialization.serializable import SaveOptions
 from .._serialization.state import State, damaged
-from .._steps import Pipeline, Step, StepLike
-from .._subwords import Engine, HuggingFace, Sample, SentencePiece, SpecialTokens, Template
+from .._steps import Pipeline, StepLike
+from .._subwords import ENGINES, Engine, HuggingFace, Sample, SentencePiece, SpecialTokens
 from .._utils.atomic import StrPath
 from .._utils.checks import (
     check_bool,
@@ -27,20 +30,71 @@ from .._utils.errors import UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context, wrong_value
-from .._vocab.vocab import Vocab, check_ids, replace_contents
-from .base import SIDES, BaseField, check_layout
-from .padded import between_markers, id_rows, id_sequences
+from .._vocab.vocab import Vocab, replace_contents
+from .base import BaseField
+from .decoding import strip_special_tokens
+from .observation import Observation, TokenObservation
+from .options import SIDES, check_layout, forwards_to
+from .text_base import ARRANGING_OPTIONS, TextField
 from .tokens import ID_DTYPES
 
-_ENGINES = {engine.name: engine for engine in (SentencePiece, HuggingFace)}
 _ROLES = ("unk", "pad", "bos", "eos")
 _TRAINER_OPTIONS = ("vocab_size", "model_type", "character_coverage", "byte_fallback")
 _TRAINING = (*_TRAINER_OPTIONS, "sample_size", "seed")
 
+_OWN: Any = "(the tokenizer's own)"  # only shown in signatures; see `forwards_to`
+
+
+def _from_sentencepiece(cls: type["SubwordField"], path: StrPath, **options: Any) -> Any:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"from_sentencepiece takes a .model file's path; got {excerpt(path)}.")
+    return _from_engine(cls, SentencePiece.read(path), options)
+
+
+def _from_pretrained(
+    cls: type["SubwordField"], name_or_path: StrPath, *, revision: str | None = None, **options: Any
+) -> Any:
+    path = subwords.find_tokenizer(name_or_path, check_optional_str("revision", revision))
+    return _from_engine(cls, HuggingFace.read(path), options)
+
+
+def _from_engine(cls: type["SubwordField"], engine: Engine, options: dict[str, Any]) -> Any:
+    _refuse_training(options)
+    own: dict[str, Any] = {
+        f"{role}_token": token for role, token in subwords.own_tokens(engine).items()
+    }
+    field = cls(vocab_size=len(engine.tokens), **own | options)
+    field._set_learned({engine.name: engine, "given": True})
+    return field
+
 
 @register("SubwordField")
-class SubwordField(BaseField):
-    """Raw text to subword ids, by a tokenizer that it trains or is given, and saves inside itself.
+class SubwordField(TextField):
+    """Turns raw text into padded subword ids, with a tokenizer that is saved inside the field.
+
+    `build_vocab` trains a sentencepiece tokenizer. For one that exists already, make the field with
+    `from_pretrained` or `from_sentencepiece`.
+
+    Args:
+        vocab_size: The number of ids to train, counting special tokens.
+        model_type: The algorithm to train: "unigram" or "bpe".
+        character_coverage: The share of the text's characters that get a token, from 0.98 to 1.
+        byte_fallback: Encode other characters as their bytes, in place of `unk_token`.
+        sample_size: Train on at most this many distinct lines.
+        seed: Chooses the lines of that sample.
+        normalize: Steps from text to text, which run before tokenizing.
+        unk_token: The token that stands for unknown ones.
+        pad_token: The token that pads rows to one width.
+        bos_token: A special token to put at the start of each row.
+        eos_token: A special token to put at the end of each row.
+        pairs: Each value is two texts, which are joined into one row with `type_ids`.
+        max_length: Truncate rows to this many tokens, counting special tokens.
+        truncation_side: The end that truncation removes: "right" or "left".
+        min_width: Pad every batch to at least this width.
+        pad_to_multiple_of: Round the width of a batch up to a multiple of this.
+        padding_side: Where padding goes: "right" or "left".
+        batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
+        dtype: The integer dtype of the ids.
 
     >>> field = SubwordField(vocab_size=12, model_type="bpe", eos_token="</s>")
     >>> field.build_vocab(["low lower lowest"])
@@ -48,13 +102,9 @@ class SubwordField(BaseField):
     ['slow', 'towel']
     """
 
-    learned = (*_ENGINES, "given", "probe_ids")
-    incidental = (
-        *("max_length", "truncation_side", "dtype", "given", "probe_ids"),
-        *LAYOUT_OPTIONS,
-        *_TRAINING,  # all that they did is in the tokenizer's bytes
-    )
-    is_sequence = True
+    learned = (*ENGINES, "given", "probe_ids")
+    # The training options are left out because the tokenizer's bytes hold all that they did.
+    incidental = (*ARRANGING_OPTIONS, *_TRAINING, "given", "probe_ids")
 
     vocab_size: int
     model_type: str
@@ -62,23 +112,14 @@ class SubwordField(BaseField):
     byte_fallback: bool
     sample_size: int
     seed: int
-    normalize: tuple[Step, ...]
     unk_token: str | None
     pad_token: str | None
     bos_token: str | None
     eos_token: str | None
     pairs: bool
-    max_length: int | None
-    truncation_side: str
-    min_width: int
-    pad_to_multiple_of: int
-    padding_side: str
-    batch_first: bool
-    dtype: str
 
-    _text_pipeline: Pipeline
     _engine: Engine | None = None
-    _markers: SpecialTokens
+    _special_tokens: SpecialTokens
     _vocab: Vocab | None = None
 
     def __init__(
@@ -129,25 +170,90 @@ class SubwordField(BaseField):
         if self.vocab_size - 1 > np.iinfo(self.dtype).max:
             raise UsageError(f'{self.vocab_size:,} ids do not fit {self.dtype}. Use dtype="int32".')
         bos, eos = (None if token is None else 0 for token in (bos_token, eos_token))
-        self._check_room(Template(types=(0, 1) if pairs else ()).marked(bos, eos))
+        template = Template(types=(0, 1) if pairs else ()).with_bos_eos(bos, eos)
+        self._arranger = self._make_arranger(template)
 
     @classmethod
-    def from_sentencepiece(cls, path: StrPath, **options: Any) -> Self:
-        """A field for a sentencepiece `.model` file. Name any markers, as in `eos_token="</s>"`."""
-        if not isinstance(path, str | os.PathLike):
-            raise UsageError(f"from_sentencepiece takes a .model file's path; got {excerpt(path)}.")
-        return cls._around(SentencePiece.read(path), options)
-
-    @classmethod
-    def from_pretrained(
-        cls, name_or_path: StrPath, *, revision: str | None = None, **options: Any
+    @forwards_to(_from_sentencepiece)
+    def from_sentencepiece(  # type: ignore[empty-body]
+        cls,
+        path: StrPath,
+        *,
+        normalize: StepLike | Sequence[StepLike] = (),
+        unk_token: str | None = _OWN,
+        pad_token: str | None = _OWN,
+        bos_token: str | None = _OWN,
+        eos_token: str | None = _OWN,
+        pairs: bool = False,
+        max_length: int | None = None,
+        truncation_side: str = "right",
+        min_width: int = 1,
+        pad_to_multiple_of: int = 1,
+        padding_side: str = "right",
+        batch_first: bool = True,
+        dtype: Any = "int64",
     ) -> Self:
-        """A field for a `tokenizer.json`, a folder that has one, or a model on the Hugging Face Hub.
+        """Make a field for a sentencepiece model. It adds only the special tokens that you name.
 
-        SubwordField.from_pretrained("google-bert/bert-base-uncased", max_length=512)
+        Args:
+            path: The `.model` file.
+            normalize: Steps from text to text, which run before tokenizing.
+            unk_token: It can only be the tokenizer's own.
+            pad_token: One of the tokenizer's tokens, to pad with.
+            bos_token: One of its tokens, to start each row with if it adds none there itself.
+            eos_token: One of its tokens, to end each text with if it adds none there itself.
+            pairs: Each value is two texts, which are joined into one row with `type_ids`.
+            max_length: Truncate rows to this many tokens, counting special tokens.
+            truncation_side: The end that truncation removes: "right" or "left".
+            min_width: Pad every batch to at least this width.
+            pad_to_multiple_of: Round the width of a batch up to a multiple of this.
+            padding_side: Where padding goes: "right" or "left".
+            batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
+            dtype: The integer dtype of the ids.
         """
-        path = subwords.find_tokenizer(name_or_path, check_optional_str("revision", revision))
-        return cls._around(HuggingFace.read(path), options)
+
+    @classmethod
+    @forwards_to(_from_pretrained)
+    def from_pretrained(  # type: ignore[empty-body]
+        cls,
+        name_or_path: StrPath,
+        *,
+        revision: str | None = None,
+        normalize: StepLike | Sequence[StepLike] = (),
+        unk_token: str | None = _OWN,
+        pad_token: str | None = _OWN,
+        bos_token: str | None = _OWN,
+        eos_token: str | None = _OWN,
+        pairs: bool = False,
+        max_length: int | None = None,
+        truncation_side: str = "right",
+        min_width: int = 1,
+        pad_to_multiple_of: int = 1,
+        padding_side: str = "right",
+        batch_first: bool = True,
+        dtype: Any = "int64",
+    ) -> Self:
+        """Make a field for a Hugging Face tokenizer. It adds the special tokens that the model has.
+
+            SubwordField.from_pretrained("google-bert/bert-base-uncased", max_length=512)
+
+        Args:
+            name_or_path: A model on the Hub, a `tokenizer.json`, or a folder that has one.
+            revision: A branch, tag or commit on the Hub.
+            normalize: Steps from text to text, which run before tokenizing.
+            unk_token: It can only be the tokenizer's own.
+            pad_token: One of the tokenizer's tokens, to pad with.
+            bos_token: One of its tokens, to start each row with if it adds none there itself.
+            eos_token: One of its tokens, to end each text with if it adds none there itself.
+            pairs: Each value is two texts, which are joined into one row with `type_ids`.
+            max_length: Truncate rows to this many tokens, counting special tokens.
+            truncation_side: The end that truncation removes: "right" or "left".
+            min_width: Pad every batch to at least this width.
+            pad_to_multiple_of: Round the width of a batch up to a multiple of this.
+            padding_side: Where padding goes: "right" or "left".
+            batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
+            dtype: The integer dtype of the ids.
+        """
 
     @property
     def vocab(self) -> Vocab | Any:
@@ -157,104 +263,97 @@ class SubwordField(BaseField):
             self._vocab = replace_contents(vocab, pad_token=self.pad_token)
         return self._vocab
 
-    def tokenize(self, text: Any) -> Any:
-        """The subwords of one raw text, uncut and without markers; for a pair, two such lists."""
+    @forwards_to(BaseField.build_vocab)
+    def build_vocab(  # type: ignore[override]
+        self, *sources: Iterable[Any], executor: Executor | None = None
+    ) -> None:
+        """Train a sentencepiece tokenizer. The first ids go to unk, pad, bos and eos.
+
+        Args:
+            *sources: Iterables of raw texts. Each is read once.
+            executor: Spreads the work over processes or a cluster. The result is the same.
+        """
+
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded | PaddedPair:
+        """Turn a batch of raw texts into padded ids, their lengths and a mask.
+
+        Args:
+            values: The raw texts, or with `pairs=True` pairs of them, which also give `type_ids`.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        return cast(Padded | PaddedPair, super().process(values, return_tensors=return_tensors))
+
+    def tokenize(self, text: Any) -> list[str] | tuple[list[str], ...]:
+        """Give the subwords of one raw text, untruncated and without special tokens.
+
+        Args:
+            text: One raw text. With `pairs=True`, a pair, which gives two lists.
+        """
         tokens = self._built().tokens
-        ragged = with_row_context(self._look_up, [text], lambda _: f"tokenize({excerpt(text)})")
-        rows = [[tokens[index] for index in ragged[row].tolist()] for row in range(len(ragged))]
+        ragged = with_row_context(self._encode_ids, [text], lambda _: f"tokenize({excerpt(text)})")
+        rows = [[tokens[index] for index in row] for row in to_lists(ragged)]
         return tuple(rows) if self.pairs else rows[0]
 
-    def numericalize(self, text: Any, *, return_tensors: str = "pt") -> Any:
-        """The ids of one raw text or pair, markers included, in one dimension."""
-        ids = with_row_context(
-            self._checked_ragged, [text], lambda _: "numericalize (for a batch, use process)"
-        ).values
-        ids = subwords.unpack_types(ids)[0] if self.pairs else ids
-        return as_tensors(ids.astype(self.dtype), return_tensors)
-
     def pad(self, sequences: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
-        """Pad sequences of ids, such as `numericalize` gives."""
         if self.pairs:
             raise UsageError(
                 "Ids alone do not give a pair's type_ids. Use process on the raw pairs."
             )
-        ragged = id_sequences(sequences, len(self._built().tokens))
-        padded: Padded = as_tensors(self.from_ragged(ragged), return_tensors)
-        return padded
-
-    def decode(self, ids: Any) -> Any:
-        """A text for one row of ids, or a list of texts for a batch. It stops at eos.
-
-        A pair comes back as one text, with a space where markers parted the two.
-        """
-        size = len(self._built().tokens)
-        rows, is_batch = id_rows(ids, None, self.batch_first)
-        texts = [self._text(check_ids(row, size)) for row in rows]
-        return texts if is_batch else texts[0]
+        return super().pad(sequences, return_tensors=return_tensors)
 
     def embedding(
         self, embedding_dim: int, *, freeze: bool = False, **options: Any
     ) -> "torch.nn.Embedding":
-        """An `nn.Embedding` with a row for every id, and a `padding_idx` if padding has its own."""
+        """Make an `nn.Embedding` with a row for every id, and a `padding_idx` if pad has its own.
+
+        Args:
+            embedding_dim: The width of a row.
+            freeze: Keep the weights from being trained.
+            **options: Passed on to `nn.Embedding`.
+        """
         require_torch("embedding()")
-        size, markers = len(self._built().tokens), self._markers
-        is_shared = markers.pad in markers.template.markers
-        options = {"padding_idx": None if is_shared else markers.pad} | options
+        size, specials = len(self._built().tokens), self._special_tokens
+        is_shared = specials.pad in specials.template.special_ids
+        options = {"padding_idx": None if is_shared else specials.pad} | options
         layer = torch.nn.Embedding(size, check_int("embedding_dim", embedding_dim, 1), **options)
         return layer.requires_grad_(not freeze)
 
     def replace(self, **options: Any) -> Self:
-        """A copy with other options, and the same tokenizer."""
         if self._engine is not None:
             _refuse_training(options)
         return super().replace(**options)
 
     def tally(self, values: Sequence[Any]) -> Sample:
-        """A sample of the values' lines."""
         texts, sample = self._texts(values), Sample(self.sample_size, self.seed)
         subwords.check_encodable(texts)
         sample.add(texts)
         return sample
 
     def learn(self, tally: Sample) -> None:
-        """Train sentencepiece. The ids start with unk, pad, bos and eos, those that are present."""
-        self._check_learning({})
+        self._check_learn_options({})
         options = {name: self._init_options[name] for name in _TRAINER_OPTIONS}
         self._use(SentencePiece(subwords.train(tally, self._named(), **options)))
 
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """The ids of each value, cut and between markers. A pair's have type ids in the top bits."""
-        ragged = self._look_up(values)
-        return self._markers.template.apply(ragged, self.max_length, self.truncation_side)
-
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
-        """Rows of ids, padded."""
         self._check_built()
         if not self.pairs:
-            return Padded(*ragged.pad(self._markers.fill, self.dtype, self._padding_layout))
-        values, lengths, mask = ragged.pad(self._markers.fill, np.uint32, self._padding_layout)
-        ids, type_ids = subwords.unpack_types(values)
+            return Padded(*ragged.pad(self._special_tokens.fill, self.dtype, self._padding_layout))
+        values, lengths, mask = ragged.pad(
+            self._special_tokens.fill, np.uint32, self._padding_layout
+        )
+        ids, type_ids = unpack_types(values)
         return PaddedPair(ids.astype(self.dtype), lengths, mask, type_ids.astype(self.dtype))
-
-    @classmethod
-    def _around(cls, engine: Engine, options: dict[str, Any]) -> Self:
-        _refuse_training(options)
-        own = {f"{role}_token": token for role, token in subwords.own_tokens(engine).items()}
-        options = own | options
-        self = cls(vocab_size=len(engine.tokens), **options)
-        self._use(engine)
-        self._vocab_was_given = True
-        return self
 
     def _use(self, engine: Engine) -> None:
         """Take a tokenizer, or raise and keep the old one."""
-        markers = SpecialTokens(engine, self._named(), self.pairs)
-        self._check_room(markers.template)
+        specials = SpecialTokens(engine, self._named(), self.pairs)
+        arranger = self._make_arranger(specials.template)
         if len(engine.tokens) != self.vocab_size:
             raise UsageError(
                 f"The tokenizer has {len(engine.tokens):,} ids, not {self.vocab_size:,}."
             )
-        self._engine, self._markers, self._vocab = engine, markers, None
+        self._engine, self._special_tokens, self._vocab = engine, specials, None
+        self._arranger = arranger
 
     def _named(self) -> dict[str, str | None]:
         return {role: self._init_options[f"{role}_token"] for role in _ROLES}
@@ -270,11 +369,15 @@ class SubwordField(BaseField):
     def _check_built(self) -> None:
         self._built()
 
-    def _check_room(self, template: Template) -> None:
-        if self.max_length is not None and self.max_length < (least := len(template.markers)):
-            raise UsageError(f"max_length counts the markers, so it must be at least {least}.")
+    def _num_ids(self) -> int:
+        return len(self._built().tokens)
 
-    def _check_learning(self, options: Mapping[str, Any]) -> None:
+    def _make_arranger(self, template: Template) -> Arranger:
+        if self.max_length is not None and self.max_length < (least := len(template.special_ids)):
+            raise UsageError(f"max_length counts special tokens, so it must be at least {least}.")
+        return Arranger(template, self.max_length, self.truncation_side)
+
+    def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         if options:
             raise UsageError(
                 f"build_vocab has no option {excerpt(next(iter(options)))} for a SubwordField. "
@@ -298,21 +401,56 @@ class SubwordField(BaseField):
             values = list(itertools.chain.from_iterable(map(_pair, values)))
         elif set(map(type, values)) != {str}:
             values = list(map(_one_text, values))
-        return list(self._text_pipeline._normalized(values))
+        return list(self._text_pipeline.normalize_texts(values))
 
-    def _look_up(self, values: Sequence[Any]) -> Ragged:
-        ragged = self._built().encode(self._texts(values))
-        self._markers.keep_out_of(ragged.values)
+    def _encode_ids(self, values: Sequence[Any]) -> Ragged:
+        return self._encode_texts(self._texts(values))
+
+    def _encode_texts(self, texts: list[str]) -> Ragged:
+        ragged = self._built().encode(texts)
+        self._special_tokens.replace_spelled(ragged.values)
         return ragged
 
-    def _text(self, ids: list[int]) -> str:
-        engine, markers = self._built(), self._markers
+    def _decode_row(self, ids: list[int]) -> str:
+        engine, specials = self._built(), self._special_tokens
         if self.pairs:
-            runs = itertools.groupby(ids, markers.silent.__contains__)
-            return " ".join(engine.decode(list(run)) for is_silent, run in runs if not is_silent)
-        pad = markers.fill if markers.fill in markers.silent else None
-        kept = between_markers(ids, pad, markers.bos, markers.eos, self.padding_side == "left")
-        return engine.decode([index for index in kept if index not in markers.silent])
+            runs = itertools.groupby(ids, specials.skipped.__contains__)
+            return " ".join(engine.decode(list(run)) for is_skipped, run in runs if not is_skipped)
+        pad = specials.fill if specials.fill in specials.skipped else None
+        kept = strip_special_tokens(
+            ids, pad, specials.bos, specials.eos, self.padding_side == "left"
+        )
+        return engine.decode([index for index in kept if index not in specials.skipped])
+
+    def _to_json(self, ragged: Ragged) -> list[Any]:
+        if not self.pairs:
+            return to_lists(ragged)
+        ids, types = (to_lists(Ragged(x, ragged.offsets)) for x in unpack_types(ragged.values))
+        return [{"ids": a, "type_ids": b} for a, b in zip(ids, types, strict=True)]
+
+    def _from_json(self, value: Any) -> Any:
+        is_pair = self.pairs and isinstance(value, dict)
+        return super()._from_json(value.get("ids", value) if is_pair else value)
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        ids, unk = self._encode_ids(values), self._built().unk
+        unknown = select(ids, ids.values == unk).lengths
+        # An unknown subword has no spelling, so the words that hold one are listed.
+        texts = itertools.compress(self._texts(values), unknown.tolist())
+        words = Counter(word for text in texts for word in text.split())
+        pieces = self._encode_texts(list(words))
+        holds_unknown = select(pieces, pieces.values == unk).lengths.tolist()
+        lengths, unknown = (x.reshape(-1, 1 + self.pairs).sum(1) for x in (ids.lengths, unknown))
+        found = TokenObservation(
+            self.vocab,
+            ids.values[ids.values != unk],
+            int(unknown.sum()),
+            dict(itertools.compress(words.items(), holds_unknown)),
+            rows_with_unknown=int(np.count_nonzero(unknown)),
+            empty_rows=int((lengths == 0).sum()),
+        )
+        lengths += len(self._arranger.template.special_ids)
+        return Observation(lengths, self.max_length, ("rows", "tokens"), found)
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         if (engine := self._engine) is None:
@@ -325,13 +463,11 @@ class SubwordField(BaseField):
         )
 
     def _set_learned(self, learned: Mapping[str, Any]) -> None:
-        for name, kind in _ENGINES.items():
+        for name, kind in ENGINES.items():
             content = learned.get(name)
             # A snapshot already has the very same tokenizer.
-            if content is not None and (
-                self._engine is None or content is not self._engine.content
-            ):
-                self._use(kind(content.tobytes()))
+            if content is not None and content is not getattr(self._engine, "content", None):
+                self._use(content if isinstance(content, Engine) else kind(content.tobytes()))
         self._vocab_was_given = bool(learned.get("given"))
 
     @classmethod

@@ -1,22 +1,32 @@
 """One class for each token of another field."""
 
-from collections import Counter
+import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from .._arrays.outputs import Padded, as_array
-from .._arrays.ragged import Layout, Ragged, offsets_from, unchecked_ragged
+from .._arrays.ragged import Layout, Ragged, lengths_of, offsets_from, unchecked_ragged
 from .._utils.checks import check_bool, check_optional_str
 from .._utils.errors import DataError, excerpt
 from .._utils.registry import register
 from .classes import IGNORE, ClassField, Label, check_sep, label_list
-from .follower import Follower
-from .padded import id_rows
+from .decoding import split_id_rows
+from .follower import Follower, take_by_word
+from .observation import Observation
+from .text_base import Encoded
 
 
 @register("TagField")
 class TagField(ClassField, Follower):
-    """Lists of tags to ids, padded with -100, which also stands at the followed field's markers.
+    """Turns a tag for each word into class ids, with -100 for padding and special tokens.
+
+    Args:
+        follows: The schema's output whose words these tags belong to. The tags are then
+            truncated and padded as it is.
+        classes: The classes in id order. By default `build_vocab` finds and sorts them.
+        sep: Split a value that is a string at this separator. Lists need none.
+        on_unknown: What an unseen tag does: "error", or "ignore" to give -100, which losses skip.
+        batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
 
     >>> from textfields import Field, Schema
     >>> schema = Schema(words=Field(eos_token="<eos>"), tags=TagField(follows="words"))
@@ -49,14 +59,26 @@ class TagField(ClassField, Follower):
             batch_first=self._padding_layout.batch_first,
         )
 
-    def decode(self, ids: Any, mask: Any = None) -> Any:
-        """The tags of one row of ids, or of each row of a batch, without the padding.
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
+        """Turn a batch of rows of tags into padded ids.
 
-        Predictions have no -100 in them, so give those with the `mask` of their batch. If the
-        followed field has markers, `batch["tags"].ids != -100` leaves them out too. With
-        `on_unknown="ignore"`, an ignored tag is None, so that the others keep their places.
+        Args:
+            values: A list of tags, or a string with `sep` between them, for each row.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        rows, is_batch = id_rows(ids, mask, self.batch_first)
+        return cast(Padded, super().process(values, return_tensors=return_tensors))
+
+    def decode(self, ids: Any, mask: Any = None) -> list[Any]:
+        """Turn tag ids back into tags, without the padding.
+
+        With `on_unknown="ignore"`, an ignored tag is None, so that the others keep their places.
+
+        Args:
+            ids: One row of ids, which gives a list of tags, or a batch, which gives a list of those.
+            mask: True where a tag is wanted. Predictions have no -100 in them, so they need it. If
+                the leader has special tokens, pass `batch["tags"].ids != -100`.
+        """
+        rows, is_batch = split_id_rows(ids, mask, self.batch_first)
         names = [self._names(as_array(row).tolist()) for row in rows]
         if self.on_unknown == "error":
             names = [[name for name in row if name is not None] for row in names]
@@ -64,31 +86,40 @@ class TagField(ClassField, Follower):
             names = list(map(_without_none_at_ends, names))
         return names if is_batch else names[0]
 
-    def tally(self, values: Sequence[Any]) -> Counter[Label]:
-        """The count of each tag."""
-        return self._count(tag for row in self._tags(values) for tag in row)
-
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """The ids of each row's tags, cut with the followed field."""
         self._check_built()
-        rows = self._tags(values)
+        rows, encoded = self._tags(values)
         ids = self._look_up(tag for row in rows for tag in row)
-        return self._in_step(unchecked_ragged(ids, offsets_from(list(map(len, rows)))), IGNORE)
+        if encoded is None:
+            return unchecked_ragged(ids, offsets_from(lengths_of(rows)))
+        return take_by_word(encoded, ids, IGNORE)
 
     def from_ragged(self, ragged: Ragged) -> Padded:
-        """Rows of tag ids, padded as the followed field is."""
         return Padded(*ragged.pad(IGNORE, "int64", self._padding_layout))
 
-    def _tags(self, values: Sequence[Any]) -> list[list[Label]]:
-        own, followed = self._split(values)
+    def _list_labels(self, values: Sequence[Any]) -> list[Label]:
+        return [tag for row in self._tags(values)[0] for tag in row]
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        lengths = None if self._leader else lengths_of(self._tags(values)[0])
+        return dataclasses.replace(
+            super()._observe(values), lengths=lengths, units=("rows", "tags")
+        )
+
+    def _from_json(self, value: Any) -> list[Label]:
+        return [name for name in super()._from_json(value) if name is not None]
+
+    def _tags(self, values: Sequence[Any]) -> tuple[list[list[Label]], Encoded | None]:
+        """Each row's tags, and the leader's result if there is a leader."""
+        own, encoded = self._split_values(values)
         rows = [label_list(value, self.sep) for value in own]
-        for tags, words in zip(rows, followed or (), strict=False):
+        for tags, words in zip(rows, (encoded and encoded.encoding.words) or (), strict=False):
             if len(tags) != len(words):
                 raise DataError(
                     f"there are {len(tags)} tags for the {len(words)} tokens of {excerpt(self.follows)}. "
                     "Give one tag a token; if the words are split already, use Field(None)."
                 )
-        return rows
+        return rows, encoded
 
 
 def _without_none_at_ends(row: list[Any]) -> list[Any]:

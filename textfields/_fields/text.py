@@ -1,26 +1,57 @@
 """Text as a padded sequence of token ids."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from .._arrays.outputs import Padded, as_tensors
-from .._arrays.ragged import LAYOUT_OPTIONS, Ragged, frame
+import numpy as np
+
+from .._arrays.arrangement import Arranger, Template
+from .._arrays.encoding import Encoding
+from .._arrays.outputs import Padded
+from .._arrays.ragged import Ragged, fill_empty, lengths_of, offsets_from, unchecked_ragged
+from .._arrays.tables import TokenCounts
 from .._steps import Pipeline, Step, StepLike
 from .._utils.checks import check_choice, check_dtype, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context
 from .._vectors import Vectors
-from .._vocab.vocab import Vocab, check_ids
-from .base import SIDES, check_layout
+from .._vocab.vocab import Vocab
+from .decoding import strip_special_tokens
 from .fast_path import FastPath, make_fast_path
-from .padded import between_markers, id_rows, id_sequences
-from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField, step_options
+from .options import SIDES, check_layout
+from .text_base import ARRANGING_OPTIONS, SharedValues, TextField
+from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField
 
 
 @register("Field")
-class Field(TokenField):
-    """Raw text to token ids: normalize, tokenize, lower, transform, look up, cut, mark, pad.
+class Field(TokenField, TextField):
+    """Turns raw text into padded token ids, with a vocabulary that it builds.
+
+    A text is normalized, tokenized, lowercased, transformed and looked up. It is then truncated,
+    given its special tokens, and padded.
+
+    Args:
+        tokenize: The step that splits a text into tokens: "whitespace", "words", "basic_english",
+            "chars", a `Step`, or a registered function. With None, values are lists of tokens.
+        lower: Lowercase each token.
+        normalize: Steps from text to text, which run before tokenizing.
+        transform: Steps from tokens to tokens, which run after lowercasing.
+        unk_token: The token that stands for unknown ones.
+        pad_token: The token that pads rows to one width.
+        bos_token: A special token to put at the start of each row.
+        eos_token: A special token to put at the end of each row.
+        max_length: Truncate rows to this many tokens, counting special tokens.
+        truncation_side: The end that truncation removes: "right" or "left".
+        min_width: Pad every batch to at least this width.
+        pad_to_multiple_of: Round the width of a batch up to a multiple of this.
+        padding_side: Where padding goes: "right" or "left".
+        batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
+        dtype: The integer dtype of the ids.
+        on_unknown: What an unknown token becomes: "unk", "drop" or "error".
+        on_empty: What a text with no tokens becomes: "keep" (an empty row), "unk" or "error".
+        hash_buckets: Hash unknown tokens into this many extra ids, in place of `unk_token`.
+        vocab: A vocabulary to use in place of building one: a `Vocab`, or tokens in id order.
 
     >>> field = Field(lower=True, eos_token="<eos>")
     >>> field.build_vocab(["to be or not to be"])
@@ -28,22 +59,10 @@ class Field(TokenField):
     [[4, 3, 2], [6, 2, 1]]
     """
 
-    incidental = (
-        *("max_length", "truncation_side", "dtype", "on_unknown", "on_empty", "vectors", "given"),
-        *LAYOUT_OPTIONS,
-    )
-    is_sequence = True
-    _takes_shared_options = True
+    incidental = (*ARRANGING_OPTIONS, "on_unknown", "on_empty", "vectors", "given")
 
     lower: bool
-    normalize: tuple[Step, ...]
     transform: tuple[Step, ...]
-    max_length: int | None
-    truncation_side: str
-    min_width: int
-    pad_to_multiple_of: int
-    padding_side: str
-    batch_first: bool
 
     _fast_path: FastPath | None = None
 
@@ -70,12 +89,9 @@ class Field(TokenField):
         hash_buckets: int = 0,
         vocab: Vocab | Sequence[str] | None = None,
     ) -> None:
-        markers = (bos_token is not None) + (eos_token is not None)
-        if (
-            check_optional_int("max_length", max_length, 1) is not None
-            and (max_length or 0) < markers
-        ):
-            raise UsageError(f"max_length counts bos and eos, so it must be at least {markers}.")
+        least = (bos_token is not None) + (eos_token is not None)
+        if (check_optional_int("max_length", max_length, 1) or least) < least:
+            raise UsageError(f"max_length counts bos and eos, so it must be at least {least}.")
         self._padding_layout = check_layout(
             min_width, pad_to_multiple_of, padding_side, batch_first
         )
@@ -83,7 +99,7 @@ class Field(TokenField):
         super().__init__(
             pipeline,
             vocab,
-            **step_options(pipeline),
+            **pipeline.options(),
             unk_token=unk_token,
             pad_token=pad_token,
             bos_token=bos_token,
@@ -98,83 +114,74 @@ class Field(TokenField):
         )
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
-        """The padded ids of a batch of raw texts."""
-        padded = (
-            self._fast_path and type(values) is list and self._fast_path(values, return_tensors)
-        )
-        return padded or super().process(values, return_tensors=return_tensors)
+        """Turn a batch of raw texts into padded ids, their lengths and a mask.
+
+        Args:
+            values: The raw texts.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        fast = self._fast_path and type(values) is list and self._fast_path(values, return_tensors)
+        return fast or super().process(values, return_tensors=return_tensors)
 
     def tokenize(self, text: Any) -> list[str]:
-        """The tokens of one raw text, as they are looked up."""
-        return list(
-            with_row_context(
-                self._text_pipeline.tokens, [text], lambda _: f"tokenize({excerpt(text)})"
-            )[0]
-        )
+        """Give the tokens of one raw text, as they are looked up.
 
-    def numericalize(self, text: Any, *, return_tensors: str = "pt") -> Any:
-        """The ids of one raw text, markers included, in one dimension. For many, use `process`."""
-        ragged = with_row_context(
-            self._checked_ragged, [text], lambda _: "numericalize (for a batch, use process)"
-        )
-        return as_tensors(ragged.values.astype(self.dtype), return_tensors)
-
-    def pad(self, sequences: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
-        """Pad sequences of ids, such as `numericalize` gives."""
-        ragged = id_sequences(sequences, len(self._built()) + self.hash_buckets)
-        padded: Padded = as_tensors(self.from_ragged(ragged), return_tensors)
-        return padded
-
-    def decode(self, ids: Any) -> Any:
-        """A text for one row of ids, or a list of texts for a batch. It stops at eos."""
-        itos = self._built().itos
-        pad, bos, eos = map(self._ids.get, ("pad_token", "bos_token", "eos_token"))
-        pads_first = self.padding_side == "left"
-        rows, is_batch = id_rows(ids, None, self.batch_first)
-        texts = []
-        for row in rows:
-            kept = between_markers(
-                check_ids(row, len(itos) + self.hash_buckets), pad, bos, eos, pads_first
-            )
-            tokens = [itos[i] if i < len(itos) else self.unk_token or "<unk>" for i in kept]
-            texts.append(self._text_pipeline.join(tokens))
-        return texts if is_batch else texts[0]
-
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """The ids of each raw text, cut and between its markers."""
-        self._check_built()
-        return frame(self._look_up(values), *self._framing)
+        Args:
+            text: One raw value.
+        """
+        tokens = self._text_pipeline.tokens
+        return list(with_row_context(tokens, [text], lambda _: f"tokenize({excerpt(text)})")[0])
 
     def from_ragged(self, ragged: Ragged) -> Padded:
-        """Rows of ids, padded."""
-        padded = Padded(
-            *ragged.pad(self._ids.get("pad_token", 0), self.dtype, self._padding_layout)
-        )
+        fill = self._special_ids.get("pad_token", 0)
+        padded = Padded(*ragged.pad(fill, self.dtype, self._padding_layout))
         if self.pad_token is None and not padded.mask.all():
             raise DataError("These rows need padding, and pad_token is None. Give the field one.")
         return padded
 
+    def _encode_ids(self, values: Sequence[Any]) -> Ragged:
+        return self._look_up(values)
+
+    def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
+        words = self._text_pipeline.words(values)
+        tokens, lengths = self._text_pipeline.tokens(values, words), lengths_of(words)
+        if self.transform and (lengths_of(tokens) != lengths).any():
+            raise DataError(
+                "a transform changes the number of tokens, so nothing can follow this field. "
+                "Move that work into the tokenizer, or into the data."
+            )
+        word_ids = unchecked_ragged(np.arange(lengths.sum()), offsets_from(lengths))
+        word_ids = fill_empty(word_ids, -1) if self.on_empty == "unk" else word_ids
+        encoding = Encoding(word_ids.lengths, words=words, word_ids=word_ids.values, tokens=tokens)
+        if "ids" in columns:
+            self._check_built()
+            encoding.ids = self._look_up(values, tokens).values
+        return encoding
+
+    def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
+        if not isinstance(values, SharedValues):
+            return super()._tally_into(total, values)
+        total = total or TokenCounts()
+        total.add(list(values.encoded.encoding.tokens or ()))
+        return total
+
+    def _decode_row(self, ids: list[int]) -> str:
+        pad, bos, eos = map(self._special_ids.get, ("pad_token", "bos_token", "eos_token"))
+        kept = strip_special_tokens(ids, pad, bos, eos, self.padding_side == "left")
+        return self._text_pipeline.join(self._name_ids(kept))
+
     def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
         super()._use(vocab, vectors)
-        self._fast_path = None
-        if vocab is None:
-            return
-        self._framing = (
-            self.max_length,
-            self.truncation_side,
-            self._ids.get("bos_token"),
-            self._ids.get("eos_token"),
-        )
-        native, fused = self._table._native, self._text_pipeline._fused
-        is_usual = (self.dtype, self.on_empty, self.batch_first, self.normalize) == (
-            "int64",
-            "keep",
-            True,
-            (),
-        )
-        is_usual &= type(self) is Field  # a subclass may have stages of its own
-        if native and fused and is_usual and self._missing >= 0 and self.pad_token is not None:
-            fill = self._ids["pad_token"]
-            self._fast_path = make_fast_path(
-                native, fused, self._missing, self._framing, fill, self._padding_layout
-            )
+        template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
+        self._arranger = Arranger(template, self.max_length, self.truncation_side)
+        self._fast_path = None if vocab is None else self._make_fast_path()
+
+    def _make_fast_path(self) -> FastPath | None:
+        native, fused = self._table.native, self._text_pipeline.fused
+        options = (self.dtype, self.on_empty, self.batch_first, self.normalize)
+        is_usual = options == ("int64", "keep", True, ()) and self._missing >= 0
+        # A subclass may override a stage, which the fast path would skip.
+        if not (native and fused and is_usual and type(self) is Field) or self.pad_token is None:
+            return None
+        fill, layout = self._special_ids["pad_token"], self._padding_layout
+        return make_fast_path(native, fused, self._missing, self._arranger, fill, layout)

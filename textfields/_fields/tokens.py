@@ -1,13 +1,15 @@
 """What fields with a vocabulary of tokens share: building it, looking up, and embedding."""
 
+import itertools
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
-from .._arrays.ragged import Ragged, fill_empty, select
+from .._arrays.ragged import Ragged, fill_empty, gather, select, unchecked_ragged
 from .._arrays.strings import to_bytes
 from .._arrays.tables import Table, TokenCounts
 from .._serialization.serializable import SaveOptions
@@ -17,11 +19,15 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._vectors import Vectors, VectorsLike, aligned, check_source
 from .._vectors.table import check_unk_init
-from .._vocab.vocab import Vocab, append_tokens, replace_contents, string_list
+from .._vocab.vocab import Vocab, append_tokens, check_ids, replace_contents, string_list
 from .base import BaseField
+from .decoding import check_json_ids
+from .observation import Observation, TokenObservation
+from .options import forwards_to
 
 ID_DTYPES = ("int64", "int32", "int16", "int8", "uint8")
 MAX_BUCKETS = 2**30
+_SPECIAL_OPTIONS = ("unk_token", "pad_token", "bos_token", "eos_token")
 
 
 class TokenField(BaseField):
@@ -47,7 +53,7 @@ class TokenField(BaseField):
     ) -> None:
         super().__init__(**options)
         self._text_pipeline = pipeline
-        for name in ("unk_token", "pad_token", "bos_token", "eos_token"):
+        for name in _SPECIAL_OPTIONS:
             check_optional_str(name, getattr(self, name))
         check_choice("on_unknown", self.on_unknown, ("unk", "drop", "error"))
         check_choice("on_empty", self.on_empty, ("keep", "unk", "error"))
@@ -74,8 +80,38 @@ class TokenField(BaseField):
         """A vector for each token, in id order, if `build_vocab` was given any."""
         return self._vectors
 
+    @forwards_to(BaseField.build_vocab)
+    def build_vocab(  # type: ignore[override]
+        self,
+        *sources: Iterable[Any],
+        min_freq: int = 1,
+        max_size: int | None = None,
+        specials: Sequence[str] = (),
+        vectors: VectorsLike | None = None,
+        unk_init: str = "zeros",
+        executor: Executor | None = None,
+    ) -> None:
+        """Count the tokens in `sources`, and build the vocabulary from them.
+
+        The ids go to unk, pad, bos, eos and `specials`, and then to tokens by falling count.
+
+        Args:
+            *sources: Iterables of raw texts. Each is read once.
+            min_freq: Leave out tokens that occur fewer times than this.
+            max_size: Keep at most this many tokens, not counting special tokens.
+            specials: More special tokens, which get ids after unk, pad, bos and eos.
+            vectors: Pretrained vectors for `embedding` to start from: a file, a published name, a
+                `Vectors`, or a list of those to put side by side.
+            unk_init: The vector for a token that `vectors` lacks: "zeros", "normal" or "mean".
+            executor: Spreads the work over processes or a cluster. The result is the same.
+        """
+
     def tally(self, values: Sequence[Any]) -> TokenCounts:
-        """The counts of the values' tokens."""
+        """Count tokens, for `learn`.
+
+        Args:
+            values: One chunk of the raw texts.
+        """
         return self._tally_into(None, values)
 
     def learn(
@@ -88,14 +124,20 @@ class TokenField(BaseField):
         vectors: VectorsLike | None = None,
         unk_init: str = "zeros",
     ) -> None:
-        """Make the vocabulary: unk, pad, bos, eos, `specials`, then tokens by falling count.
+        """Build the vocabulary from counts, as `build_vocab` does after counting.
 
-        `max_size` does not count specials. `vectors` is a file or a `Vectors`, and words that it
-        lacks get `unk_init`: "zeros", "normal" or "mean".
+        Args:
+            tally: The count of each token.
+            min_freq: Leave out tokens that occur fewer times than this.
+            max_size: Keep at most this many tokens, not counting special tokens.
+            specials: More special tokens, which get ids after unk, pad, bos and eos.
+            vectors: Pretrained vectors for `embedding` to start from: a file, a published name, a
+                `Vectors`, or a list of those to put side by side.
+            unk_init: The vector for a token that `vectors` lacks: "zeros", "normal" or "mean".
         """
         tally = tally if isinstance(tally, TokenCounts) else TokenCounts(tally)
         vocab = Vocab.build(
-            {}, specials=[*self._markers().values(), *specials], unk_token=self.unk_token
+            {}, specials=[*self._special_tokens().values(), *specials], unk_token=self.unk_token
         )
         vocab = replace_contents(
             append_tokens(vocab, tally, min_freq, max_size), pad_token=self.pad_token
@@ -113,13 +155,23 @@ class TokenField(BaseField):
         unk_init: str = "zeros",
         executor: Executor | None = None,
     ) -> None:
-        """Append `specials` and at most `max_size` new tokens. No id, and no vector, changes."""
+        """Append new tokens to the vocabulary. No existing id or vector changes.
+
+        Args:
+            *sources: Iterables of raw texts. Each is read once.
+            min_freq: Leave out tokens that occur fewer times than this.
+            max_size: Add at most this many tokens, not counting special tokens.
+            specials: Special tokens to append before the others.
+            vectors: Pretrained vectors for the new tokens, as in `build_vocab`.
+            unk_init: The vector for a token that `vectors` lacks: "zeros", "normal" or "mean".
+            executor: Spreads the work over processes or a cluster. The result is the same.
+        """
         old = self._built()
         if self.hash_buckets:
             raise UsageError(
                 "New tokens would take the ids of the hash buckets. Build a new vocabulary."
             )
-        self._check_learning(
+        self._check_learn_options(
             {"min_freq": min_freq, "max_size": max_size, "specials": specials}
             | {"vectors": vectors, "unk_init": unk_init}
         )
@@ -143,7 +195,13 @@ class TokenField(BaseField):
     def embedding(
         self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
     ) -> "torch.nn.Embedding":
-        """An `nn.Embedding` with a row for every id, which starts from `vectors` if there are any."""
+        """Make an `nn.Embedding` with a row for every id, starting from `vectors` if there are any.
+
+        Args:
+            embedding_dim: The width of a row; by default, that of the field's vectors.
+            freeze: Keep the weights from being trained.
+            **options: Passed on to `nn.Embedding`.
+        """
         require_torch("embedding()")
         layer: torch.nn.Embedding = self._layer(torch.nn.Embedding, embedding_dim, freeze, options)
         return layer
@@ -156,12 +214,14 @@ class TokenField(BaseField):
             )
         if vectors is not None and dim not in (None, vectors.dim):
             raise UsageError(f"The field's vectors have {vectors.dim} dimensions, not {dim}.")
-        options = {"padding_idx": self._ids.get("pad_token")} | options
+        options = {"padding_idx": self._special_ids.get("pad_token")} | options
         layer = kind(size + self.hash_buckets, dim if vectors is None else vectors.dim, **options)
         if vectors is not None:
             with torch.no_grad():
                 layer.weight[:size] = torch.tensor(vectors.matrix)
-                layer.weight[size:] = layer.weight[self._ids["unk_token"]] if self.unk_token else 0
+                layer.weight[size:] = (
+                    layer.weight[self._special_ids["unk_token"]] if self.unk_token else 0
+                )
         return layer.requires_grad_(not freeze)
 
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
@@ -169,12 +229,46 @@ class TokenField(BaseField):
         self._text_pipeline.count(values, total)
         return total
 
-    def _take_vectors(self, vectors: VectorsLike, unk_init: str) -> None:
-        self._use(self._vocab, aligned(vectors, self._built(), unk_init))
+    def _special_tokens(self) -> dict[str, str]:
+        """The special tokens that the field has, by the name of their option."""
+        tokens = {name: getattr(self, name) for name in _SPECIAL_OPTIONS}
+        return {name: token for name, token in tokens.items() if token is not None}
 
-    def _markers(self) -> dict[str, str]:
-        names = ("unk_token", "pad_token", "bos_token", "eos_token")
-        return {name: token for name in names if (token := getattr(self, name)) is not None}
+    def _num_ids(self) -> int:
+        return len(self._built()) + self.hash_buckets
+
+    def _name_ids(self, ids: Iterable[int]) -> list[str]:
+        """The token of each id. A hash bucket has the unknown token."""
+        itos = self._built().itos
+        return [itos[i] if i < len(itos) else self.unk_token or "<unk>" for i in ids]
+
+    def _name_json_ids(self, value: Any) -> list[str]:
+        """The tokens for a row of ids from the command line, without pad, bos and eos."""
+        skipped = {index for name, index in self._special_ids.items() if name != "unk_token"}
+        ids = check_ids(check_json_ids(value), self._num_ids())
+        return self._name_ids(index for index in ids if index not in skipped)
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        vocab, pipeline = self._built(), self._text_pipeline
+        ids = pipeline.look_up(values, self._table, -1)
+        is_unknown = (ids.values < 0) | (ids.values == self._special_ids.get("unk_token", -1))
+        affected = np.flatnonzero(select(ids, is_unknown).lengths)
+        tokens = itertools.chain(*pipeline.tokens([values[row] for row in affected.tolist()]))
+        flags = gather(unchecked_ragged(is_unknown, ids.offsets), affected).values.tolist()
+        lengths = (select(ids, ids.values >= 0) if self.on_unknown == "drop" else ids).lengths
+        found = TokenObservation(
+            vocab,
+            ids.values[~is_unknown],
+            int(is_unknown.sum()),
+            Counter(itertools.compress(tokens, flags)),
+            rows_with_unknown=len(affected),
+            empty_rows=int((lengths == 0).sum()),
+            is_ranked=True,
+            vectors=self._vectors,
+        )
+        added = (self.bos_token is not None) + (self.eos_token is not None)
+        lengths = np.maximum(lengths, int(self.on_empty == "unk")) + added
+        return Observation(lengths, getattr(self, "max_length", None), ("rows", "tokens"), found)
 
     def _built(self) -> Vocab:
         self._check_built()
@@ -185,12 +279,13 @@ class TokenField(BaseField):
         """Take a vocabulary, or raise and keep the old one."""
         if vocab is None:
             self._vocab = self._vectors = None
+            self._special_ids = dict.fromkeys(self._special_tokens(), 0)  # enough to arrange rows
             return
-        markers, table = self._markers(), vocab._contents.take_table()
+        specials, table = self._special_tokens(), vocab._contents.take_table()
         ids = dict(
-            zip(markers, table.find([list(markers.values())], -1).values.tolist(), strict=True)
+            zip(specials, table.find([list(specials.values())], -1).values.tolist(), strict=True)
         )
-        for name, token in markers.items():
+        for name, token in specials.items():
             if ids[name] < 0:
                 raise UsageError(
                     f"The vocabulary has no {excerpt(token)}, which is this field's {name}. "
@@ -206,48 +301,49 @@ class TokenField(BaseField):
             or not vectors._strings.starts_with(vocab._contents.strings)
         ):
             raise UsageError("The vectors are not those of the vocabulary.")
-        for name, token in markers.items():
+        for name, token in specials.items():
             if name != "unk_token":
-                table.hide(token)  # text that spells a marker is an unknown word
+                table.hide(token)  # text that spells a special token is an unknown word
         if (vocab.unk_token, vocab._contents.pad_token) != (self.unk_token, self.pad_token):
             vocab = replace_contents(vocab, unk_token=self.unk_token, pad_token=self.pad_token)
         self._vocab, self._vectors = vocab, vectors
         self._table: Table = table
-        self._ids: dict[str, int] = ids
+        self._special_ids = ids
         keeps_unknown = self.on_unknown == "unk" and not self.hash_buckets
         self._missing = ids.get("unk_token", -1) if keeps_unknown else -1
 
-    def _look_up(self, values: Sequence[Any]) -> Ragged:
-        """The ids of each value's tokens, after `on_unknown` and `on_empty`."""
-        ragged = self._text_pipeline.look_up(values, self._table, self._missing)
+    def _look_up(self, values: Sequence[Any], tokens: list[Sequence[str]] | None = None) -> Ragged:
+        """The ids of each value, after `on_unknown` and `on_empty`. Pass `tokens` if at hand."""
+        if tokens is None:
+            ragged = self._text_pipeline.look_up(values, self._table, self._missing)
+        else:
+            ragged = self._table.find(tokens, self._missing)
         if self._missing < 0 and (unknown := ragged.values < 0).any():
-            ragged = self._settle_unknown(values, ragged, unknown)
+            if self.on_unknown == "drop":
+                ragged = select(ragged, ~unknown)
+            else:
+                rows = tokens or self._text_pipeline.tokens(values)
+                words = itertools.compress(itertools.chain.from_iterable(rows), unknown.tolist())
+                ragged.values[unknown] = self._hash_unknown(list(words))
         if self.on_empty != "keep" and not ragged.lengths.all():
             if self.on_empty == "error":
                 raise DataError(
                     'there are no tokens. Drop the row, or set on_empty to "keep" or "unk".'
                 )
-            ragged = fill_empty(ragged, self._ids["unk_token"])
+            ragged = fill_empty(ragged, self._special_ids["unk_token"])
         return ragged
 
-    def _settle_unknown(self, values: Sequence[Any], ragged: Ragged, unknown: Any) -> Ragged:
-        if self.on_unknown == "drop":
-            return select(ragged, ~unknown)
-        tokens = [token for row in self._text_pipeline.tokens(values) for token in row]
-        words = [tokens[place] for place in np.flatnonzero(unknown).tolist()]
+    def _hash_unknown(self, words: list[str]) -> list[int]:
         if not self.hash_buckets:
             raise DataError(
                 f"{excerpt(words[0])} is not in the vocabulary. Extend the vocabulary, or use "
                 'on_unknown="drop", or on_unknown="unk" with an unk_token.'
             )
         first = len(self._built())
-        ragged.values[unknown] = [
-            first + zlib.crc32(to_bytes(w)) % self.hash_buckets for w in words
-        ]
-        return ragged
+        return [first + zlib.crc32(to_bytes(word)) % self.hash_buckets for word in words]
 
-    def _check_learning(self, options: Mapping[str, Any]) -> None:
-        super()._check_learning(options)
+    def _check_learn_options(self, options: Mapping[str, Any]) -> None:
+        super()._check_learn_options(options)
         check_int("min_freq", options.get("min_freq", 1))
         check_optional_int("max_size", options.get("max_size"))
         if not isinstance(specials := options.get("specials", ()), Sequence):
@@ -281,8 +377,7 @@ class TokenField(BaseField):
         self._vocab_was_given = bool(learned.get("given"))
 
 
-def step_options(pipeline: Pipeline) -> dict[str, Any]:
-    """A pipeline as the options of a field."""
-    return {
-        name: getattr(pipeline, name) for name in ("tokenize", "lower", "normalize", "transform")
-    }
+def add_vectors(field: TokenField, vectors: VectorsLike, unk_init: str) -> None:
+    """Give vectors to a field that was given its vocabulary."""
+    table = aligned(vectors, field.vocab, unk_init)
+    field._set_learned({"vocab": field.vocab, "vectors": table, "given": True})

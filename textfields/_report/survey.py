@@ -17,7 +17,7 @@ from .._utils.checks import check_int
 from .._utils.errors import DataError, MissingPackageError, UsageError, excerpt
 from .._utils.row_errors import with_row_context
 from . import figures, page, text
-from .meters import Meter, meter_for
+from .meters import Meter
 
 
 class Report:
@@ -72,7 +72,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
         raise UsageError("A cache has lost its unknown words. Give report the rows it came from.")
     batch_size = check_int("batch_size", batch_size, 1, 2**31)
     encoder = schema._encoder() if isinstance(schema, Schema) else ValueEncoder(schema)
-    meters = {name: meter_for(output.field) for name, output in encoder.outputs.items()}
+    meters = {name: Meter(output.field) for name, output in encoder.outputs.items()}
     count, first = 0, None
     for chunk in over_chunks(lambda chunk: chunk, [rows], "report"):
         first = first if count or not len(chunk) else chunk[0]

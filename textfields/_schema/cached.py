@@ -6,7 +6,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,85 +28,37 @@ from .._utils.errors import StateError, UsageError, excerpt, listing
 from .._utils.pickling import pickle_as_public
 
 AS_JSON = "+json"  # ends the signature of a column of Python objects
-_MAX_HOLLOW = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
+_MAX_EMPTY_SHAPE = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
 
 
-@pickle_as_public
-class CachedRows(Rows):
-    """What `Schema.cache` gives: a dataset for a Loader, or for a DataLoader with that schema's collator.
+class CacheContents(NamedTuple):
+    """Everything that a cache holds. Other modules read it through `CachedRows._contents`."""
 
-    It pickles as its path, if it has one.
-    """
+    state: State
 
-    def __init__(self, state: State, path: str | None = None, checksum: str = "") -> None:
-        vars(self)["_state"] = _checked(state)
-        self._path, self._checksum = path, checksum
-
-    @property
-    def lengths(self) -> Array:
-        """Each row's length, markers included: `[rows]`, or `[rows, columns]` for several sequences."""
-        lengths = self._state.arrays["lengths"]
-        return lengths[:, 0] if lengths.shape[1] == 1 else lengths
-
-    def __len__(self) -> int:
-        return len(self._state.arrays["lengths"])
-
-    def __repr__(self) -> str:
-        return f"<CachedRows: {len(self):,} rows of {listing(self._state.parts)}>"
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self._path is None:
-            return {"content": pack(self._state)}
-        return {"path": self._path, "checksum": self._checksum}
-
-    def __setstate__(self, state: Mapping[str, Any]) -> None:
-        self._path, self._checksum = state.get("path"), state.get("checksum", "")
-        if self._path is None:
-            vars(self)["_state"] = _checked(checkpoints.unpack(state["content"]))
-
-    @classmethod
-    def _open(cls, path: str, *, verify: bool) -> "CachedRows":
-        with with_file_context(path):
-            flat = tensorfile.mapped(path)
-            state = unflatten(flat, check_arrays=verify)
-            return cls(state, os.path.abspath(path), flat[CHECKSUM].tobytes().hex())
-
-    @functools.cached_property
-    def _state(self) -> State:
-        reopened = self._open(str(self._path), verify=False)
-        if reopened._checksum != self._checksum:
-            raise StateError(
-                f"The cache {excerpt(self._path)} has been rewritten. Call schema.cache again."
-            )
-        return reopened._state
-
-    def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return [CachedRow(self, index) for index in indices]
-
-    def _identity(self) -> str | None:
-        source: str | None = self._state.data.get("source")
-        return source
-
-    def _lengths_of(self, names: Sequence[str]) -> Array | None:
-        lengths, held = self._state.arrays["lengths"], self._state.data["sequences"]
+    def lengths_of(self, names: Sequence[str]) -> Array | None:
+        """The rows' lengths in these outputs, if they were stored."""
+        lengths, held = self.state.arrays["lengths"], self.state.data["sequences"]
         if not set(names) <= set(held):
             return None
         return lengths if list(names) == held else lengths[:, [held.index(name) for name in names]]
 
-    def _check_made_by(self, signatures: Mapping[str, str]) -> None:
+    def check_made_by(self, signatures: Mapping[str, str]) -> None:
+        """Refuse a schema that would encode the rows differently."""
         for name, signature in signatures.items():
             if not name:
                 raise UsageError("A cache goes with the schema that made it, not with one field.")
-            if name not in self._state.parts:
+            if name not in self.state.parts:
                 raise UsageError(f"The cache has no {excerpt(name)}. Leave it out with only=[...].")
-            if self._state.parts[name].data["signature"] != signature:
+            if self.state.parts[name].data["signature"] != signature:
                 raise StateError(
                     f"{excerpt(name)} was cached with another vocabulary, column or options than this "
                     "schema has. Call cache again with this schema."
                 )
 
-    def _gather(self, name: str, indices: Sequence[int]) -> Ragged:
-        part = self._state.parts[name]
+    def gather(self, name: str, indices: Sequence[int]) -> Ragged:
+        """One output of the rows at `indices`."""
+        part = self.state.parts[name]
         whole = unchecked_ragged(part.arrays["values"], part.arrays["offsets"])
         ragged = gather(whole, np.asarray(indices, np.int64))
         if not str(part.data["signature"]).endswith(AS_JSON):
@@ -116,6 +68,75 @@ class CachedRows(Rows):
         except (ValueError, RecursionError) as error:
             raise damaged(f"{excerpt(name)} holds something other than JSON") from error
         return one_per_row(np.fromiter(values, object, len(values)))
+
+
+@pickle_as_public
+class CachedRows(Rows):
+    """The map-style dataset that `Schema.cache` gives. It pickles as its path, if it has one.
+
+    Give it to a `Loader`, or to a DataLoader with the same schema's collator.
+
+    Args:
+        state: The encoded rows. Only `Schema.cache` makes these.
+        path: The file that they are mapped from, if any.
+        checksum: That file's checksum, to notice if it is rewritten.
+    """
+
+    def __init__(self, state: State, path: str | None = None, checksum: str = "") -> None:
+        vars(self)["_contents"] = CacheContents(_check_cache(state))
+        self._path, self._checksum = path, checksum
+
+    @property
+    def lengths(self) -> Array:
+        """Each row's length with special tokens: `[rows]`, or `[rows, columns]` for several sequences."""
+        lengths = self._contents.state.arrays["lengths"]
+        return lengths[:, 0] if lengths.shape[1] == 1 else lengths
+
+    def __len__(self) -> int:
+        return len(self._contents.state.arrays["lengths"])
+
+    def __repr__(self) -> str:
+        return f"<CachedRows: {len(self):,} rows of {listing(self._contents.state.parts)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._path is None:
+            return {"content": pack(self._contents.state)}
+        return {"path": self._path, "checksum": self._checksum}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self._path, self._checksum = state.get("path"), state.get("checksum", "")
+        if self._path is None:
+            CachedRows.__init__(self, checkpoints.unpack(state["content"]))
+
+    @functools.cached_property
+    def _contents(self) -> CacheContents:
+        """After unpickling, the file is opened again when it is first needed."""
+        reopened = open_cache(str(self._path), verify=False)
+        if reopened.__getstate__()["checksum"] != self._checksum:
+            raise StateError(
+                f"The cache {excerpt(self._path)} has been rewritten. Call schema.cache again."
+            )
+        return reopened._contents
+
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        return [CachedRow(self, index) for index in indices]
+
+    def _identity(self) -> str | None:
+        return self._contents.state.data.get("source")
+
+    def _lengths_of(self, names: Sequence[str]) -> Array | None:
+        return self._contents.lengths_of(names)
+
+    def _check_made_by(self, signatures: Mapping[str, str]) -> None:
+        self._contents.check_made_by(signatures)
+
+
+def open_cache(path: str, *, verify: bool) -> CachedRows:
+    """Map a cache file. `verify` also reads all of it, to check the checksums."""
+    with with_file_context(path):
+        flat = tensorfile.mapped(path)
+        state = unflatten(flat, check_arrays=verify)
+        return CachedRows(state, os.path.abspath(path), flat[CHECKSUM].tobytes().hex())
 
 
 class CachedRow(Mapping[str, Array]):
@@ -128,13 +149,13 @@ class CachedRow(Mapping[str, Array]):
         self.index = index
 
     def __getitem__(self, name: str) -> Array:
-        return self.cache._gather(name, [self.index]).values
+        return self.cache._contents.gather(name, [self.index]).values
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.cache._state.parts)
+        return iter(self.cache._contents.state.parts)
 
     def __len__(self) -> int:
-        return len(self.cache._state.parts)
+        return len(self.cache._contents.state.parts)
 
     def __eq__(self, other: object) -> bool:
         same_names = isinstance(other, Mapping) and self.keys() == other.keys()
@@ -151,12 +172,15 @@ def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> dict[st
     runs = []
     for _, same in itertools.groupby(rows, lambda row: id(row.cache)):
         run = list(same)
-        run[0].cache._check_made_by(signatures)
+        run[0].cache._contents.check_made_by(signatures)
         runs.append((run[0].cache, [row.index for row in run]))
-    return {name: concatenate(cache._gather(name, at) for cache, at in runs) for name in signatures}
+    return {
+        name: concatenate(cache._contents.gather(name, at) for cache, at in runs)
+        for name in signatures
+    }
 
 
-def _checked(state: State) -> State:
+def _check_cache(state: State) -> State:
     if state.kind != CACHE:
         raise StateError(f"This is a saved {excerpt(state.kind)}, not a cache.")
     lengths, sequences = state.arrays.get("lengths"), state.data.get("sequences")
@@ -178,6 +202,6 @@ def _checked(state: State) -> State:
             or len(offsets) != len(lengths) + 1
         ):
             raise damaged(f"the offsets of {excerpt(name)} do not fit its values")
-        if not values.size and math.prod(filter(None, values.shape)) > _MAX_HOLLOW:
+        if not values.size and math.prod(filter(None, values.shape)) > _MAX_EMPTY_SHAPE:
             raise damaged(f"{excerpt(name)} is empty, yet claims the shape {values.shape}")
     return state

@@ -1,4 +1,4 @@
-"""Writing a cache, and deciding whether an old one still serves."""
+"""Writing a cache, and deciding whether an old one can be reused."""
 
 import contextlib
 import functools
@@ -15,17 +15,17 @@ import numpy as np
 from .._arrays.ragged import Array, Ragged
 from .._data.rows import Rows
 from .._data.tasks import over_chunks
-from .._fields.base import gains_from_threads
+from .._fields.base import benefits_from_threads
 from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
 from .._utils.row_errors import with_row_context
-from .cached import CachedRows
+from .cached import CachedRows, open_cache
 from .encoder import Encoder
 
-_SIGN = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
+_CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
 
 
 def cache(
@@ -36,20 +36,20 @@ def cache(
         return CachedRows(_encode_all(encoder, rows, executor, None))
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    key = _key(encoder, rows)
-    if (old := _reusable(target, key)) is not None:
+    key = _make_key(encoder, rows)
+    if (old := _find_reusable(target, key)) is not None:
         return old
     with _one_at_a_time(target):
-        if (old := _reusable(target, key)) is not None:
+        if (old := _find_reusable(target, key)) is not None:
             return old
         state = _encode_all(encoder, rows, executor, target.parent)
         state.data["key"] = key
         with atomic_write(target) as file:
             tensorfile.write(file, flatten(state))
-        return CachedRows._open(str(target), verify=False)
+        return open_cache(str(target), verify=False)
 
 
-def _key(encoder: Encoder, rows: Any) -> str | None:
+def _make_key(encoder: Encoder, rows: Any) -> str | None:
     """A digest of all that the cache depends on, or None if we cannot know all of that."""
     if not isinstance(rows, Rows) or (source := rows._identity()) is None:
         return None
@@ -60,20 +60,23 @@ def _key(encoder: Encoder, rows: Any) -> str | None:
     )
 
 
-def _reusable(path: Path, key: str | None) -> CachedRows | None:
-    """The cache at `path` if it serves. What is not plainly a cache is never overwritten."""
+def _find_reusable(path: Path, key: str | None) -> CachedRows | None:
+    """The cache at `path`, if it has this key. What is not plainly a cache is never overwritten."""
     if not path.exists() or path.stat().st_size == 0:
         return None
     with open(path, "rb") as file:
         head = file.read(2**20)
-    if not tensorfile.is_tensorfile(head) or _SIGN not in head:
+    if not tensorfile.is_tensorfile(head) or _CACHE_MARK not in head:
         raise UsageError(
             f"{printable(path)} exists and is not a cache. Choose another path, or delete it."
         )
     try:
-        if key is None or CachedRows._open(str(path), verify=False)._state.data.get("key") != key:
+        if (
+            key is None
+            or open_cache(str(path), verify=False)._contents.state.data.get("key") != key
+        ):
             return None
-        return CachedRows._open(str(path), verify=True)
+        return open_cache(str(path), verify=True)
     except StateError:
         return None
 
@@ -136,7 +139,7 @@ def _encode_all(
         offsets = {name: spool(ragged.offsets) for name, ragged in nothing.items()}
         for name, ragged in nothing.items():
             offsets[name].append(ragged.offsets)
-        threads = gains_from_threads(output.field for output in encoder.outputs.values())
+        threads = benefits_from_threads(output.field for output in encoder.outputs.values())
         job = functools.partial(_encode_chunk, encoder)
         for encoded, their_lengths in over_chunks(job, [rows], "cache", executor, threads):
             for name, ragged in encoded.items():

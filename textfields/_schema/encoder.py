@@ -1,4 +1,4 @@
-"""The work on some of a schema's outputs: rows to `Ragged`, and that to a batch."""
+"""Running a schema's fields: rows to a `Ragged` for each output, and those to a batch."""
 
 import dataclasses
 import functools
@@ -14,6 +14,7 @@ from .._data.columns import Key, Source, pick_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.follower import Follower
+from .._fields.text_base import SharedValues, TextField
 from .._serialization.serializable import IDS_ONLY
 from .._serialization.state import digest, to_json
 from .._utils.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
@@ -23,21 +24,22 @@ from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
 
 
 class Output(NamedTuple):
-    """A field, and the columns that it reads: its own, then that of the field it follows."""
+    """A field, and the columns that it reads: its own, then those of its leader."""
 
     field: BaseField
     keys: tuple[Key, ...]
+    num_leader_keys: int = 0
 
     def values(self, columns: Mapping[Key, list[Any]]) -> list[Any]:
-        """What the field is given: tuples, if it reads several columns."""
-        own = [columns[key] for key in self.keys]
-        return own[0] if len(own) == 1 else list(zip(*own, strict=True))
+        """What the field is given: tuples if it reads several columns, or has a leader."""
+        cells = [columns[key] for key in self.keys]
+        if count := self.num_leader_keys:
+            cells = [_zip_columns(cells[:-count]), _zip_columns(cells[-count:])]
+        return _zip_columns(cells)
 
-    def run(
-        self, work: Callable[[Sequence[Any]], Any], columns: Mapping[Key, list[Any]], where: Where
-    ) -> Any:
-        """`work` on those values."""
-        return with_row_context(work, self.values(columns), where, self.keys[0])
+
+def _zip_columns(columns: list[list[Any]]) -> list[Any]:
+    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
 
 
 class Encoder:
@@ -53,13 +55,18 @@ class Encoder:
         own = {name: key if isinstance(key, tuple) else (key,) for name, key in keys.items()}
         self.order = [key for columns in own.values() for key in columns]
         self.outputs: dict[str, Output] = {}
-        for name in names_among(fields, only):
+        self._groups: dict[
+            str, list[str]
+        ] = {}  # each leader's followers, and itself if it is wanted
+        names = names_among(fields, only)
+        for name in names:
             field = fields[name]
-            if isinstance(field, Follower) and field.follows is not None:
-                bound = field._bound(fields[field.follows])
-                self.outputs[name] = Output(bound, own[name] + own[field.follows])
-            else:
-                self.outputs[name] = Output(field, own[name])
+            self.outputs[name] = Output(field, own[name])
+            if isinstance(field, Follower) and (leader := field.follows) is not None:
+                bound = field._bind(fields[leader])
+                self.outputs[name] = Output(bound, own[name] + own[leader], len(own[leader]))
+                self._groups.setdefault(leader, [leader] if leader in names else []).append(name)
+        self._leaders = {name: Output(fields[name], own[name]) for name in self._groups}
         self.wanted = list(
             dict.fromkeys(k for output in self.outputs.values() for k in output.keys)
         )
@@ -72,17 +79,19 @@ class Encoder:
         """The outputs that have lengths of their own, and not those of a field that they follow."""
         return [
             name
-            for name, (field, _) in self.outputs.items()
+            for name, (field, *_) in self.outputs.items()
             if field.is_sequence and getattr(field, "follows", None) not in self.outputs
         ]
 
     @functools.cached_property
     def signatures(self) -> dict[str, str]:
-        """For each output, a digest of all that decides its `Ragged`, which padding does not."""
+        """For each output, a digest of everything that affects its `Ragged`. Padding does not."""
         signatures = {}
-        for name, (field, keys) in self.outputs.items():
+        for name, (field, keys, _) in self.outputs.items():
             leader = getattr(field, "_leader", None)
-            signatures[name] = digest(to_json([keys, _encoding(field), _encoding(leader)]))
+            signatures[name] = digest(
+                to_json([keys, _digest_options(field), _digest_options(leader)])
+            )
             if with_row_context(
                 field._checked_ragged, [], column=name or None
             ).values.dtype.hasobject:
@@ -90,21 +99,21 @@ class Encoder:
         return signatures
 
     def process(self, rows: Iterable[Any], return_tensors: str = "pt") -> Any:
-        """The batch for rows that are at hand."""
+        """The batch for a list of rows."""
         batch = rows if type(rows) is list else list(iterate(rows, "process"))
         return self.collate(self.encode(batch, in_batch(batch)), return_tensors)
 
     def encode(self, rows: Sequence[Any], where: Where) -> dict[str, Ragged]:
-        """Each output's `Ragged`, for rows that are at hand."""
+        """Each output's `Ragged`, for a list of rows."""
         if CachedRow in map(type, rows):
             return gather_cached(rows, self.signatures)
         return self._encode(pick_columns(rows, self.wanted, self.order, where), where)
 
     def encode_at(self, rows: Rows, indices: Sequence[int]) -> dict[str, Ragged]:
-        """Each output's `Ragged`, for rows by number."""
+        """Each output's `Ragged`, for the rows at `indices`."""
         if isinstance(rows, CachedRows):
-            rows._check_made_by(self.signatures)
-            return {name: rows._gather(name, indices) for name in self.outputs}
+            rows._contents.check_made_by(self.signatures)
+            return {name: rows._contents.gather(name, indices) for name in self.outputs}
 
         def where(index: int) -> str:
             return rows._where(indices[index])
@@ -117,12 +126,11 @@ class Encoder:
         """Each output's tally, with `rows` in it too."""
         columns = self._columns_alone(rows, range(len(rows)))
         columns = columns or pick_columns(rows[:], self.wanted, self.order, rows._where)
-        return {
-            name: output.run(
-                functools.partial(output.field._tally_into, totals.get(name)), columns, rows._where
-            )
+        work = {
+            name: functools.partial(output.field._tally_into, totals.get(name))
             for name, output in self.outputs.items()
         }
+        return self._run(work, columns, rows._where, with_ids=False)
 
     def lengths(self, encoded: Mapping[str, Ragged], count: int) -> Array:
         """The lengths of `count` encoded rows, with a column for each of `sequences`."""
@@ -139,7 +147,7 @@ class Encoder:
     ) -> Any:
         """The batch for what `encode` gave."""
         batch = Batch()
-        for name, (field, _) in self.outputs.items():
+        for name, (field, *_) in self.outputs.items():
             batch[name] = as_tensors(field.from_ragged(encoded[name]), return_tensors)
         batch.indices = indices
         return batch
@@ -151,8 +159,27 @@ class Encoder:
         return None if columns is None else dict(zip(self.wanted, columns, strict=True))
 
     def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Ragged]:
+        work = {name: output.field._checked_ragged for name, output in self.outputs.items()}
+        return self._run(work, columns, where, with_ids=True)
+
+    def _run(
+        self,
+        work: Mapping[str, Callable[[Sequence[Any]], Any]],
+        columns: Mapping[Key, list[Any]],
+        where: Where,
+        with_ids: bool,
+    ) -> dict[str, Any]:
+        """Run each output's `work` on its values. A leader's texts are tokenized only once."""
+        values = {name: output.values(columns) for name, output in self.outputs.items()}
+        for name, leader in self._leaders.items():
+            assert isinstance(leader.field, TextField)
+            wanted = ["ids"] if with_ids and name in self.outputs else []
+            encode = functools.partial(leader.field._encode_for_followers, columns=wanted)
+            encoded = with_row_context(encode, leader.values(columns), where, leader.keys[0])
+            values |= {other: SharedValues(values[other], encoded) for other in self._groups[name]}
         return {
-            name: o.run(o.field._checked_ragged, columns, where) for name, o in self.outputs.items()
+            name: with_row_context(work[name], values[name], where, output.keys[0])
+            for name, output in self.outputs.items()
         }
 
 
@@ -180,7 +207,7 @@ class ValueEncoder(Encoder):
         return None
 
 
-def _encoding(field: BaseField | None) -> str | None:
+def _digest_options(field: BaseField | None) -> str | None:
     if field is None:
         return None
     ignored = (*LAYOUT_OPTIONS, "given") if entry_of(type(field)).built_in else ()

@@ -1,7 +1,7 @@
 """Fields under the names of their outputs."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
@@ -9,15 +9,20 @@ from .._arrays.outputs import Batch
 from .._data.columns import Key, Source
 from .._data.rows import Rows
 from .._data.tasks import fold_chunks
-from .._fields.base import BaseField, gains_from_threads, merged, nothing_to_learn_from
+from .._fields.bag import BagField
+from .._fields.base import BaseField, benefits_from_threads, merge_tallies, no_rows_error
+from .._fields.chars import CharField
 from .._fields.collator import Collator
 from .._fields.follower import Follower
+from .._fields.options import forwards_to
 from .._fields.text import Field
+from .._fields.tokens import add_vectors
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State
 from .._utils.atomic import StrPath
 from .._utils.errors import StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, register
+from .._vectors import VectorsLike
 from .cached import CachedRows
 from .caching import cache
 from .encoder import Encoder, names_among, no_such_output
@@ -27,9 +32,15 @@ Declaration = BaseField | tuple[Source, BaseField]
 
 @register("Schema")
 class Schema(Serializable, Mapping[str, Any]):
-    """Maps output names to fields, and is built as a dict is. `(column, field)` reads another column.
+    """Fields for whole rows, under the names of their outputs. Make it as you would a dict.
 
-    One field object under two names shares its vocabulary, also after loading.
+    An output reads the column of its own name. To read another, give `(column, field)`, or
+    `((first, second), field)` for pairs. One field object under two names shares its vocabulary,
+    also after loading.
+
+    Args:
+        fields: A mapping, or pairs, of names and fields.
+        **named: More fields, by name.
 
     >>> from textfields import LabelField
     >>> schema = Schema(text=Field(), label=("stars", LabelField()))
@@ -45,7 +56,8 @@ class Schema(Serializable, Mapping[str, Any]):
         **named: Declaration,
     ) -> None:
         if isinstance(fields, Schema):
-            fields = {name: (fields._keys[name], field) for name, field in fields.items()}
+            keys = fields._encoder().keys
+            fields = {name: (keys[name], field) for name, field in fields.items()}
         try:
             declared = dict(fields, **named)
         except (TypeError, ValueError):
@@ -65,7 +77,7 @@ class Schema(Serializable, Mapping[str, Any]):
                     raise UsageError(
                         f"{excerpt(name)} follows nothing. {no_such_output(field.follows, self)}"
                     )
-                if field._reads_leaders_column:
+                if isinstance(field, CharField):
                     self._keys[name] = self._keys[field.follows]
                     if key not in (None, self._keys[name]):
                         raise UsageError(
@@ -73,7 +85,7 @@ class Schema(Serializable, Mapping[str, Any]):
                         )
         self._encoder()
 
-    def build_vocab(
+    def _build_vocab(
         self,
         *sources: Iterable[Any],
         per_field: Mapping[str, Mapping[str, Any]] | None = None,
@@ -81,46 +93,78 @@ class Schema(Serializable, Mapping[str, Any]):
         executor: Executor | None = None,
         **options: Any,
     ) -> None:
-        """Build every field in one pass over the rows.
-
-        `options` reach word vocabularies only; `per_field={name: options}` reaches any field. A
-        field that was given its vocabulary or tokenizer keeps it.
-        """
-        Field()._check_learning(options)
+        Field()._check_learn_options(options)
         only = names_among(self, only)
-        names = [n for n in only if self[n]._learns() and not self[n]._vocab_was_given]
-        plans = self._learning_plans(names, options, per_field or {})
+        names = [n for n in only if self[n]._needs_data()]
+        plans = self._gather_learn_options(names, options, per_field or {})
         for field in {id(self[name]): self[name] for name in only}.values():
-            if (
-                field._vocab_was_given
-                and field._takes_shared_options
-                and options.get("vectors") is not None
-            ):
-                field._take_vectors(options["vectors"], options.get("unk_init", "zeros"))
+            is_given = isinstance(field, Field | BagField) and not field._needs_data()
+            if is_given and options.get("vectors") is not None:
+                add_vectors(field, options["vectors"], options.get("unk_init", "zeros"))
         if not names:
             return
         job = functools.partial(_tally_chunk, self if executor is None else self._snapshot(), names)
-        threads = gains_from_threads(self[name] for name in names)
+        threads = benefits_from_threads(self[name] for name in names)
         totals: dict[int, Any] = {}
         for tallies in fold_chunks(job, sources, "build_vocab", executor, threads):
             for name, tally in tallies.items():
-                totals[id(self[name])] = merged(totals.get(id(self[name])), tally)
+                totals[id(self[name])] = merge_tallies(totals.get(id(self[name])), tally)
         if not totals:
-            raise nothing_to_learn_from()
+            raise no_rows_error()
         for key, (field, own) in plans.items():
             field.learn(totals[key], **own)
+
+    @forwards_to(_build_vocab)
+    def build_vocab(
+        self,
+        *sources: Iterable[Any],
+        min_freq: int = 1,
+        max_size: int | None = None,
+        specials: Sequence[str] = (),
+        vectors: VectorsLike | None = None,
+        unk_init: str = "zeros",
+        per_field: Mapping[str, Mapping[str, Any]] | None = None,
+        only: Iterable[str] | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        """Build every field in one pass. One that was given its vocabulary or tokenizer keeps it.
+
+        The options from `min_freq` to `unk_init` reach each `Field` and `BagField`, and no other.
+
+        Args:
+            *sources: Iterables of rows. Each is read once.
+            min_freq: Leave out tokens that occur fewer times than this.
+            max_size: Keep at most this many tokens, not counting special tokens.
+            specials: More special tokens, which get ids after unk, pad, bos and eos.
+            vectors: Pretrained vectors: a file, a published name, a `Vectors`, or a list of those.
+            unk_init: The vector for a token that `vectors` lacks: "zeros", "normal" or "mean".
+            per_field: Options for single fields of any kind, as `{name: options}`.
+            only: The names of the outputs to build; by default, all.
+            executor: Spreads the work over processes or a cluster. The result is the same.
+        """
 
     def process(
         self, rows: Iterable[Any], only: Iterable[str] | None = None, *, return_tensors: str = "pt"
     ) -> Batch:
-        """The outputs for a batch of rows: mappings, or tuples in the schema's order."""
+        """Turn a batch of rows into a `Batch`, which has each output under its name.
+
+        Args:
+            rows: Mappings, or tuples in the order of the schema's columns.
+            only: The names of the outputs to give; by default, all.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
         batch: Batch = self._encoder(only).process(rows, return_tensors)
         return batch
 
     def collator(
         self, only: Iterable[str] | None = None, *, return_tensors: str = "pt"
     ) -> Collator:
-        """A picklable snapshot that does `process`, for a DataLoader's `collate_fn`."""
+        """Make a `collate_fn` that runs `process` on a snapshot of this schema.
+
+        Args:
+            only: The names of the outputs to give; by default, all.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
         return Collator(self, only=names_among(self, only), return_tensors=return_tensors)
 
     def cache(
@@ -131,25 +175,36 @@ class Schema(Serializable, Mapping[str, Any]):
         only: Iterable[str] | None = None,
         executor: Executor | None = None,
     ) -> CachedRows:
-        """Encode rows once, into a memory-mapped dataset at `path` or in a temporary file.
+        """Encode rows once, into a memory-mapped dataset.
 
-        A cache at `path` is reused if the rows are a file reader's, and the files, the options and
-        what the steps give on their probes are all as they were. Otherwise it is written again.
+        A cache at `path` is reused if the rows come from a file reader, and the files, the options
+        and the steps' results on their probes are all unchanged. Otherwise it is written again.
+
+        Args:
+            rows: An iterable of rows. It is read once.
+            path: The cache's file; by default, a temporary one.
+            only: The names of the outputs to cache; by default, all.
+            executor: Spreads the work over processes or a cluster. The result is the same.
         """
         return cache(self._snapshot()._encoder(only), rows, path, executor)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
-        """Take the saved options and vocabularies, in place: the fields stay the same objects."""
+        """Take the options and vocabularies of a saved schema. The fields stay the same objects.
+
+        Args:
+            state_dict: A schema's `state_dict()`, or that of a model it was attached to.
+            verify: Refuse steps that have changed since the state was saved.
+        """
         saved = Schema.from_state_dict(state_dict, verify=verify)
-        if saved._outline() != self._outline():
+        if _outline(saved) != _outline(self):
             raise StateError(
                 f"The saved schema has other outputs, kinds of field or shared fields: {saved!r}, "
                 f"against {self!r}. Make a new one from it with Schema.from_state_dict."
             )
         for name, field in self._fields.items():
-            field._copy_from(saved[name])
+            field.__dict__ = vars(saved[name])
         self._fields = {name: self._fields[name] for name in saved}
-        self._keys = saved._keys
+        self._keys = saved._encoder().keys
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._fields:
@@ -183,11 +238,7 @@ class Schema(Serializable, Mapping[str, Any]):
     def _distinct(self) -> dict[int, BaseField]:
         return {id(field): field for field in self._fields.values()}
 
-    def _outline(self) -> dict[str, Any]:
-        """Each output's kind of field, and the outputs that share that field."""
-        return {n: (type(f), {m for m in self if self[m] is f}) for n, f in self._fields.items()}
-
-    def _learning_plans(
+    def _gather_learn_options(
         self,
         names: list[str],
         shared: Mapping[str, Any],
@@ -207,10 +258,10 @@ class Schema(Serializable, Mapping[str, Any]):
         plans = {}
         for field in map(self.__getitem__, names):
             options = {
-                **(shared if field._takes_shared_options else {}),
+                **(shared if isinstance(field, Field | BagField) else {}),
                 **chosen.get(id(field), {}),
             }
-            field._check_learning(options)
+            field._check_learn_options(options)
             plans[id(field)] = (field, options)
         return plans
 
@@ -235,6 +286,11 @@ class Schema(Serializable, Mapping[str, Any]):
         parts = {id(part): part for part in state.parts.values()}
         fields = {key: construct(part, verify) for key, part in parts.items()}
         return cls({n: (key, fields[id(state.parts[f"field.{n}"])]) for n, key in columns.items()})
+
+
+def _outline(schema: Schema) -> dict[str, Any]:
+    """Each output's kind of field, and the outputs that share that field."""
+    return {n: (type(f), {m for m in schema if schema[m] is f}) for n, f in schema.items()}
 
 
 def _column_and_field(name: object, value: object) -> tuple[Source | None, BaseField]:

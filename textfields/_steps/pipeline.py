@@ -53,14 +53,19 @@ class Pipeline:
             if self.tokenize and not self.transform
             else None
         )
-        self._fused: Fused | None = (
+        self.fused: Fused | None = (
             (number, self.lower) if kernel.ENABLED and number is not None else None
         )
 
     @property
     def releases_gil(self) -> bool:
         """Whether all the work is the kernel's, so that threads are both safe and of use."""
-        return self._fused is not None and not self.normalize
+        return self.fused is not None and not self.normalize
+
+    def options(self) -> dict[str, Any]:
+        """The steps, as the options of a field."""
+        names = ("tokenize", "lower", "normalize", "transform")
+        return {name: getattr(self, name) for name in names}
 
     def steps(self) -> list[Step]:
         """Every step, in the order in which they run."""
@@ -76,17 +81,19 @@ class Pipeline:
         """Each value's tokens, before lowercasing and transforms."""
         if self.tokenize is None:
             rows = [token_list(value) for value in values]
-            return [self._normalized(row) for row in rows] if self.normalize else rows
-        return _run(self.tokenize, self._normalized(check_texts(values)), list)
+            return [self.normalize_texts(row) for row in rows] if self.normalize else rows
+        return _run(self.tokenize, self.normalize_texts(check_texts(values)), list)
 
-    def tokens(self, values: Sequence[Any]) -> list[Sequence[str]]:
-        """Each value's tokens, ready for look-up."""
-        split = self.tokenize._run if self.tokenize else None
-        if split is tokenizers.whitespace:  # no letter's case depends on another word
-            texts = self._normalized(check_texts(values))
+    def tokens(
+        self, values: Sequence[Any], words: list[Sequence[str]] | None = None
+    ) -> list[Sequence[str]]:
+        """Each value's tokens, ready for look-up. Pass the values' `words` if they are at hand."""
+        split = self.tokenize._contents.run if self.tokenize else None
+        if words is None and split is tokenizers.whitespace:  # lowercase the whole text at once
+            texts = self.normalize_texts(check_texts(values))
             rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
         else:
-            rows = self.words(values)
+            rows = self.words(values) if words is None else words
             if self.lower and split is not tokenizers.basic_english:  # which has lowercased
                 rows = [list(map(str.lower, row)) for row in rows]
         for step in self.transform:
@@ -95,30 +102,31 @@ class Pipeline:
 
     def look_up(self, values: Sequence[Any], table: Table, missing: int) -> Ragged:
         """The ids of each value's tokens, with `missing` for those that have none."""
-        if self._fused is not None:
-            found = table.split_and_find(self._for_kernel(values), self._fused, missing)
+        if self.fused is not None:
+            found = table.split_and_find(self._for_kernel(values), self.fused, missing)
             if found is not None:
                 return found
         return table.find(self.tokens(values), missing)
 
     def count(self, values: Sequence[Any], tally: TokenCounts) -> None:
         """Add the values' tokens to `tally`."""
-        if self._fused is None or not tally.split_and_add(self._for_kernel(values), self._fused):
+        if self.fused is None or not tally.split_and_add(self._for_kernel(values), self.fused):
             tally.add(self.tokens(values))
 
     def join(self, tokens: Sequence[str]) -> str:
         """Tokens as a text that would give them again, where the tokenizer allows."""
-        if self.tokenize is not None and isinstance(self.tokenize._run, tokenizers.Split):
-            return self.tokenize._run.sep.join(tokens)
+        if self.tokenize is not None and isinstance(self.tokenize._contents.run, tokenizers.Split):
+            return self.tokenize._contents.run.sep.join(tokens)
         return ("" if self.tokenize is not None and self.tokenize.name == "chars" else " ").join(
             tokens
         )
 
     def _for_kernel(self, values: Sequence[Any]) -> list[Any]:
-        texts = self._normalized(check_texts(values)) if self.normalize else values
+        texts = self.normalize_texts(check_texts(values)) if self.normalize else values
         return texts if type(texts) is list else list(texts)
 
-    def _normalized(self, texts: Sequence[str]) -> Sequence[str]:
+    def normalize_texts(self, texts: Sequence[str]) -> Sequence[str]:
+        """Run the normalizers on each text."""
         for step in self.normalize:
             texts = _run(step, texts, str)
         return texts
@@ -152,12 +160,12 @@ def _all_are(values: Any, kind: Any) -> bool:
 
 
 def _run(step: Step, values: Sequence[Any], gives: type) -> list[Any]:
-    run = step._run
+    run = step._contents.run
     try:
         results = [run(value) for value in values]  # map() would stop short at a StopIteration
     except Exception as error:
         raise DataError(f"the step {step.name!r} raised {describe(error)}.") from error
-    if step._entry.built_in or _gives(results, gives):
+    if step._contents.entry.built_in or _gives(results, gives):
         return results
     wrong = next(result for result in results if not _gives([result], gives))
     expected = "a string" if gives is str else "a list of strings"
@@ -177,7 +185,7 @@ def _steps(role: str, given: StepLike | Sequence[StepLike]) -> tuple[Step, ...]:
     steps = tuple(map(as_step, many))
     for step in steps:
         roles = [other for other, names in _ROLES.items() if step.name in names]
-        if step._entry.built_in and roles and role not in roles:
+        if step._contents.entry.built_in and roles and role not in roles:
             raise UsageError(f"The step {step.name!r} belongs in {roles[0]}=, not in {role}=.")
     grams = [step.name for step in steps if step.name in _NGRAMS]
     if len(grams) > 1 and grams != _NGRAMS:  # each would multiply the tokens of the one before

@@ -18,9 +18,13 @@ TEXTS = (
 
 def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
     """What `step` gives on our texts and on its own."""
-    inputs = [text.split() if takes_tokens else text for text in TEXTS + step._entry.probes]
+    inputs = [
+        text.split() if takes_tokens else text for text in TEXTS + step._contents.entry.probes
+    ]
     probe = {"step": step.name, "results": [[given, _outcome(step, given)] for given in inputs]}
-    return probe if step._entry.built_in else probe | {"module": step._entry.module}
+    return (
+        probe if step._contents.entry.built_in else probe | {"module": step._contents.entry.module}
+    )
 
 
 def check(step: Step, probe: dict[str, Any]) -> None:

@@ -1,22 +1,41 @@
 """A step: the name and version of registered code, and JSON arguments for it."""
 
+import copy
 import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping
 from multiprocessing.reduction import ForkingPickler
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._serialization.serializable import Serializable, with_code
 from .._utils.checks import check_keys, check_optional_int, to_plain_json
 from .._utils.errors import StepError, TextFieldsError, UsageError, describe, excerpt, printable
 from .._utils.pickling import pickle_as_public
-from .._utils.registry import entry_of, look_up
+from .._utils.registry import Entry, entry_of, look_up
+
+
+class StepContents(NamedTuple):
+    """Everything that a `Step` holds. Other modules read it through `Step._contents`."""
+
+    entry: Entry
+    args: dict[str, Any]
+    run: Callable[[Any], Any]
+
+    def to_json(self) -> dict[str, Any]:
+        """The step as it is saved."""
+        args = {"args": to_plain_json("args", self.args)} if self.args else {}
+        return {"name": self.entry.name, "version": self.entry.version} | args
 
 
 @pickle_as_public
 class Step:
     """A registered function, or an instance of a registered class, with its arguments.
+
+    Args:
+        step: A registered name, or the registered function or class itself.
+        version: The registered version to use; by default, the newest.
+        **args: The step's own arguments, which must be JSON values. They are saved with it.
 
     >>> Step("split", sep=",")("a,b")
     ['a', 'b']
@@ -25,90 +44,79 @@ class Step:
     def __init__(
         self, step: str | Callable[..., Any], /, *, version: int | None = None, **args: Any
     ) -> None:
-        self._entry = look_up(step, version) if isinstance(step, str) else entry_of(step)
-        if version not in (None, self.version):
+        entry = look_up(step, version) if isinstance(step, str) else entry_of(step)
+        if version not in (None, entry.version):
             raise StepError(
-                f"{self.name!r} is registered as version {self.version}, not {version}."
+                f"{entry.name!r} is registered as version {entry.version}, not {version}."
             )
-        self._set_up(args if self._entry.built_in else _simple_defaults(self._entry.target) | args)
+        # Our own defaults never change, and are left out. Users' may change, so they are saved.
+        defaults = {} if entry.built_in else _simple_defaults(entry.target)
+        self._contents = _set_up(entry, defaults | args)
 
     @property
     def name(self) -> str:
         """The registered name."""
-        return self._entry.name
+        return self._contents.entry.name
 
     @property
     def version(self) -> int:
         """The registered version."""
-        return self._entry.version
+        return self._contents.entry.version
 
     @property
     def args(self) -> dict[str, Any]:
         """A copy of the arguments."""
-        return {name: to_plain_json(name, value) for name, value in self._args.items()}
+        return copy.deepcopy(self._contents.args)
 
     def __call__(self, value: Any) -> Any:
-        return self._run(value)
+        return self._contents.run(value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Step) and self._spec() == other._spec()
+        return isinstance(other, Step) and self._contents.to_json() == other._contents.to_json()
 
     def __hash__(self) -> int:
         return hash((self.name, self.version))
 
     def __repr__(self) -> str:
-        shown = ({"version": self.version} if self.version != 1 else {}) | self._args
+        shown = ({"version": self.version} if self.version != 1 else {}) | self._contents.args
         args = "".join(f", {printable(name)}={excerpt(value)}" for name, value in shown.items())
         return f"Step({self.name!r}{args})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._spec()
+        return self._contents.to_json()
 
     def __setstate__(self, spec: Mapping[str, Any]) -> None:
-        self.__dict__.update(vars(as_step(spec)))
+        self._contents = as_step(spec)._contents
 
-    def _spec(self) -> dict[str, Any]:
-        return {"name": self.name, "version": self.version} | (
-            {"args": self.args} if self._args else {}
-        )
 
-    def _set_up(self, args: Mapping[str, Any]) -> None:
-        """Our own defaults are frozen, and left out. Users' may change, and are saved."""
-        target = self._entry.target
-        if isinstance(target, type) and issubclass(target, Serializable):
-            raise StepError(f"{self.name!r} is a kind of saved object, not a step.")
-        defaults = _simple_defaults(target) if self._entry.built_in else {}
-        self._args: dict[str, Any] = {
-            name: value
-            for name, value in to_plain_json(f"An argument of {self.name!r}", args).items()
-            if name not in defaults or repr(value) != repr(defaults[name])
-        }
-        self._check_arguments(() if isinstance(target, type) else ("",))
-        self._run: Callable[[Any], Any] = (
-            functools.partial(target, **self.args) if self._args else target
-        )
-        if isinstance(target, type):
-            try:
-                self._run = target(**self.args)
-            except TextFieldsError:
-                raise
-            except Exception as error:
-                raise StepError(
-                    f"Setting up the step {self.name!r} raised {describe(error)}."
-                ) from error
-
-    def _check_arguments(self, leading: tuple[str, ...]) -> None:
-        try:
-            signature = inspect.signature(self._entry.target)
-        except ValueError:  # written in C
-            return
-        try:
-            signature.bind(*leading, **self._args)
-        except TypeError as error:
-            raise StepError(
-                f"The step {self.name!r} takes {signature}: {printable(error)}. "
-                f"Give arguments by name, as in Step({self.name!r}, option=1)."
-            ) from None
+def _set_up(entry: Entry, given: Mapping[str, Any]) -> StepContents:
+    """Check the arguments, and bind them to the registered function or class."""
+    name, target = entry.name, entry.target
+    if isinstance(target, type) and issubclass(target, Serializable):
+        raise StepError(f"{name!r} is a kind of saved object, not a step.")
+    defaults = _simple_defaults(target) if entry.built_in else {}
+    args = {
+        key: value
+        for key, value in to_plain_json(f"An argument of {name!r}", given).items()
+        if key not in defaults or repr(value) != repr(defaults[key])
+    }
+    try:
+        signature = inspect.signature(target)
+        signature.bind(*(() if isinstance(target, type) else ("",)), **args)
+    except ValueError:  # it is written in C, and has no signature
+        pass
+    except TypeError as error:
+        raise StepError(
+            f"The step {name!r} takes {signature}: {printable(error)}. "
+            f"Give arguments by name, as in Step({name!r}, option=1)."
+        ) from None
+    run: Any = functools.partial(target, **copy.deepcopy(args)) if args else target
+    try:
+        return StepContents(entry, args, run() if isinstance(target, type) else run)
+    except TextFieldsError:
+        raise
+    except Exception as error:
+        raise StepError(f"Setting up the step {name!r} raised {describe(error)}.") from error
 
 
 def _simple_defaults(target: Callable[..., Any]) -> dict[str, Any]:
@@ -138,12 +146,13 @@ def as_step(step: StepLike) -> Step:
         version = check_optional_int("A step's version", step.get("version"), 1)
         if isinstance(step.get("name"), str) and isinstance(step.get("args", {}), Mapping):
             exact = object.__new__(Step)  # with no arguments added, or its fingerprint could change
-            exact._entry = look_up(step["name"], version)
-            exact._set_up(step.get("args", {}))
+            exact._contents = _set_up(look_up(step["name"], version), step.get("args", {}))
             return exact
     elif isinstance(step, str) or callable(step):
         return Step(step)
     raise UsageError(f"A step is a name, a registered function or a Step; got {excerpt(step)}.")
 
 
-ForkingPickler.register(Step, lambda step: with_code([step._entry], as_step, step._spec()))
+ForkingPickler.register(
+    Step, lambda step: with_code([step._contents.entry], as_step, step._contents.to_json())
+)

@@ -5,20 +5,20 @@ from .huggingface import HuggingFace, find_tokenizer
 from .sample import Sample
 from .sentencepiece import SentencePiece
 from .special_tokens import SpecialTokens, own_tokens
-from .template import Template, unpack_types
 from .training import train
 
+ENGINES = {engine.name: engine for engine in (SentencePiece, HuggingFace)}
+
 __all__ = [
+    "ENGINES",
     "MAX_TOKENS",
     "Engine",
     "HuggingFace",
     "Sample",
     "SentencePiece",
     "SpecialTokens",
-    "Template",
     "check_encodable",
     "find_tokenizer",
     "own_tokens",
     "train",
-    "unpack_types",
 ]

@@ -8,12 +8,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._arrays.arrangement import Arranger, Template
 from .._arrays.ragged import Ragged, int32s, offsets_from, unchecked_ragged
 from .._serialization.serializable import with_file_context
 from .._steps.probes import TEXTS
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, StateError, excerpt, printable
-from .template import Template
 
 MAX_BYTES = 256 * 2**20
 MAX_TOKENS = 2**22
@@ -47,7 +47,7 @@ class Engine:
             return cls(file.read(MAX_BYTES + 1))
 
     def encode(self, texts: list[str]) -> Ragged:
-        """The ids of each text: no markers, nothing cut, nothing padded."""
+        """The ids of each text: no special tokens, no truncation and no padding."""
         try:
             return _flatten(self._encode(texts))
         except BaseException as error:
@@ -66,7 +66,7 @@ class Engine:
             raise DataError(f"The tokenizer failed to decode: {cause_of(error)}.") from error
 
     def template(self, pairs: bool) -> Template:
-        """The markers that the tokenizer itself puts around one text, or around two."""
+        """The special tokens that the tokenizer itself puts around one text, or around two."""
         return Template(types=(0, 1) if pairs else ())
 
     def probes(self) -> list[Any]:
@@ -87,7 +87,7 @@ class Engine:
     def _probe(self, text: str) -> list[int] | None:
         template = self.template(pairs=False)
         try:
-            return list(template.apply(self.encode([text]), None, "right").values.tolist())
+            return list(Arranger(template).apply(self.encode([text])).values.tolist())
         except DataError:  # it has no token for unknown text
             return None
 

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .._arrays.arrangement import MAX_TYPE, Template, with_type
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, MissingPackageError, TextFieldsError, UsageError, excerpt
 from .._utils.optional import require
 from .engine import Engine, cause_of, check_size, is_failure
-from .template import MAX_TYPE, Template, with_type
 
 _FILE = "tokenizer.json"
 _EXTRA = '"textfields[huggingface]"'
@@ -80,13 +80,13 @@ class HuggingFace(Engine):
         return [encoding.ids for encoding in self._batch(texts, add_special_tokens=False)]
 
     def _observe(self, pairs: bool) -> Template:
-        """Find the markers by watching the library place them, which holds for any post-processor."""
+        """Find the special tokens by watching the library add them. That works for any post-processor."""
         text = self._some_text()
         texts = [text, f"{text} {text}"] if pairs else [text]
         whole = self._tokenizer.encode_batch([tuple(texts) if pairs else text])[0]  # with type ids
         ids, type_ids = whole.ids, whole.type_ids if pairs else [0] * len(whole.ids)
         if max(ids) >= len(self.tokens) or max(type_ids) > MAX_TYPE:
-            raise ValueError(f"a marker is no token, or has a type id over {MAX_TYPE}")
+            raise ValueError(f"a special token is no token, or has a type id over {MAX_TYPE}")
         values = tuple(map(with_type, ids, type_ids))
         gaps, types, end = [], [], 0
         parts = self._encode(texts)
@@ -103,7 +103,7 @@ class HuggingFace(Engine):
         return Template(before=gaps[0], after=values[end:])
 
     def _some_text(self) -> str:
-        """A text that has ids, none of them a marker's."""
+        """A text that has ids, none of them a special token's."""
         for text in itertools.chain("a", self.tokens[:1000]):
             with contextlib.suppress(DataError):
                 ids = self.encode([text]).values.tolist()
@@ -181,6 +181,6 @@ def _find(part: list[int], ids: list[int], start: int) -> int | None:
 
 def _odd_template() -> DataError:
     return DataError(
-        "The tokenizer's post-processor repeats, drops or swaps texts. Only markers around each "
+        "The tokenizer's post-processor repeats, drops or swaps texts. Only special tokens around each "
         f"text are supported: change the template in its {_FILE}."
     )

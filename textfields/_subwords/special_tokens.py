@@ -19,7 +19,7 @@ def own_tokens(engine: Engine) -> dict[str, str | None]:
 
 
 class SpecialTokens:
-    """The ids that mark, pad and end rows. `named` maps unk, pad, bos and eos to tokens."""
+    """The ids that start, end and pad rows. `named` maps unk, pad, bos and eos to tokens."""
 
     def __init__(self, engine: Engine, named: Mapping[str, str | None], pairs: bool) -> None:
         for role, own in own_tokens(engine).items():
@@ -31,21 +31,21 @@ class SpecialTokens:
                 )
         self._engine = engine
         self.pad, self.bos, eos = (self._id(role, named[role]) for role in ("pad", "bos", "eos"))
-        self.template = engine.template(pairs).marked(self.bos, eos)
+        self.template = engine.template(pairs).with_bos_eos(self.bos, eos)
         self.eos = engine.eos if eos is None else eos
         fills = (self.pad, self.eos, min(engine.specials, default=None), engine.unk, 0)
         self.fill = next(index for index in fills if index is not None)
 
         chosen = {
-            i for i in (*self.template.markers, self.pad, self.bos, self.eos) if i is not None
+            i for i in (*self.template.special_ids, self.pad, self.bos, self.eos) if i is not None
         }
         reserved = (chosen | engine.specials) - {engine.unk}
-        self.silent = chosen | ({self.fill} & reserved)  # what decoding drops
+        self.skipped = chosen | ({self.fill} & reserved)  # what decoding leaves out
         self._reserved = np.zeros(len(engine.tokens), bool)
         self._reserved[list(reserved)] = True
 
-    def keep_out_of(self, ids: Array) -> None:
-        """Put unk for any special id that came from text, as T5's `</s>` does: it is a piece too."""
+    def replace_spelled(self, ids: Array) -> None:
+        """Put unk in place of special ids that came from text. T5 gives one for the text `</s>`."""
         spelled = self._reserved.take(ids)
         if np.count_nonzero(spelled):
             if self._engine.unk is None:

@@ -29,13 +29,13 @@ sys.stdout.buffer.write(model.getvalue())
 """
 
 
-def train(sample: Sample, markers: Mapping[str, str | None], **options: Any) -> bytes:
-    """The bytes of a model. `markers` maps unk, pad, bos and eos to tokens, which come first."""
+def train(sample: Sample, special_tokens: Mapping[str, str | None], **options: Any) -> bytes:
+    """The bytes of a model. `special_tokens` maps unk, pad, bos and eos to tokens, which come first."""
     require("sentencepiece", "Training a SubwordField")
     if not (lines := sample.lines()):
         raise _no_text()
     tokens: list[str] = []
-    for role, token in markers.items():
+    for role, token in special_tokens.items():
         options[f"{role}_id"] = -1
         if token is not None and token not in tokens:
             options |= {f"{role}_id": len(tokens), f"{role}_piece": token}

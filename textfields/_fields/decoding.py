@@ -1,24 +1,23 @@
-"""Between id sequences and `Padded`, for every field that gives one."""
+"""Checking and trimming ids that come back from a model, a cache or the command line."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .._arrays.outputs import as_array
 from .._arrays.ragged import Ragged
-from .._data.chunks import iterate
 from .._utils.errors import DataError, UsageError, excerpt
-from .._vocab.vocab import check_ids
 
 
-def id_sequences(sequences: Iterable[Any], size: int) -> Ragged:
-    """Sequences of ids, each checked to be below `size`."""
-    return Ragged.from_rows([check_ids(row, size) for row in iterate(sequences, "pad")], np.int32)
+def check_json_ids(value: Any) -> list[int]:
+    """A row of ids that the command line read."""
+    if not isinstance(value, list) or not set(map(type, value)) <= {int}:
+        raise DataError(f"expected a list of ids, such as [4, 2]; got {excerpt(value)}.")
+    return value
 
 
-def check_id_line(ragged: Ragged, least: int, size: int) -> None:
-    """Refuse values that are unfit to index with. They may have been in a cache file."""
+def check_cached_ids(ragged: Ragged, least: int, size: int) -> None:
+    """Refuse values that are not ids from `least` to `size`. A cache file may have been altered."""
     ids = ragged.values
     is_line = ids.ndim == 1 and ids.dtype.kind == "i"
     if not is_line or (ids.size and not least <= ids.min() <= ids.max() < size):
@@ -27,8 +26,8 @@ def check_id_line(ragged: Ragged, least: int, size: int) -> None:
         )
 
 
-def id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bool]:
-    """The rows of whatever `decode` was given, less what is masked, and whether it was a batch."""
+def split_id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bool]:
+    """The unmasked ids of each row that `decode` was given, and whether they were a batch."""
     if hasattr(ids, "_fields"):
         ids, mask = ids.ids, ids.mask if mask is None else mask
     if isinstance(ids, list | tuple) and ids and np.ndim(as_array(ids[0])) == 1 and mask is None:
@@ -47,7 +46,7 @@ def id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bool]:
     return [row[kept] for row, kept in zip(array, keep, strict=True)], True
 
 
-def between_markers(
+def strip_special_tokens(
     ids: list[int], pad: int | None, bos: int | None, eos: int | None, pads_first: bool
 ) -> list[int]:
     """The ids before the first eos, without padding and bos."""

@@ -1,0 +1,131 @@
+"""Truncation and special tokens, for single texts and for pairs. Every field uses this module."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import kernel
+from .ragged import (
+    INT32,
+    INT64,
+    Array,
+    Ragged,
+    fits_kernel,
+    index_runs,
+    offsets_from,
+    unchecked_ragged,
+)
+
+# A pair's row is one array of uint32: the type id in the top eight bits, the token's id below.
+_ID_BITS = 24
+MAX_TYPE = 255
+
+
+def with_type(index: int, type_id: int) -> int:
+    """An id and its type id as one number."""
+    return index | type_id << _ID_BITS
+
+
+def unpack_types(values: Array) -> tuple[Array, Array]:
+    """The ids and the type ids in a pair's values."""
+    return values & np.uint32(2**_ID_BITS - 1), values >> np.uint32(_ID_BITS)
+
+
+class Template(NamedTuple):
+    """Where special tokens go: `before A after`, or for pairs `before A between B after`."""
+
+    before: tuple[int, ...] = ()
+    between: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+    types: tuple[int, ...] = ()  # the type ids of A and B; empty unless this is for pairs
+
+    @property
+    def special_ids(self) -> list[int]:
+        """The id of each special token in a row."""
+        return [value % 2**_ID_BITS for value in self.before + self.between + self.after]
+
+    def with_bos_eos(self, bos: int | None, eos: int | None) -> "Template":
+        """Put bos before the row and eos after each text, wherever no special token is yet."""
+        first, second = self.types or (0, 0)
+
+        def special(index: int | None, type_id: int) -> tuple[int, ...]:
+            return () if index is None else (with_type(index, type_id),)
+
+        return self._replace(
+            before=self.before or special(bos, first),
+            between=self.between or special(eos if self.types else None, first),
+            after=self.after or special(eos, second),
+        )
+
+
+class Arrangement(NamedTuple):
+    """What fills each slot of a batch's output rows."""
+
+    slots: Ragged
+    """The index of a token in the batch, or a negative index into the row's special tokens."""
+
+    num_specials: int
+
+    def take(self, column: Array, fill: int | tuple[int, ...]) -> Ragged:
+        """Lay out `column`, which has a value for each token, with `fill` at the special tokens."""
+        specials = np.empty((self.num_specials, *column.shape[1:]), column.dtype)
+        specials[:] = fill
+        values = np.concatenate([column, specials])[self.slots.values]
+        return unchecked_ragged(values, self.slots.offsets)
+
+
+class Arranger(NamedTuple):
+    """A field's rules for making output rows from texts. `max_length` counts special tokens."""
+
+    template: Template = Template()
+    max_length: int | None = None
+    truncation_side: str = "right"
+
+    def arrange(self, lengths: Array) -> Arrangement:
+        """Arrange texts that have these numbers of tokens."""
+        before, between, after, types = self.template
+        count = len(before + between + after)
+        starts = offsets_from(lengths)[:-1].reshape(-1, 2 if types else 1)
+        kept = lengths = lengths.reshape(starts.shape)
+        if self.max_length is not None:
+            room = self.max_length - count
+            kept = _truncate_longest_first(lengths, room) if types else np.minimum(lengths, room)
+        if self.truncation_side == "left":
+            starts = starts + lengths - kept
+
+        # A row is runs of consecutive indices: special tokens, a text, special tokens, and so on.
+        sizes = [len(before), len(between), len(after)] if types else [len(before), len(after)]
+        run_starts, run_sizes = np.empty((2, len(starts), 2 * len(sizes) - 1), np.int64)
+        run_starts[:, ::2], run_sizes[:, ::2] = offsets_from(sizes)[:-1] - count, sizes
+        run_starts[:, 1::2], run_sizes[:, 1::2] = starts, kept
+        slots = index_runs(run_starts.ravel(), run_sizes.ravel())
+        return Arrangement(unchecked_ragged(slots, offsets_from(run_sizes.sum(axis=1))), count)
+
+    def apply(self, texts: Ragged, arrangement: Arrangement | None = None) -> Ragged:
+        """The output rows for the ids of `texts`. Pass their `arrangement` if it is at hand."""
+        before, between, after, types = self.template
+        ids, specials = texts.values, before + between + after
+        if types:
+            type_bits = np.tile(np.array(types, np.uint32) << _ID_BITS, len(texts) // 2)
+            ids = ids.astype(np.uint32) | type_bits.repeat(texts.lengths)
+        elif self.max_length is None and not specials:
+            return texts
+        elif fits_kernel(texts):
+            values, offsets = kernel.native.frame(ids, texts.offsets, *self.kernel_arguments())
+            return unchecked_ragged(np.frombuffer(values, INT32), np.frombuffer(offsets, INT64))
+        return (arrangement or self.arrange(texts.lengths)).take(ids, specials or 0)
+
+    def kernel_arguments(self) -> tuple[int, bool, bytes, bytes]:
+        """These rules as the kernel's `frame` takes them. It handles single texts only."""
+        before, _, after, _ = self.template
+        room = -1 if self.max_length is None else self.max_length - len(before + after)
+        from_left = self.truncation_side == "left"
+        return room, from_left, np.array(before, INT32).tobytes(), np.array(after, INT32).tobytes()
+
+
+def _truncate_longest_first(lengths: Array, room: int) -> Array:
+    """Shorten the longer text of each pair, then both. An odd slot goes to the longer, or to B."""
+    first, second = lengths.T
+    shorter = np.minimum(np.minimum(first, second), room // 2)
+    longer = np.minimum(np.maximum(first, second), room - shorter)
+    return np.where(first > second, [longer, shorter], [shorter, longer]).T
