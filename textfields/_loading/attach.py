@@ -1,4 +1,4 @@
-"""Weights that know their preprocessing."""
+"""`attach`: saving a field or schema inside a model's state dict."""
 
 from typing import Any, TypeVar
 
@@ -8,11 +8,12 @@ from .._fields.base import BaseField
 from .._schema.schema import Schema
 from .._serialization import checkpoints
 from .._serialization.differences import differences
-from .._serialization.serializable import IDS_ONLY, SaveOptions, pack
+from .._serialization.serializable import IDS_ONLY, pack, to_saved_state
 from .._serialization.tensorfile import PACKED
 from .._utils.errors import StateError, UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._utils.pickling import pickle_as_public
+from .torch_private import register_state_dict_hook, unwrap_compiled
 
 Model = TypeVar("Model", bound="torch.nn.Module")
 
@@ -21,7 +22,12 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
     """Put a field or schema into `model.state_dict()`, and return the model.
 
     `Schema.load` then finds it in a checkpoint, and `model.load_state_dict` refuses weights that
-    were trained on other ids, unless `check=False`. Attaching again replaces what was attached.
+    were trained on other ids. Attaching again replaces what was attached.
+
+    Args:
+        model: Any module, compiled or not. It is changed in place.
+        preprocessing: The field or schema that makes the model's inputs.
+        check: Whether `load_state_dict` compares the saved preprocessing with this one.
     """
     require_torch("attach")
     if not isinstance(model, torch.nn.Module) or not isinstance(preprocessing, BaseField | Schema):
@@ -29,9 +35,9 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
             f"attach takes a model, then a field or schema; "
             f"got {excerpt(model)} and {excerpt(preprocessing)}."
         )
-    inner = getattr(model, "_orig_mod", model)  # torch.compile's wrapper passes attributes on to it
+    inner = unwrap_compiled(model)
     if PACKED not in vars(inner):
-        inner._register_state_dict_hook(_save_attached)
+        register_state_dict_hook(inner, _save_attached)
         inner.register_load_state_dict_pre_hook(_check_attached)
     # Under the entry's own name, since torch.distributed.checkpoint looks up each key as an attribute.
     setattr(inner, PACKED, (preprocessing, check))
@@ -41,7 +47,7 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
 @pickle_as_public
 def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
     preprocessing, _ = getattr(model, PACKED)
-    packed = pack(preprocessing._state_to_save(SaveOptions(vectors=False)))
+    packed = pack(to_saved_state(preprocessing, vectors=False))
     state_dict[prefix + PACKED] = torch.from_numpy(np.frombuffer(packed, np.uint8).copy())
 
 

@@ -1,4 +1,4 @@
-"""The place reached in training, which is all the state that a sampler or a loader has."""
+"""The epoch and position of a Loader or BucketSampler, which is all the state that they have."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ _DIGESTS = {
 
 
 class Cursor:
-    """An epoch, and how many of its batches have been handed over."""
+    """An epoch, and how many of its batches have been yielded."""
 
     def __init__(self, epoch: int = 0, position: int = 0, start: int = 0) -> None:
         self.epoch = epoch
@@ -41,13 +41,13 @@ class Cursor:
             self.epoch, self.start = int(epoch), 0
         self.position = self.start
 
-    def state_dict(self, setting: Mapping[str, Any]) -> dict[str, Any]:
-        """The place, with the `setting` in which it has its meaning."""
-        chosen = {k: v for k, v in setting.items() if v is not None or k in _ALWAYS_SAVED}
+    def state_dict(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the position, with the `settings` that decide which batch it refers to."""
+        chosen = {k: v for k, v in settings.items() if v is not None or k in _ALWAYS_SAVED}
         return {"format": _FORMAT, "epoch": self.epoch, "position": self.position, **chosen}
 
-    def load_state_dict(self, state: Mapping[str, Any], setting: Mapping[str, Any]) -> None:
-        """Go to a saved place, if it was saved in the same `setting`."""
+    def load_state_dict(self, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+        """Go to a saved position, if it was saved with the same `settings`."""
         if not isinstance(state, Mapping) or not {"format", "epoch", "position"} <= state.keys():
             raise StateError(
                 f"This is not the state of a Loader or BucketSampler: {excerpt(state)}."
@@ -57,16 +57,18 @@ class Cursor:
                 f"This state has format {excerpt(state['format'])}. Upgrade textfields."
             )
         saved = {key: state[key] for key in state.keys() - {"format", "epoch", "position"}}
-        if found := mismatches(saved, setting, "saved", "now"):
+        if found := describe_mismatches(saved, settings, "saved", "now"):
             raise StateError(
-                f"The saved place is in another sequence of batches: {found}. Use the saved data and "
-                "options, or start an epoch afresh with set_epoch."
+                f"This state was saved for another sequence of batches: {found}. Use the saved data "
+                "and options, or start a new epoch with set_epoch."
             )
         epoch, position = (check_int(key, state[key]) for key in ("epoch", "position"))
         self.epoch, self.position, self.start = epoch, position, position
 
 
-def mismatches(a: Mapping[str, Any], b: Mapping[str, Any], a_name: str, b_name: str) -> str:
+def describe_mismatches(
+    a: Mapping[str, Any], b: Mapping[str, Any], a_name: str, b_name: str
+) -> str:
     """The entries in which two settings differ, with both values; empty if there are none."""
     return "; ".join(
         f"{excerpt(key)} differs between {a_name} and {b_name}, so {_DIGESTS[key]}"
@@ -78,7 +80,7 @@ def mismatches(a: Mapping[str, Any], b: Mapping[str, Any], a_name: str, b_name: 
 
 
 def check_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """A rank, and the number of ranks."""
+    """Validate a rank and the number of ranks, and return both."""
     if world_size is None or (rank is None and world_size != 1):
         raise UsageError("Give rank and world_size together, or world_size=1 for all the batches.")
     world_size = check_int("world_size", world_size, 1)

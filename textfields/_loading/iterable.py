@@ -1,15 +1,14 @@
-"""A Loader's work on rows that can only be iterated over.
+"""Batches from iterable datasets.
 
-Each worker of each rank is a lane. When shuffling, a lane takes whole shards if there are enough;
-otherwise it reads everything and keeps its turns. It batches rows a pool at a time. A pass is a pure
-function of its keys, so resuming is replaying it without padding what has been handed over.
+Each worker of each rank reads a worker shard. When shuffling, that is some whole shards of the data if
+there are enough; otherwise every worker reads everything and keeps its share of the rows. Rows are
+batched a pool at a time. A pass is a pure function of seed, epoch and worker shard, so resuming replays
+it, and skips the collation of batches that were already yielded.
 """
 
-import contextlib
 import functools
 import itertools
 import random
-import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,68 +21,77 @@ from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, TextFieldsError, UsageError, describe
 from .._utils.optional import torch
 from .._utils.rng import StableRNG
-from .map_style import sizes_for
-from .plans import Batching, Plan, make_plan
-from .schedule import warn_oversized
+from .map_style import make_sizes
+from .plans import Batching, Plan, Planner
+from .torch_private import hide_worker_info
 from .workers import Workers
 
 
-def shards_of(data: Any) -> list[Any] | None:
-    """The shards of a stream, or None if `data` has rows by number."""
+def list_shards(data: Any) -> list[Any] | None:
+    """Return the shards of an iterable dataset, or None if `data` is map-style."""
     if isinstance(data, torch.utils.data.ChainDataset):
         return list(data.datasets)
-    if isinstance(data, list | tuple) and data and _is_stream(data[0]):
+    if isinstance(data, list | tuple) and data and _is_iterable_dataset(data[0]):
         return list(data)
     if not callable(data):
         check_collection(data, "Loader")
     return None if is_indexable(data) else [data]
 
 
-def _is_stream(data: Any) -> bool:
+def _is_iterable_dataset(data: Any) -> bool:
     if is_indexable(data) or isinstance(data, set | frozenset):
         return False
     return callable(data) or hasattr(data, "__iter__")
 
 
-class _Pass(NamedTuple):
-    """One lane's share of one reading of the stream."""
+class WorkerShard(NamedTuple):
+    """One worker's part of one pass over the data. Its fields, in this order, seed the shuffle."""
 
     epoch: int
-    reading: int
-    lane: int
-    lanes: int
+    repetition: int  # how many passes came before this one in the epoch
+    worker: int  # counted through all ranks
+    total_workers: int
+
+
+class StartPass(NamedTuple):
+    """A worker's task: open a shard, skip up to `skip` batches, and return how many were skipped."""
+
+    worker_shard: WorkerShard
+    skip: int
+
+
+class NextBatch(NamedTuple):
+    """A worker's task: return the shard's next batch, or None at its end."""
+
+    worker_shard: WorkerShard
 
 
 class _Row(NamedTuple):
     shard: int
     number: int  # within the shard
-    label: int  # for `Batch.indices`
+    batch_index: int  # for `Batch.indices`
     value: Any
 
 
 class _Pool:
-    """Some rows of a lane. They are encoded only if a batch of them is wanted, or must be counted."""
+    """Rows that are batched together. They are encoded only to make a batch or to count batches."""
 
-    def __init__(self, doer: "WorkerDataset", rows: list[_Row], keys: tuple[int, ...]) -> None:
-        self.doer, self.rows, self.keys = doer, rows, keys
+    def __init__(self, worker: "IterableWorker", rows: list[_Row], keys: tuple[int, ...]) -> None:
+        self.worker, self.rows, self.keys = worker, rows, keys
 
     @functools.cached_property
     def encoded(self) -> dict[str, Ragged]:
         values = [row.value for row in self.rows]
-        return self.doer.encoder.encode(values, lambda i: self.doer.where(*self.rows[i][:2]))
+        return self.worker.encoder.encode(values, lambda i: self.worker.where(*self.rows[i][:2]))
 
     @functools.cached_property
     def plan(self) -> Plan:
-        doer = self.doer
-        lengths = doer.encoder.lengths(self.encoded, len(self.rows))
-        plan = make_plan(doer.batching, sizes_for(doer.encoder, lengths, doer.sort_by), *self.keys)
-        if plan.oversized and not doer.warned:
-            doer.warned = True
-            warn_oversized(plan.oversized, doer.batching)
-        return plan
+        worker = self.worker
+        lengths = worker.encoder.lengths(self.encoded, len(self.rows))
+        return worker.planner.make(make_sizes(worker.encoder, lengths, worker.sort_by), *self.keys)
 
     def __len__(self) -> int:
-        batching = self.doer.batching
+        batching = self.worker.batching
         if batching.batch_size is None or batching.max_tokens is not None:
             return len(self.plan)
         whole, rest = divmod(len(self.rows), batching.batch_size)
@@ -92,11 +100,13 @@ class _Pool:
     def batch(self, place: int) -> Any:
         picked: Array = self.plan[place]
         encoded = {name: gather(ragged, picked) for name, ragged in self.encoded.items()}
-        return self.doer.encoder.collate(encoded, indices=[self.rows[i].label for i in picked])
+        return self.worker.encoder.collate(
+            encoded, indices=[self.rows[i].batch_index for i in picked]
+        )
 
 
-class WorkerDataset:
-    """What runs in the workers. A task is a pass, and a number of batches to skip or None for the next."""
+class IterableWorker:
+    """The dataset that the DataLoader's workers hold. It is indexed by tasks."""
 
     def __init__(
         self,
@@ -110,58 +120,57 @@ class WorkerDataset:
         self.in_workers = in_workers
         self.shards, self.encoder, self.batching, self.sort_by = shards, encoder, batching, sort_by
         in_order = not batching.shuffle and not batching.needs_lengths
-        self.pool_size = batching.whole_batches(1 if in_order else pool_size)
-        self.warned = False
-        self._open: dict[_Pass, Iterator[Callable[[], Any]]] = {}
+        self.pool_size = batching.round_to_batches(1 if in_order else pool_size)
+        self.planner = Planner(batching)
+        self._open: dict[WorkerShard, Iterator[Callable[[], Any]]] = {}
 
-    def __getitem__(self, task: tuple[_Pass, int | None]) -> Any:
-        share, skip = task
-        if skip is None:
-            make = next(self._open[share], None)
-            return None if make is None else make()
-        self._open = {share: self._batches(share)}
-        return sum(1 for _ in itertools.islice(self._open[share], skip))
+    def __getitem__(self, task: StartPass | NextBatch) -> Any:
+        if isinstance(task, NextBatch):
+            make_batch = next(self._open[task.worker_shard], None)
+            return None if make_batch is None else make_batch()
+        self._open = {task.worker_shard: self._iter_batches(task.worker_shard)}
+        return sum(1 for _ in itertools.islice(self._open[task.worker_shard], task.skip))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": {}}
 
     def where(self, shard: int, number: int) -> str:
-        """A row's place in the stream."""
+        """Return a row's place in the data, for errors."""
         return f"shard {shard}, row {number}" if len(self.shards) > 1 else f"row {number}"
 
-    def _batches(self, share: _Pass) -> Iterator[Callable[[], Any]]:
-        rows = self._rows(share)
+    def _iter_batches(self, worker_shard: WorkerShard) -> Iterator[Callable[[], Any]]:
+        rows = self._iter_rows(worker_shard)
         for number in itertools.count():
-            with _unsharded():
+            with hide_worker_info():
                 held = list(itertools.islice(rows, self.pool_size))
             if not held:
                 return
-            pool = _Pool(self, held, (*share, number))
+            pool = _Pool(self, held, (*worker_shard, number))
             yield from (functools.partial(pool.batch, place) for place in range(len(pool)))
 
-    def _rows(self, share: _Pass) -> Iterator[_Row]:
-        count, rng = len(self.shards), StableRNG(self.batching.seed, share.epoch, share.reading)
+    def _iter_rows(self, worker_shard: WorkerShard) -> Iterator[_Row]:
+        epoch, repetition, worker, total_workers = worker_shard
+        count, rng = len(self.shards), StableRNG(self.batching.seed, epoch, repetition)
         order = (rng.permutation(count) if self.batching.shuffle else np.arange(count)).tolist()
-        if self.batching.shuffle and count >= share.lanes:
-            return itertools.chain(
-                *(self._read(i, share) for i in order[share.lane :: share.lanes])
-            )
+        read = functools.partial(self._read, (self.batching.seed, epoch, repetition))
+        if self.batching.shuffle and count >= total_workers:
+            return itertools.chain(*map(read, order[worker::total_workers]))
         if self.in_workers:
             _seed_this_worker(int(rng.bits(1)[0]) >> 32)
-        everything = enumerate(itertools.chain(*(self._read(index, share) for index in order)))
+        everything = enumerate(itertools.chain(*map(read, order)))
         if self.batching.shuffle:
-            return (row for place, row in everything if place % share.lanes == share.lane)
-        return (  # a pool at a time, so that lanes which take turns keep the stream's order
-            row._replace(label=place)
+            return (row for place, row in everything if place % total_workers == worker)
+        return (  # a pool at a time, so that round-robin workers keep the data's order
+            row._replace(batch_index=place)
             for place, row in everything
-            if place // self.pool_size % share.lanes == share.lane
+            if place // self.pool_size % total_workers == worker
         )
 
-    def _read(self, index: int, share: _Pass) -> Iterator[_Row]:
+    def _read(self, key: tuple[int, ...], index: int) -> Iterator[_Row]:
         shard, rows, end = self.shards[index], None, object()
         for number in itertools.count():
             try:
-                with keyed_row((self.batching.seed, share.epoch, share.reading, index, number)):
+                with keyed_row((*key, index, number)):
                     if rows is None:
                         rows = iter(shard if hasattr(shard, "__iter__") else shard())
                     row = next(rows, end)
@@ -177,28 +186,14 @@ class WorkerDataset:
 
 
 def _seed_this_worker(seed: int) -> None:
-    """Lanes that share a stream row by row must all see one order, even if it shuffles itself."""
+    """Workers that divide a dataset row by row must all see one order, even if it shuffles itself."""
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)
 
 
-@contextlib.contextmanager
-def _unsharded() -> Iterator[None]:
-    """Hide from a stream that it is in our worker, or one that shards itself would be sharded twice."""
-    module: Any = sys.modules["torch.utils.data._utils.worker"]
-    info = module._worker_info
-    if info is not None:
-        module._worker_info = None
-    try:
-        yield
-    finally:
-        if info is not None:
-            module._worker_info = info
-
-
 class IterableBatches:
-    """Takes batches from this rank's lanes in turn."""
+    """Takes a Loader's batches from this rank's worker shards, round-robin."""
 
     def __init__(
         self,
@@ -213,7 +208,7 @@ class IterableBatches:
         options: Mapping[str, Any],
     ) -> None:
         self._workers = Workers(
-            WorkerDataset(shards, encoder, batching, sort_by, pool_size, bool(num_workers)),
+            IterableWorker(shards, encoder, batching, sort_by, pool_size, bool(num_workers)),
             num_workers,
             options,
         )
@@ -221,7 +216,7 @@ class IterableBatches:
         layouts = [
             list(o.field._padding_layout.to_saved().values()) for o in encoder.outputs.values()
         ]
-        self._setting = batching.to_saved() | {
+        self._settings = batching.to_saved() | {
             "sort_by": None if sort_by is None else list(sort_by),
             "pool_size": pool_size,
             "steps_per_epoch": steps,
@@ -234,11 +229,11 @@ class IterableBatches:
         self._was_read = False
         self._paused: tuple[int, Iterator[Any]] | None = None
         if self._readable_once and self._workers.count:
-            raise _needs_reopening("Workers cannot share")
+            raise _make_iterator_error("Workers cannot share")
 
-    def setting(self, world_size: int) -> dict[str, Any]:
-        """All that the sequence of batches depends on, as far as can be known without reading."""
-        return self._setting | {"world_size": world_size}
+    def settings(self, world_size: int) -> dict[str, Any]:
+        """Everything that the sequence of batches depends on, as far as can be known without reading."""
+        return self._settings | {"world_size": world_size}
 
     def count(self, epoch: int, rank: int, world_size: int) -> int | None:
         """How many batches a rank gets in an epoch, if that is known."""
@@ -251,13 +246,13 @@ class IterableBatches:
     def batches(
         self, epoch: int, start: int, rank: int, world_size: int
     ) -> Iterator[tuple[int, Any]]:
-        """A rank's batches from `start` on, each with the position once it is handed over."""
-        # When repeating, the epochs are one stream.
+        """A rank's batches from `start` on, each with the position after it."""
+        # With repeat=True, each epoch continues where the last one stopped.
         first = epoch * self._steps if self._repeat and self._steps else 0
         if self._paused is not None and self._paused[0] == first + start:
             source = self._paused[1]
         else:
-            source = self._readings(
+            source = self._run_passes(
                 0 if self._repeat and self._steps else epoch, first + start, rank, world_size
             )
         positions = (
@@ -271,48 +266,54 @@ class IterableBatches:
                 self._paused = first + position, source
             yield position, batch
 
-    def _readings(self, epoch: int, skip: int, rank: int, world_size: int) -> Iterator[Any]:
-        for reading in itertools.count():
+    def _run_passes(self, epoch: int, skip: int, rank: int, world_size: int) -> Iterator[Any]:
+        for repetition in itertools.count():
             if self._readable_once and self._was_read:
-                raise _needs_reopening("A second pass cannot be made over")
+                raise _make_iterator_error("A second pass cannot be made over")
             self._was_read = True
-            count = yield from self._reading(epoch, reading, skip, rank, world_size)
+            count = yield from self._run_pass(epoch, repetition, skip, rank, world_size)
             if not self._repeat and self._steps is None:
                 return
             if count == 0:
                 raise DataError(
-                    f"The stream has no batch for rank {rank}, so it cannot be repeated."
+                    f"The iterable dataset has no batch for rank {rank}, so it cannot be repeated."
                 )
             skip = max(skip - count, 0)
 
-    def _reading(
-        self, epoch: int, reading: int, skip: int, rank: int, world_size: int
+    def _run_pass(
+        self, epoch: int, repetition: int, skip: int, rank: int, world_size: int
     ) -> Generator[Any, None, int]:
-        """This rank's batches in one reading, but for the first `skip`; then how many there were."""
-        width = max(self._workers.count, 1)
-        shares = [
-            _Pass(epoch, reading, rank + i * world_size, width * world_size) for i in range(width)
+        """Yield this rank's batches of one pass, except the first `skip`. Return their total number."""
+        workers = max(self._workers.count, 1)
+        worker_shards = [
+            WorkerShard(epoch, repetition, rank + i * world_size, workers * world_size)
+            for i in range(workers)
         ]
 
-        def tasks() -> Iterator[tuple[_Pass, int | None]]:
-            """A DataLoader deals these to its workers in turn."""
-            yield from ((share, skip // width) for share in shares)
-            yield from itertools.cycle([(share, None) for share in shares])
+        def tasks() -> Iterator[StartPass | NextBatch]:
+            """A DataLoader sends these to its workers round-robin, so each keeps to its own shard."""
+            yield from (StartPass(worker_shard, skip // workers) for worker_shard in worker_shards)
+            yield from itertools.cycle(map(NextBatch, worker_shards))
 
         results = self._workers.run(
-            tasks, lambda _: "the stream's next batch", self._batching.seed, epoch, reading, rank
+            tasks,
+            lambda _: "the iterable dataset's next batch",
+            self._batching.seed,
+            epoch,
+            repetition,
+            rank,
         )
-        count: int = sum(itertools.islice(results, width))
-        dry = 0
-        while dry < width:
+        count: int = sum(itertools.islice(results, workers))
+        exhausted = 0
+        while exhausted < workers:
             batch = next(results)
-            dry = dry + 1 if batch is None else 0
+            exhausted = exhausted + 1 if batch is None else 0
             if batch is not None and (count := count + 1) > skip:
                 yield batch
         return count
 
 
-def _needs_reopening(what: str) -> UsageError:
+def _make_iterator_error(what: str) -> UsageError:
     return UsageError(
         f"{what} a generator or other iterator. Pass the function that makes it (with "
         "functools.partial for its arguments), or an object whose __iter__ starts again."

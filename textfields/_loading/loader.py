@@ -1,8 +1,8 @@
-"""From rows to batches: bucketed, shared among workers and ranks, and resumable."""
+"""`Loader`: bucketed, resumable batches, divided among workers and ranks."""
 
 import inspect
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._fields.base import BaseField
@@ -13,21 +13,52 @@ from .._utils.checks import check_bool, check_int, check_keys, check_optional_in
 from .._utils.errors import StateError, UsageError, excerpt, listing, warn
 from .._utils.optional import require_torch, torch
 from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
-from .cursor import Cursor, check_rank, mismatches
-from .iterable import IterableBatches, shards_of
+from .cursor import Cursor, check_rank, describe_mismatches
+from .iterable import IterableBatches, list_shards
 from .map_style import MapStyleBatches
 from .plans import Batching, check_lengths
-from .workers import dataloader_options
+from .workers import list_dataloader_options
 
 
 @pickle_as_public
 class Loader:
     """Batches of `data`, made by a field or schema in the workers of a stock DataLoader.
 
-    It buckets when it shuffles, takes its rank from `torch.distributed`, and goes on to the next
-    epoch after a full pass. Options that it does not know go to the DataLoader.
+    It buckets by length when it shuffles, takes its rank from `torch.distributed`, and advances to
+    the next epoch after a full pass.
 
         for batch in Loader(rows, schema, max_tokens=4096, shuffle=True, num_workers=2): ...
+
+    Args:
+        data: A map-style dataset, such as a reader, a list or a cache. Or an iterable dataset, a
+            function that returns an iterator, or a list of those as shards.
+        field_or_schema: What turns rows into a batch. Later changes to it do not affect the Loader.
+        batch_size: The most rows in a batch. Give this, `max_tokens` or both.
+        max_tokens: The most that a batch's rows times its padded width may be, for each sequence.
+        shuffle: Whether to shuffle in each epoch.
+        bucket: Whether to batch rows of similar length together. By default, only when shuffling.
+        lengths: Each row's length with special tokens, as `[rows]` or `[rows, columns]`. By default
+            the rows are measured once, if lengths are needed. For map-style datasets only.
+        sort_by: The outputs to bucket on. The default is every sequence, in the schema's order.
+        noise: Relative random noise added to lengths when shuffling, from 0 to 1. None means 0.05.
+        seed: Decides the order of batches, together with the epoch, and seeds `row_rng`.
+        drop_last: Drop the incomplete batch, and final batches that do not divide among the ranks.
+        only: The outputs of a schema to produce. The default is all.
+        pool_size: How many rows of an iterable dataset a worker shuffles and buckets at a time.
+        steps_per_epoch: The number of batches in an epoch of an iterable dataset, for each rank.
+        repeat: Whether an iterable dataset starts again when it ends. With `steps_per_epoch`, each
+            epoch continues where the last one stopped.
+        num_workers: The number of worker processes. With 0, batches are made in this process.
+        rank: This process's rank. The default is from `torch.distributed`.
+        world_size: The number of ranks. Give it with `rank`, or pass 1 to get every batch.
+        pin_memory: Whether to copy batches into pinned memory.
+        timeout: The most seconds to wait for a worker's batch. 0 means no limit.
+        worker_init_fn: Called with the worker's id when each worker starts.
+        multiprocessing_context: How workers are started, such as "spawn".
+        prefetch_factor: How many batches each worker makes in advance.
+        persistent_workers: Whether to keep the workers between epochs.
+        **options: Passed to the DataLoader: `generator`, and options that only some versions of
+            torch have, such as `pin_memory_device`. Unknown names raise.
     """
 
     def __init__(
@@ -51,17 +82,32 @@ class Loader:
         num_workers: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        pin_memory: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
         **options: Any,
     ) -> None:
         require_torch("Loader")
-        check_keys("Loader", options, [*_own_options(), *dataloader_options()])
+        _check_option_names(options)
+        named = {
+            "pin_memory": pin_memory,
+            "timeout": timeout,
+            "worker_init_fn": worker_init_fn,
+            "multiprocessing_context": multiprocessing_context,
+            "prefetch_factor": prefetch_factor,
+            "persistent_workers": persistent_workers,
+        }
+        options |= {k: v for k, v in named.items() if v != _PARAMETERS[k].default}
         if not isinstance(field_or_schema, BaseField | Schema):
             raise UsageError(
                 f"Loader takes data, then a field or schema; got {excerpt(field_or_schema)}."
             )
         self._data, self._source = data, field_or_schema._snapshot()
-        encoder = _encoder(self._source, only)
-        sort_by = _sort_columns(encoder, sort_by)
+        encoder = _make_encoder(self._source, only)
+        sort_by = _check_sort_by(encoder, sort_by)
         lengths = None if lengths is None else check_lengths(lengths)
         has_lengths = bool(encoder.sequences) or lengths is not None
         if not has_lengths and (bucket or max_tokens is not None):
@@ -71,19 +117,19 @@ class Loader:
         steps = check_optional_int("steps_per_epoch", steps_per_epoch, 1)
         pool_size, repeat = check_int("pool_size", pool_size, 1), check_bool("repeat", repeat)
 
-        self._work: MapStyleBatches | IterableBatches
-        if (shards := shards_of(data)) is None:
+        self._batches: MapStyleBatches | IterableBatches
+        if (shards := list_shards(data)) is None:
             if steps is not None or repeat:
                 raise UsageError(
-                    "steps_per_epoch and repeat are for streams; these rows have a length."
+                    "steps_per_epoch and repeat are for streams (iterable datasets); this one is map-style."
                 )
-            self._work = MapStyleBatches(
+            self._batches = MapStyleBatches(
                 data, encoder, batching, lengths, sort_by, num_workers, options
             )
         elif lengths is not None:
-            raise UsageError("A stream's rows have no numbers, so it takes no lengths=.")
+            raise UsageError("lengths= is for map-style datasets, and this one is iterable.")
         else:
-            self._work = IterableBatches(
+            self._batches = IterableBatches(
                 shards, encoder, batching, sort_by, pool_size, steps, repeat, num_workers, options
             )
 
@@ -118,18 +164,24 @@ class Loader:
         config: Mapping[str, Any],
         **overrides: Any,
     ) -> "Loader":
-        """A Loader from a block of options, such as JSON gives. Unknown keys raise.
+        """Make a Loader from a dict of options, such as one read from JSON.
 
-        One block serves for any data: options for streams are left out if the data is not one,
-        and overriding `shuffle` to False also leaves out those that would drop or repeat rows.
+        One config serves for any data. `steps_per_epoch` and `repeat` are ignored for map-style
+        datasets, and overriding `shuffle` to False ignores those two and `drop_last`.
 
             valid_loader = Loader.from_config(valid, schema, config["loader"], shuffle=False)
+
+        Args:
+            data: The dataset, as for `Loader`.
+            field_or_schema: What turns rows into a batch.
+            config: Any of `Loader`'s keyword options. Unknown keys raise.
+            **overrides: Any of `Loader`'s keyword options, to use instead of those in `config`.
         """
         require_torch("Loader")
         if not isinstance(config, Mapping):
             raise UsageError(f"from_config takes a mapping of options; got {excerpt(config)}.")
-        check_keys("Loader", config, [*_own_options(), *dataloader_options()])
-        unused = {"steps_per_epoch", "repeat"} if shards_of(data) is None else set()
+        _check_option_names(config)
+        unused = {"steps_per_epoch", "repeat"} if list_shards(data) is None else set()
         if config.get("shuffle") and overrides.get("shuffle") is False:
             unused = {"steps_per_epoch", "repeat", "drop_last"}
         return cls(
@@ -149,41 +201,49 @@ class Loader:
         return self
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch. A place that was restored within that epoch is kept."""
+        """Select the epoch. A position that was restored within that epoch is kept.
+
+        Args:
+            epoch: The epoch whose batches the next pass yields, counted from 0.
+        """
         if check_int("epoch", epoch) != self.epoch:
             self._warn_if_cut_short()
         self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """The epoch and the batches handed over, whatever has been prefetched. All ranks agree."""
-        return self._cursor.state_dict(self._setting())
+        """Return the epoch and the batches yielded, not counting prefetched ones. All ranks agree."""
+        return self._cursor.state_dict(self._settings())
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Have the next pass give the rest of the saved epoch, which may be nothing."""
-        self._cursor.load_state_dict(state_dict, self._setting())
+        """Resume: the next pass yields the rest of the saved epoch, which may be nothing.
+
+        Args:
+            state_dict: What `state_dict()` returned, for the same data and options.
+        """
+        self._cursor.load_state_dict(state_dict, self._settings())
 
     def __len__(self) -> int:
-        if (count := self._work.count(self.epoch, *self._rank())) is None:
-            raise UsageError("A stream has no length. Give it one with steps_per_epoch.")
+        if (count := self._batches.count(self.epoch, *self._get_rank())) is None:
+            raise UsageError("An iterable dataset has no length. Give it one with steps_per_epoch.")
         if self._first_length is None:
             self._first_length = count
         return count
 
     def __iter__(self) -> Iterator[Any]:
-        cursor, rank = self._cursor, self._rank()
+        cursor, rank = self._cursor, self._get_rank()
         self._compare_ranks()
-        if cursor.position > cursor.start and self._work.is_over(
+        if cursor.position > cursor.start and self._batches.is_over(
             cursor.epoch, cursor.position, *rank
         ):
             cursor.set_epoch(cursor.epoch + 1)  # the last pass took every batch, and stopped there
         epoch, cursor.position = cursor.epoch, cursor.start
         this_pass = self._latest_pass = object()
-        for position, batch in self._work.batches(epoch, cursor.start, *rank):
+        for position, batch in self._batches.batches(epoch, cursor.start, *rank):
             cursor.position = position
             yield batch
             if self._latest_pass is not this_pass:
                 raise UsageError(
-                    "Another pass over this Loader began during this one, and it has one place and "
+                    "Another pass over this Loader began during this one, and it has one position and "
                     "one set of workers. Make a second Loader for that."
                 )
         if cursor.epoch == epoch:
@@ -207,20 +267,20 @@ class Loader:
         Loader.__init__(self, state["data"], state["source"], **options)
         self._cursor = Cursor.from_saved(state["cursor"])
 
-    def _rank(self) -> tuple[int, int]:
-        """Asked late, since a Loader is often made before the process group."""
+    def _get_rank(self) -> tuple[int, int]:
+        """Look up the rank when it is needed, since a Loader is often made before the process group."""
         if self._given_rank is not None:
             return self._given_rank
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             return torch.distributed.get_rank(), torch.distributed.get_world_size()
         return 0, 1
 
-    def _setting(self) -> dict[str, Any]:
-        return self._work.setting(self._rank()[1]) | {"fingerprint": self._fingerprint}
+    def _settings(self) -> dict[str, Any]:
+        return self._batches.settings(self._get_rank()[1]) | {"fingerprint": self._fingerprint}
 
     def _warn_if_cut_short(self) -> None:
-        """Lightning takes the first epoch's length for that of all, and drops what comes after."""
-        taken = math.ceil(self._cursor.position / self._rank()[1])
+        """Lightning assumes that every epoch is as long as the first, and drops any further batches."""
+        taken = math.ceil(self._cursor.position / self._get_rank()[1])
         if taken and taken == self._first_length and taken < len(self):
             self._first_length = 0  # once is enough
             warn(
@@ -231,33 +291,36 @@ class Loader:
             )
 
     def _compare_ranks(self) -> None:
-        """Ranks that share out one list of batches must all have the same list, and the same ids."""
-        world_size = self._rank()[1]
+        """Check that all ranks have the same data, options and vocabulary."""
+        world_size = self._get_rank()[1]
         if self._ranks_agree or self._given_rank is not None or world_size == 1:
             return
-        settings: list[Any] = [None] * world_size
-        torch.distributed.all_gather_object(settings, self._setting())
-        for rank, setting in enumerate(settings):
-            if found := mismatches(settings[0], setting, "rank 0", f"rank {rank}"):
+        gathered: list[Any] = [None] * world_size
+        torch.distributed.all_gather_object(gathered, self._settings())
+        for rank, settings in enumerate(gathered):
+            if found := describe_mismatches(gathered[0], settings, "rank 0", f"rank {rank}"):
                 raise StateError(
                     f"The ranks differ: {found}. Give all the same data, options and vocabulary; if "
                     "each is meant to have data of its own, pass world_size=1."
                 )
         self._ranks_agree = True
         endless = self._options["repeat"] or self._options["steps_per_epoch"]
-        if isinstance(self._work, IterableBatches) and self._options["shuffle"] and not endless:
+        if isinstance(self._batches, IterableBatches) and self._options["shuffle"] and not endless:
             warn(
-                "Ranks may get unequal numbers of batches from a stream, "
+                "Ranks may get unequal numbers of batches from an iterable dataset, "
                 "which hangs DDP. Set steps_per_epoch, with repeat=True."
             )
 
 
-def _own_options() -> list[str]:
-    parameters = inspect.signature(Loader).parameters.values()
-    return [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+_PARAMETERS = inspect.signature(Loader).parameters
 
 
-def _encoder(source: BaseField | Schema, only: Iterable[str] | None) -> Encoder:
+def _check_option_names(options: Mapping[str, Any]) -> None:
+    ours = [name for name, value in _PARAMETERS.items() if value.kind is value.KEYWORD_ONLY]
+    check_keys("Loader", options, dict.fromkeys([*ours, *list_dataloader_options()]))
+
+
+def _make_encoder(source: BaseField | Schema, only: Iterable[str] | None) -> Encoder:
     if isinstance(source, BaseField) and only is not None:
         raise UsageError("only= chooses among a schema's outputs, and this is one field.")
     encoder = source._encoder(only) if isinstance(source, Schema) else ValueEncoder(source)
@@ -265,7 +328,7 @@ def _encoder(source: BaseField | Schema, only: Iterable[str] | None) -> Encoder:
     return encoder
 
 
-def _sort_columns(encoder: Encoder, sort_by: str | Iterable[str] | None) -> list[str] | None:
+def _check_sort_by(encoder: Encoder, sort_by: str | Iterable[str] | None) -> list[str] | None:
     if sort_by is None:
         return None
     names = names_among(encoder.fields, [sort_by] if isinstance(sort_by, str) else sort_by)

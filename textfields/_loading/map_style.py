@@ -1,9 +1,9 @@
-"""A Loader's work on rows that have numbers."""
+"""Batches from map-style datasets, planned for a whole epoch from the rows' lengths."""
 
 import functools
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,34 +14,46 @@ from .._schema.encoder import Encoder
 from .._serialization.state import digest
 from .._utils.errors import UsageError, listing, warn
 from .._utils.progress import progress
-from .plans import Batching, Sizes
-from .schedule import Schedule
+from .plans import Batching, Schedule, Sizes
 from .workers import Workers
 
 _SLOW_SECONDS = 10
-_SAMPLED = 64
+_DIGEST_SAMPLE_ROWS = 64
 
 
-class WorkerDataset:
-    """What runs in the workers. A task is an epoch and rows; with no epoch, they are measured."""
+class MeasureRows(NamedTuple):
+    """A worker's task: return the lengths of these rows."""
+
+    indices: Sequence[int]
+
+
+class MakeBatch(NamedTuple):
+    """A worker's task: return the batch of these rows."""
+
+    indices: Sequence[int]
+    epoch: int
+
+
+class MapStyleWorker:
+    """The dataset that the DataLoader's workers hold. It is indexed by tasks."""
 
     def __init__(self, data: Any, encoder: Encoder, batching: Batching) -> None:
         self.rows, self.encoder, self.batching = as_rows(data, "Loader"), encoder, batching
-        self.watches_budget = batching.max_tokens is not None
+        self.checks_budget = batching.max_tokens is not None
 
-    def __getitem__(self, task: tuple[int | None, Sequence[int]]) -> Any:
-        epoch, indices = task
-        with keyed_epoch((self.batching.seed, epoch or 0)):
+    def __getitem__(self, task: MeasureRows | MakeBatch) -> Any:
+        indices, epoch = task.indices, task.epoch if isinstance(task, MakeBatch) else 0
+        with keyed_epoch((self.batching.seed, epoch)):
             encoded = self.encoder.encode_at(self.rows, indices)
-        if epoch is None:
+        if isinstance(task, MeasureRows):
             return self.encoder.lengths(encoded, len(indices))
-        if self.watches_budget and len(indices) > 1:
-            self._watch_budget(self.encoder.lengths(encoded, len(indices)))
+        if self.checks_budget and len(indices) > 1:
+            self._check_budget(self.encoder.lengths(encoded, len(indices)))
         return self.encoder.collate(encoded, indices=list(indices))
 
-    def _watch_budget(self, lengths: Array) -> None:
+    def _check_budget(self, lengths: Array) -> None:
         if (cells := len(lengths) * int(lengths.max(initial=0))) > (self.batching.max_tokens or 0):
-            self.watches_budget = False
+            self.checks_budget = False
             warn(
                 f"A batch has {cells:,} cells, over max_tokens={self.batching.max_tokens}: its rows are "
                 "longer than they were when it was planned. Pass lengths= with a column for each "
@@ -50,7 +62,7 @@ class WorkerDataset:
 
 
 class MapStyleBatches:
-    """Plans each epoch in advance, from lengths."""
+    """Plans a Loader's batches for a map-style dataset, and has the workers make them."""
 
     def __init__(
         self,
@@ -62,26 +74,26 @@ class MapStyleBatches:
         num_workers: int,
         options: Mapping[str, Any],
     ) -> None:
-        doer = WorkerDataset(data, encoder, batching)
-        self._is_at_hand = type(data) in (list, tuple, CachedRows) or hasattr(data, "iloc")
-        self._rows: Rows = doer.rows
-        self._encoder, self._batching, self._given, self._sort_by = (
+        worker = MapStyleWorker(data, encoder, batching)
+        self._is_in_memory = type(data) in (list, tuple, CachedRows) or hasattr(data, "iloc")
+        self._rows: Rows = worker.rows
+        self._encoder, self._batching, self._given_lengths, self._sort_by = (
             encoder,
             batching,
             lengths,
             sort_by,
         )
-        self._workers = Workers(doer, num_workers, options)
+        self._workers = Workers(worker, num_workers, options)
         if lengths is not None and len(lengths) != len(self._rows):
             raise UsageError(
-                f"There are {len(lengths):,} lengths for {len(self._rows):,} rows. Give one a row."
+                f"There are {len(lengths):,} lengths for {len(self._rows):,} rows. Give one for each row."
             )
         if isinstance(data, CachedRows):
             data._check_made_by(encoder.signatures)
 
-    def setting(self, world_size: int) -> dict[str, Any]:
-        """All that the sequence of batches depends on. The number of ranks is no part of it."""
-        return self._schedule.setting | {"data": self._data_digest}
+    def settings(self, world_size: int) -> dict[str, Any]:
+        """Everything that the sequence of batches depends on. The number of ranks is no part of it."""
+        return self._schedule.settings | {"data": self._data_digest}
 
     def count(self, epoch: int, rank: int, world_size: int) -> int | None:
         """How many batches a rank gets in a whole epoch."""
@@ -90,15 +102,15 @@ class MapStyleBatches:
     def batches(
         self, epoch: int, start: int, rank: int, world_size: int
     ) -> Iterator[tuple[int, Any]]:
-        """A rank's batches from `start` on, each with the position once it is handed over."""
+        """A rank's batches from `start` on, each with the position after it."""
         if len(self._rows) != (planned_rows := len(self._schedule.sizes.lengths)):
             raise UsageError(
                 f"The data had {planned_rows:,} rows, and now has {len(self._rows):,}. Make a new Loader."
             )
         planned = functools.partial(self._schedule.batches, epoch, start, rank, world_size)
         results = self._workers.run(
-            lambda: ((epoch, rows.tolist()) for _, rows in planned()),
-            self._describe,
+            lambda: (MakeBatch(rows.tolist(), epoch) for _, rows in planned()),
+            _describe_task,
             self._batching.seed,
             epoch,
             rank,
@@ -111,12 +123,12 @@ class MapStyleBatches:
 
     @functools.cached_property
     def _data_digest(self) -> str | None:
-        """Of the files, or else of some rows. A dataset may be slow or random, and is not read."""
-        if (identity := self._rows._identity()) is not None or not self._is_at_hand:
+        """A digest of the files, or of some in-memory rows. Other datasets may be slow or random."""
+        if (identity := self._rows._identity()) is not None or not self._is_in_memory:
             return identity
         everything = range(len(self._rows))
         encoded = self._encoder.encode_at(
-            self._rows, everything[:: len(everything) // _SAMPLED + 1]
+            self._rows, everything[:: len(everything) // _DIGEST_SAMPLE_ROWS + 1]
         )
         return digest(
             b"".join(r.values.tobytes() for r in encoded.values() if not r.values.dtype.hasobject)
@@ -124,25 +136,22 @@ class MapStyleBatches:
 
     @functools.cached_property
     def _schedule(self) -> Schedule:
-        if len(self._rows) and self._given is None and self._batching.needs_lengths:
-            lengths = self._measure()
-        else:
-            lengths = (
-                np.empty((len(self._rows), 0), np.int32) if self._given is None else self._given
-            )
-        return Schedule(self._batching, sizes_for(self._encoder, lengths, self._sort_by))
+        if (lengths := self._given_lengths) is None:
+            must_measure = len(self._rows) and self._batching.needs_lengths
+            lengths = self._measure() if must_measure else np.empty((len(self._rows), 0), np.int32)
+        return Schedule(self._batching, make_sizes(self._encoder, lengths, self._sort_by))
 
     def _measure(self) -> Array:
         rows, names = self._rows, self._encoder.sequences
         if isinstance(rows, CachedRows) and (stored := rows._lengths_of(names)) is not None:
             return stored
         everything, began = range(len(rows)), time.monotonic()
-        # A dataset may be slow, and `timeout` is for a task.
+        # `timeout` applies to each task, so keep tasks small for a dataset that may be slow.
         step = 1024 if rows._identity() else 64
         lengths = np.empty((len(rows), len(names)), np.int32)
         parts = self._workers.run(
-            lambda: ((None, everything[i : i + step]) for i in everything[::step]),
-            self._describe,
+            lambda: (MeasureRows(everything[i : i + step]) for i in everything[::step]),
+            _describe_task,
             0,
         )
         with progress("measuring", len(rows)) as advance:
@@ -157,11 +166,12 @@ class MapStyleBatches:
                     )
         return lengths
 
-    def _describe(self, task: tuple[int | None, Sequence[int]]) -> str:
-        return f"the rows {listing(task[1], 32)}"
+
+def _describe_task(task: MeasureRows | MakeBatch) -> str:
+    return f"the rows {listing(task.indices, 32)}"
 
 
-def sizes_for(encoder: Encoder, lengths: Array, sort_by: Sequence[str] | None) -> Sizes:
+def make_sizes(encoder: Encoder, lengths: Array, sort_by: Sequence[str] | None) -> Sizes:
     """Match columns of lengths to outputs: all sequences, or those of `sort_by`, or the first few."""
     names = encoder.sequences
     if sort_by is not None and lengths.shape[1] != len(names):

@@ -1,19 +1,21 @@
-"""Which rows make which batch: a pure function of lengths, options, seed and epoch.
+"""Batch planning: which rows go in which batch, as a pure function of lengths, options, seed and epoch.
 
 Saved positions point into these plans, so what they give for the same arguments must not change.
 """
 
 import dataclasses
+import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._arrays.outputs import as_array
 from .._arrays.ragged import Array, Layout, offsets_from
+from .._serialization.state import digest
 from .._utils.checks import check_bool, check_int, check_optional_int
-from .._utils.errors import UsageError, excerpt
+from .._utils.errors import UsageError, excerpt, warn
 from .._utils.rng import StableRNG
 
 DEFAULT_NOISE = 0.05
@@ -46,7 +48,7 @@ class Batching:
         noise: float | None,
         drop_last: bool,
     ) -> "Batching":
-        """From options as users give them."""
+        """Validate the options that a user gave."""
         if batch_size is None and max_tokens is None:
             raise UsageError("Give batch_size, max_tokens or both.")
         noise = DEFAULT_NOISE if noise is None else noise
@@ -81,8 +83,8 @@ class Batching:
         """Whether a plan depends on more than the number of rows."""
         return self.bucket or self.max_tokens is not None
 
-    def whole_batches(self, rows: int) -> int:
-        """About `rows`, but a multiple of the batch size."""
+    def round_to_batches(self, rows: int) -> int:
+        """Round `rows` down to a multiple of the batch size, but to at least one batch."""
         size = self.batch_size or 1
         return max(rows // size, 1) * size
 
@@ -109,47 +111,103 @@ class Plan:
     """An epoch's batches, for all ranks together."""
 
     rows: Array
-    cuts: Array
+    offsets: Array
     order: Array
     oversized: int  # rows that exceed the budget alone
 
     def __len__(self) -> int:
         return len(self.order)
 
-    def __getitem__(self, place: int) -> Array:
-        batch = self.order[place]
-        return self.rows[self.cuts[batch] : self.cuts[batch + 1]]
+    def __getitem__(self, position: int) -> Array:
+        batch = self.order[position]
+        return self.rows[self.offsets[batch] : self.offsets[batch + 1]]
+
+
+class Schedule:
+    """Plans each epoch of a map-style dataset on demand, and divides its batches among ranks."""
+
+    def __init__(self, batching: Batching, sizes: Sizes) -> None:
+        self.batching, self.sizes, self._planner = batching, sizes, Planner(batching)
+        self._latest: tuple[int, Plan] | None = None
+
+    @functools.cached_property
+    def settings(self) -> dict[str, Any]:
+        """Everything that the plans depend on, besides the epoch."""
+        settings = self.batching.to_saved() | {"rows": len(self.sizes.lengths)}
+        if self.batching.needs_lengths:
+            settings["lengths"] = digest(self.sizes.lengths)[:16]
+            settings["sort_by"] = list(self.sizes.sort_by)
+            settings["widths"] = [[x.min_width, x.pad_to_multiple_of] for x in self.sizes.layouts]
+        return settings
+
+    def plan(self, epoch: int) -> Plan:
+        """All ranks' batches in an epoch."""
+        epoch = epoch if self.batching.shuffle else 0
+        if self._latest is None or self._latest[0] != epoch:
+            self._latest = None  # so that two are never held at once
+            self._latest = epoch, self._planner.make(self.sizes, epoch)
+        return self._latest[1]
+
+    def count(self, epoch: int, rank: int, world_size: int) -> int:
+        """How many batches a rank gets in a whole epoch."""
+        return len(shard_by_rank(self.batching, len(self.plan(epoch)), 0, rank, world_size))
+
+    def batches(
+        self, epoch: int, start: int, rank: int, world_size: int
+    ) -> Iterator[tuple[int, Array]]:
+        """Yield a rank's batches from `start` on, each with the position once all ranks have had one."""
+        plan = self.plan(epoch)
+        for position in shard_by_rank(self.batching, len(plan), start, rank, world_size):
+            yield min(position - rank + world_size, len(plan)), plan[position % len(plan)]
+
+
+class Planner:
+    """Makes plans, and warns once about rows that exceed `max_tokens` by themselves."""
+
+    def __init__(self, batching: Batching) -> None:
+        self.batching, self._warned = batching, False
+
+    def make(self, sizes: Sizes, *keys: int) -> Plan:
+        """Return the plan that `make_plan` gives."""
+        plan = make_plan(self.batching, sizes, *keys)
+        if plan.oversized and not self._warned:
+            self._warned = True
+            warn(
+                f"{plan.oversized:,} row(s) are longer than max_tokens={self.batching.max_tokens}, and "
+                "each goes in a batch alone. To keep to the budget, give the field a max_length."
+            )
+        return plan
 
 
 def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
-    """The plan for the epoch that `keys` name."""
+    """Plan one epoch, or one pool of an iterable dataset. `keys` are added to the seed."""
     rng, count = StableRNG(batching.seed, *keys), len(sizes.lengths)
     rows = rng.permutation(count) if batching.shuffle else np.arange(count)
     if batching.drop_last and batching.batch_size and batching.max_tokens is None:
-        # Before sorting, or the longest would go.
+        # Drop the remainder before sorting; afterwards it would always be the longest rows.
         rows = rows[: count - count % batching.batch_size]
     counts, oversized = [np.empty(0, np.int64)], 0
-    step = batching.whole_batches(_SORTED_TOGETHER)
+    step = batching.round_to_batches(_SORTED_TOGETHER)
     for start in range(0, len(rows), step):
         pool = rows[start : start + step]
         if batching.bucket and sizes.sort_by:
             noise = batching.noise if batching.shuffle else 0
-            pool[:] = pool[_by_length(sizes.lengths[pool][:, list(sizes.sort_by)], noise, rng)]
+            pool[:] = pool[_sort_by_length(sizes.lengths[pool][:, list(sizes.sort_by)], noise, rng)]
         if batching.max_tokens is None:
             counts.append(
                 np.diff(np.append(np.arange(0, len(pool), batching.batch_size), len(pool)))
             )
         else:
             widths = sizes.widths(pool)
-            counts.append(_within_budget(widths, batching.max_tokens, batching.batch_size))
+            counts.append(_fill_token_budget(widths, batching.max_tokens, batching.batch_size))
             oversized += int((widths > batching.max_tokens).sum())
-    cuts = offsets_from(np.concatenate(counts))
-    order = rng.permutation(len(cuts) - 1) if batching.shuffle else np.arange(len(cuts) - 1)
-    return Plan(rows, cuts, order, oversized)
+    offsets = offsets_from(np.concatenate(counts))
+    order = rng.permutation(len(offsets) - 1) if batching.shuffle else np.arange(len(offsets) - 1)
+    return Plan(rows, offsets, order, oversized)
 
 
-def turns(batching: Batching, count: int, start: int, rank: int, world_size: int) -> range:
-    """The places from `start` that are a rank's. One past `count` stands for a batch from the start."""
+def shard_by_rank(batching: Batching, count: int, start: int, rank: int, world_size: int) -> range:
+    """Return a rank's positions from `start` on. Those past `count` wrap around, to even out ranks."""
     spare = max(count - start, 0) % world_size
     if batching.drop_last:
         count -= spare
@@ -159,7 +217,7 @@ def turns(batching: Batching, count: int, start: int, rank: int, world_size: int
 
 
 def check_lengths(lengths: Any) -> Array:
-    """Users' lengths as `[rows, columns]`."""
+    """Validate a user's lengths, and return them as `[rows, columns]`."""
     try:
         array = as_array(lengths)
     except ValueError:
@@ -175,8 +233,8 @@ def check_lengths(lengths: Any) -> Array:
     return array.astype(np.int32, copy=array.flags.writeable).reshape(len(array), -1)
 
 
-def _by_length(lengths: Array, noise: float, rng: StableRNG) -> Array:
-    """The order that puts rows of like lengths together.
+def _sort_by_length(lengths: Array, noise: float, rng: StableRNG) -> Array:
+    """Return the order that puts rows of similar length together.
 
     Every column but the last is rounded into bands, since noise there would leave no ties for the
     next column to break. Each column runs up and down in turn, so that neighbours across the edge
@@ -194,7 +252,7 @@ def _by_length(lengths: Array, noise: float, rng: StableRNG) -> Array:
     return np.argsort(key, kind="stable")
 
 
-def _within_budget(widths: Array, max_tokens: int, batch_size: int | None) -> Array:
+def _fill_token_budget(widths: Array, max_tokens: int, batch_size: int | None) -> Array:
     """How many rows go in each batch, taking as many as fit each time, and at least one."""
     counts, start, guess = [], 0, 64
     multiples = np.arange(1, len(widths) + 1)

@@ -5,18 +5,26 @@ from typing import Any
 
 from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
 from .cursor import Cursor, check_rank
-from .plans import Batching, Sizes, check_lengths
-from .schedule import Schedule
+from .plans import Batching, Schedule, Sizes, check_lengths
 
 
 @pickle_as_public
 class BucketSampler:
-    """A `batch_sampler` that puts rows of like length together. Call `set_epoch` for a new order.
-
-    `lengths` is `[rows]` or `[rows, columns]`, and `max_tokens` bounds rows times the longest.
+    """A `batch_sampler` that puts rows of similar length together. Call `set_epoch` for a new order.
 
     >>> list(BucketSampler([9, 1, 8, 2], batch_size=2, shuffle=False))
     [[1, 3], [2, 0]]
+
+    Args:
+        lengths: Each row's length, as `[rows]`, or `[rows, columns]` for several sequences a row.
+        batch_size: The most rows in a batch. Give this, `max_tokens` or both.
+        max_tokens: The most that a batch's rows times its longest length may be.
+        shuffle: Whether to shuffle in each epoch. If False, batches go from short to long.
+        seed: Decides the order of batches, together with the epoch.
+        noise: Relative random noise added to lengths when shuffling, from 0 to 1. None means 0.05.
+        drop_last: Drop the incomplete batch, and final batches that do not divide among the ranks.
+        rank: This process's rank in distributed training.
+        world_size: The number of ranks that share the batches.
     """
 
     # It has no `batch_size` attribute, since Accelerate would take every batch to be of that size.
@@ -39,7 +47,7 @@ class BucketSampler:
         self._schedule = Schedule(batching, Sizes(lengths, range(lengths.shape[1])))
         self._rank = check_rank(rank, world_size)
         self._cursor = Cursor()
-        self._waiting: int | None = None  # the epoch to take up once a restored one has run out
+        self._next_epoch: int | None = None  # the epoch to start once a restored one ends
 
     @property
     def epoch(self) -> int:
@@ -52,24 +60,32 @@ class BucketSampler:
         return self
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch. A place that was restored within that epoch is kept."""
+        """Select the epoch. A position that was restored within that epoch is kept.
+
+        Args:
+            epoch: The epoch whose batches the next pass yields, counted from 0.
+        """
         self._cursor.set_epoch(epoch)
-        self._waiting = None
+        self._next_epoch = None
 
     def state_dict(self) -> dict[str, Any]:
-        """The epoch and the batches given so far. A DataLoader with workers asks for some early."""
-        return self._cursor.state_dict(self._schedule.setting)
+        """Return the epoch and the batches yielded so far, including any that a DataLoader prefetched."""
+        return self._cursor.state_dict(self._schedule.settings)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Go on from a saved place."""
+        """Resume from a saved position.
+
+        Args:
+            state_dict: What `state_dict()` returned, for the same lengths and options.
+        """
         chosen = self.epoch
-        self._cursor.load_state_dict(state_dict, self._schedule.setting)
+        self._cursor.load_state_dict(state_dict, self._schedule.settings)
         rest = self._schedule.batches(self.epoch, self._cursor.start, *self._rank)
         # StatefulDataLoader loads only after the loop has called set_epoch, and may then replay
         # the end of the saved epoch, if its last snapshot is older than that.
-        self._waiting = chosen if chosen == self.epoch + 1 else None
+        self._next_epoch = chosen if chosen == self.epoch + 1 else None
         if next(rest, None) is None:
-            self._go_on()
+            self._start_next_epoch()
 
     def __len__(self) -> int:
         return self._schedule.count(self.epoch, *self._rank)
@@ -81,11 +97,11 @@ class BucketSampler:
             cursor.position = position
             yield rows.tolist()
         cursor.start = 0
-        self._go_on()
+        self._start_next_epoch()
 
-    def _go_on(self) -> None:
-        if self._waiting is not None:
-            self.set_epoch(self._waiting)
+    def _start_next_epoch(self) -> None:
+        if self._next_epoch is not None:
+            self.set_epoch(self._next_epoch)
 
     def __getstate__(self) -> dict[str, Any]:
         options = self._schedule.batching.to_saved()

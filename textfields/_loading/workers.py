@@ -1,6 +1,5 @@
 """Running a Loader's tasks through a stock DataLoader."""
 
-import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,8 +8,9 @@ from .._utils.checks import check_int
 from .._utils.errors import TextFieldsError, UsageError
 from .._utils.optional import torch
 from .._utils.rng import StableRNG
+from .torch_private import one_pass
 
-_OURS = (
+_SET_BY_LOADER = (
     "dataset",
     "batch_size",
     "shuffle",
@@ -27,32 +27,13 @@ class WorkerError(TextFieldsError, RuntimeError):
     """A worker died, or took longer than `timeout`."""
 
 
-def dataloader_options() -> list[str]:
-    """The DataLoader's options that a Loader passes on."""
-    return [
-        name
-        for name in inspect.signature(torch.utils.data.DataLoader).parameters
-        if name not in _OURS
-    ]
+def list_dataloader_options() -> list[str]:
+    """Return the options of the installed torch's DataLoader that a Loader passes on."""
+    names = inspect.signature(torch.utils.data.DataLoader).parameters
+    return [name for name in names if name not in _SET_BY_LOADER]
 
 
-@contextlib.contextmanager
-def one_pass(loader: Any) -> Iterator[Iterator[Any]]:
-    """A DataLoader's iterator, whose workers stop at an error.
-
-    The traceback would keep them until some later garbage collection, which waits 5 s for each.
-    """
-    results = iter(loader)
-    try:
-        yield results
-    except Exception:
-        loader._iterator = None  # persistent workers are started again next time
-        if loader.num_workers:
-            results._shutdown_workers()
-        raise
-
-
-class _Tasks:
+class _TaskSampler:
     """A sampler whose tasks can change while the DataLoader, and its workers, stay."""
 
     make: Callable[[], Iterator[Any]]
@@ -61,24 +42,27 @@ class _Tasks:
         return self.make()
 
 
-def _unchanged(result: Any) -> Any:
+def _return_unchanged(result: Any) -> Any:
     return result
 
 
 class Workers:
-    """Gives `doer[task]` for each task, in order. Tasks hold the epoch, so it reaches any worker."""
+    """Runs `dataset[task]` in order. Tasks carry the epoch, so that it reaches persistent workers."""
 
-    def __init__(self, doer: Any, num_workers: int, options: Mapping[str, Any]) -> None:
+    def __init__(self, dataset: Any, num_workers: int, options: Mapping[str, Any]) -> None:
         self.count = check_int("num_workers", num_workers)
         options = {k: v for k, v in options.items() if self.count or k not in _NEED_WORKERS}
-        self._tasks, self._generator = _Tasks(), torch.Generator()  # the global one is left alone
+        self._sampler, self._generator = (
+            _TaskSampler(),
+            torch.Generator(),
+        )  # the global one is left alone
         options.setdefault("generator", self._generator)
         try:
             self._loader = torch.utils.data.DataLoader(
-                doer,
+                dataset,
                 batch_size=None,
-                sampler=self._tasks,
-                collate_fn=_unchanged,
+                sampler=self._sampler,
+                collate_fn=_return_unchanged,
                 num_workers=self.count,
                 **options,
             )
@@ -88,9 +72,9 @@ class Workers:
     def run(
         self, tasks: Callable[[], Iterator[Any]], describe: Callable[[Any], str], *keys: int
     ) -> Iterator[Any]:
-        """The results of `tasks()`. `keys` seed the workers' own global generators."""
+        """Yield the results of `tasks()`. `keys` seed the workers' own global generators."""
         self._generator.manual_seed(int(StableRNG(*keys).bits(1)[0]))
-        self._tasks.make = tasks
+        self._sampler.make = tasks
         with one_pass(self._loader) as results:
             for task in tasks():
                 try:
