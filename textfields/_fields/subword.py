@@ -1,7 +1,6 @@
 """Text as a padded sequence of subword ids."""
 
 import itertools
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -16,8 +15,7 @@ from .._arrays.ragged import Ragged, select, to_lists
 from .._serialization.serializable import SaveOptions
 from .._serialization.state import State, damaged
 from .._steps import Pipeline, StepLike
-from .._subwords import ENGINES, Engine, HuggingFace, Sample, SentencePiece, SpecialTokens
-from .._utils.atomic import StrPath
+from .._subwords import ENGINES, Engine, Sample, SentencePiece, SpecialTokens
 from .._utils.checks import (
     check_bool,
     check_choice,
@@ -35,41 +33,15 @@ from .base import BaseField
 from .decoding import strip_special_tokens
 from .observation import Observation, TokenObservation
 from .options import SIDES, check_layout, forwards_to
+from .pretrained import TRAINER_OPTIONS, TRAINING, PretrainedConstructors, refuse_training
 from .text_base import ARRANGING_OPTIONS, TextField
 from .tokens import ID_DTYPES
 
 _ROLES = ("unk", "pad", "bos", "eos")
-_TRAINER_OPTIONS = ("vocab_size", "model_type", "character_coverage", "byte_fallback")
-_TRAINING = (*_TRAINER_OPTIONS, "sample_size", "seed")
-
-_OWN: Any = "(the tokenizer's own)"  # only shown in signatures; see `forwards_to`
-
-
-def _from_sentencepiece(cls: type["SubwordField"], path: StrPath, **options: Any) -> Any:
-    if not isinstance(path, str | os.PathLike):
-        raise UsageError(f"from_sentencepiece takes a .model file's path; got {excerpt(path)}.")
-    return _from_engine(cls, SentencePiece.read(path), options)
-
-
-def _from_pretrained(
-    cls: type["SubwordField"], name_or_path: StrPath, *, revision: str | None = None, **options: Any
-) -> Any:
-    path = subwords.find_tokenizer(name_or_path, check_optional_str("revision", revision))
-    return _from_engine(cls, HuggingFace.read(path), options)
-
-
-def _from_engine(cls: type["SubwordField"], engine: Engine, options: dict[str, Any]) -> Any:
-    _refuse_training(options)
-    own: dict[str, Any] = {
-        f"{role}_token": token for role, token in subwords.own_tokens(engine).items()
-    }
-    field = cls(vocab_size=len(engine.tokens), **own | options)
-    field._set_learned({engine.name: engine, "given": True})
-    return field
 
 
 @register("SubwordField")
-class SubwordField(TextField):
+class SubwordField(TextField, PretrainedConstructors):
     """Turns raw text into padded subword ids, with a tokenizer that is saved inside the field.
 
     `build_vocab` trains a sentencepiece tokenizer. For one that exists already, make the field with
@@ -104,7 +76,7 @@ class SubwordField(TextField):
 
     learned = (*ENGINES, "given", "probe_ids")
     # The training options are left out because the tokenizer's bytes hold all that they did.
-    incidental = (*ARRANGING_OPTIONS, *_TRAINING, "given", "probe_ids")
+    incidental = (*ARRANGING_OPTIONS, *TRAINING, "given", "probe_ids")
 
     vocab_size: int
     model_type: str
@@ -173,88 +145,6 @@ class SubwordField(TextField):
         template = Template(types=(0, 1) if pairs else ()).with_bos_eos(bos, eos)
         self._arranger = self._make_arranger(template)
 
-    @classmethod
-    @forwards_to(_from_sentencepiece)
-    def from_sentencepiece(  # type: ignore[empty-body]
-        cls,
-        path: StrPath,
-        *,
-        normalize: StepLike | Sequence[StepLike] = (),
-        unk_token: str | None = _OWN,
-        pad_token: str | None = _OWN,
-        bos_token: str | None = _OWN,
-        eos_token: str | None = _OWN,
-        pairs: bool = False,
-        max_length: int | None = None,
-        truncation_side: str = "right",
-        min_width: int = 1,
-        pad_to_multiple_of: int = 1,
-        padding_side: str = "right",
-        batch_first: bool = True,
-        dtype: Any = "int64",
-    ) -> Self:
-        """Make a field for a sentencepiece model. It adds only the special tokens that you name.
-
-        Args:
-            path: The `.model` file.
-            normalize: Steps from text to text, which run before tokenizing.
-            unk_token: It can only be the tokenizer's own.
-            pad_token: One of the tokenizer's tokens, to pad with.
-            bos_token: One of its tokens, to start each row with if it adds none there itself.
-            eos_token: One of its tokens, to end each text with if it adds none there itself.
-            pairs: Each value is two texts, which are joined into one row with `type_ids`.
-            max_length: Truncate rows to this many tokens, counting special tokens.
-            truncation_side: The end that truncation removes: "right" or "left".
-            min_width: Pad every batch to at least this width.
-            pad_to_multiple_of: Round the width of a batch up to a multiple of this.
-            padding_side: Where padding goes: "right" or "left".
-            batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
-            dtype: The integer dtype of the ids.
-        """
-
-    @classmethod
-    @forwards_to(_from_pretrained)
-    def from_pretrained(  # type: ignore[empty-body]
-        cls,
-        name_or_path: StrPath,
-        *,
-        revision: str | None = None,
-        normalize: StepLike | Sequence[StepLike] = (),
-        unk_token: str | None = _OWN,
-        pad_token: str | None = _OWN,
-        bos_token: str | None = _OWN,
-        eos_token: str | None = _OWN,
-        pairs: bool = False,
-        max_length: int | None = None,
-        truncation_side: str = "right",
-        min_width: int = 1,
-        pad_to_multiple_of: int = 1,
-        padding_side: str = "right",
-        batch_first: bool = True,
-        dtype: Any = "int64",
-    ) -> Self:
-        """Make a field for a Hugging Face tokenizer. It adds the special tokens that the model has.
-
-            SubwordField.from_pretrained("google-bert/bert-base-uncased", max_length=512)
-
-        Args:
-            name_or_path: A model on the Hub, a `tokenizer.json`, or a folder that has one.
-            revision: A branch, tag or commit on the Hub.
-            normalize: Steps from text to text, which run before tokenizing.
-            unk_token: It can only be the tokenizer's own.
-            pad_token: One of the tokenizer's tokens, to pad with.
-            bos_token: One of its tokens, to start each row with if it adds none there itself.
-            eos_token: One of its tokens, to end each text with if it adds none there itself.
-            pairs: Each value is two texts, which are joined into one row with `type_ids`.
-            max_length: Truncate rows to this many tokens, counting special tokens.
-            truncation_side: The end that truncation removes: "right" or "left".
-            min_width: Pad every batch to at least this width.
-            pad_to_multiple_of: Round the width of a batch up to a multiple of this.
-            padding_side: Where padding goes: "right" or "left".
-            batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
-            dtype: The integer dtype of the ids.
-        """
-
     @property
     def vocab(self) -> Vocab | Any:
         """The tokenizer's tokens in id order, once there is one."""
@@ -320,7 +210,7 @@ class SubwordField(TextField):
 
     def replace(self, **options: Any) -> Self:
         if self._engine is not None:
-            _refuse_training(options)
+            refuse_training(options)
         return super().replace(**options)
 
     def tally(self, values: Sequence[Any]) -> Sample:
@@ -331,7 +221,7 @@ class SubwordField(TextField):
 
     def learn(self, tally: Sample) -> None:
         self._check_learn_options({})
-        options = {name: self._init_options[name] for name in _TRAINER_OPTIONS}
+        options = {name: self._init_options[name] for name in TRAINER_OPTIONS}
         self._use(SentencePiece(subwords.train(tally, self._named(), **options)))
 
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
@@ -484,15 +374,6 @@ def _coverage(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0.98 <= value <= 1:
         raise UsageError(f"character_coverage must be from 0.98 to 1; got {excerpt(value)}.")
     return float(value)
-
-
-def _refuse_training(options: Mapping[str, Any]) -> None:
-    for name in options:
-        if name in _TRAINING:
-            raise UsageError(
-                f"{name} is for training, and this field has its tokenizer already. Leave it out, "
-                "or train a new SubwordField(vocab_size=...)."
-            )
 
 
 def _is_pair(value: object) -> bool:
