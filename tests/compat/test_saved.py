@@ -50,7 +50,8 @@ def test_it_opens(name, saved, records, monkeypatch):
 
 @pytest.mark.parametrize("name", cases.CASES)
 def test_it_is_made_and_saved_alike(name, saved, records, inputs):
-    assert saving.save(name) == records[name]
+    old, new = records[name], saving.save(name)
+    assert new == old | {"class": old["class"] or new["class"]}  # a class may become public
     for path in Path().iterdir():
         if path.suffix[1:] in (*saving.FILE_ROUTES, "cache"):
             assert path.read_bytes() == (saved / path).read_bytes(), path
