@@ -30,7 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     decode = functools.partial(_decode, saved.load(args))
     paths = args.files or ["-"]
-    batches = (batch for path in paths for batch in streams.json_lines(path, args.encoding))
+    batches = (
+        batch
+        for path in paths
+        for batch in streams.json_lines(path, args.encoding, has_format_flag=False)
+    )
     plain = printable if sys.stdout is not None and sys.stdout.isatty() else _escape_line_ends
     for batch in output.show_progress("decode", batches):
         output.write(

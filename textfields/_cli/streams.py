@@ -43,7 +43,7 @@ def text_lines(path: str, encoding: str | None) -> Iterator[Lines]:
                 yield Lines(batch, label, range(number, number := number + len(batch)))
 
 
-def json_lines(path: str, encoding: str | None) -> Iterator[Lines]:
+def json_lines(path: str, encoding: str | None, has_format_flag: bool = True) -> Iterator[Lines]:
     """The JSON value on every line that is not blank."""
     for batch in text_lines(path, encoding):
         stripped = zip(batch.numbers, map(str.strip, batch.rows), strict=True)
@@ -51,6 +51,7 @@ def json_lines(path: str, encoding: str | None) -> Iterator[Lines]:
         try:
             values = [parse_json_line(line, at, any_value=True) for at, line in lines.items()]
         except FlawError as flaw:
-            raise DataError(flaw.message, place=batch.label, line=flaw.at, **flaw.hints) from None
+            hints = flaw.hints if has_format_flag or lines[flaw.at][0] in "[{" else {}
+            raise DataError(flaw.message, place=batch.label, line=flaw.at, **hints) from None
         if values:
             yield Lines(values, batch.label, list(lines))

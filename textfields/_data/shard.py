@@ -17,9 +17,8 @@ from .._io.source import Source
 from .._utils.errors import DataError
 from . import index_store
 from .formats import TEXT_FORMATS
-from .formats.base import FlawError, Format, Ints
+from .formats.base import FlawError, Format, Ints, Text, prepare
 from .index_store import FileIndex, IndexWriter
-from .text import Text, plain_reader, prepare
 
 _VERSION = 1  # of entries, and of the rules by which bytes become rows
 _ROWS_PER_PARSE = 4096  # so that a large fetch needs little more memory than its result
@@ -186,7 +185,7 @@ class FileShard:
         entry = index_store.find(self._entry_name()) if self.large else None
         if entry is None or entry.metadata["digest"] != source.digest:
             if self.window:
-                text = Text(source.label, plain_reader(source), *self.window)
+                text = Text(source.label, source.read_range, *self.window)
                 index = np.concatenate(list(self._format.records(text)))
                 self._in_memory = FileIndex(index, memoryview(b""), {}), self.first
                 return self._in_memory

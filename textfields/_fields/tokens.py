@@ -17,8 +17,7 @@ from .._steps import Pipeline
 from .._utils.checks import check_choice, check_int, check_optional_int, check_optional_str
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.optional import require_torch, torch
-from .._vectors import Vectors, VectorsLike, aligned, check_source
-from .._vectors.table import check_unk_init
+from .._vectors import Vectors, VectorsLike, aligned, check_source, check_unk_init, extend_vectors
 from .._vocab.vocab import Vocab, append_tokens, check_ids, replace_contents, string_list
 from .base import BaseField
 from .decoding import check_json_ids
@@ -177,20 +176,7 @@ class TokenField(BaseField):
         )
         tally = self._tally_all(sources, executor) if sources else TokenCounts()
         vocab = append_tokens(old, tally, min_freq, max_size, specials)
-        source = self._vectors if vectors is None else vectors
-        table = None if source is None else aligned(source, vocab, unk_init)
-        if table is not None and self._vectors is not None:
-            if table.dim != self._vectors.dim:
-                raise UsageError(
-                    f"The field's vectors have {self._vectors.dim} dimensions, not {table.dim}."
-                )
-            table.matrix[: len(old)] = self._vectors.matrix
-            if vectors is None and self._vectors.coverage is not None:
-                share = (len(old) - old._contents.num_specials) / max(
-                    len(vocab) - old._contents.num_specials, 1
-                )
-                table._coverage = self._vectors.coverage * share
-        self._use(vocab, table)
+        self._use(vocab, extend_vectors(self._vectors, vectors, vocab, unk_init))
 
     def embedding(
         self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
@@ -298,7 +284,7 @@ class TokenField(BaseField):
         if vectors is not None and (
             not isinstance(vectors, Vectors)
             or len(vectors) != len(vocab)
-            or not vectors._strings.starts_with(vocab._contents.strings)
+            or not vectors._contents.strings.starts_with(vocab._contents.strings)
         ):
             raise UsageError("The vectors are not those of the vocabulary.")
         for name, token in specials.items():

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._arrays.ragged import Array, Layout
 from .._loading.plans import Batching, Sizes, make_plan
-from .._vectors import Vectors
-from .._vectors.table import word_mask
+from .._vectors import Vectors, word_mask
 from .._vocab.vocab import Vocab
 
 LISTED = 50

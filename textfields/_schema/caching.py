@@ -5,7 +5,6 @@ import functools
 import mmap
 import tempfile
 import unicodedata
-from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +20,7 @@ from .._serialization.state import CACHE, State, digest, flatten, to_json
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
+from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
 from .cached import CachedRows, open_cache
 from .encoder import Encoder
@@ -39,7 +39,7 @@ def cache(
     key = _make_key(encoder, rows)
     if (old := _find_reusable(target, key)) is not None:
         return old
-    with _one_at_a_time(target):
+    with build_lock(target):
         if (old := _find_reusable(target, key)) is not None:
             return old
         state = _encode_all(encoder, rows, executor, target.parent)
@@ -79,20 +79,6 @@ def _find_reusable(path: Path, key: str | None) -> CachedRows | None:
         return open_cache(str(path), verify=True)
     except StateError:
         return None
-
-
-@contextlib.contextmanager
-def _one_at_a_time(path: Path) -> Iterator[None]:
-    """Let one process build while others wait. Without locks each builds, which is only slower."""
-    lock = path.with_name(f".{path.name}.lock")
-    with open(lock, "ab") as file, contextlib.ExitStack() as stack:
-        with contextlib.suppress(ImportError, OSError):
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a forked child shares the descriptor
-            stack.callback(lock.unlink, missing_ok=True)
-        yield
 
 
 class _Spool:

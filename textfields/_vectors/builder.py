@@ -47,13 +47,13 @@ class VectorsBuilder:
         self._options = options
         self._wanted = None if options.wanted is None else set(map(to_bytes, options.wanted))
         self._rows = bytearray()  # grows in place, so no header has to be trusted for the size
-        self._undecodable = _Skipped()
-        self._repeated = _Skipped()
+        self._skipped: dict[str, tuple[int, object]] = {}  # by reason: how many, and the first
 
     def choose(self, words: list[bytes]) -> Sequence[int]:
         """Add the next words of the file, and return the indices of those that were kept."""
         places: Sequence[int] = range(len(words))
-        if self._options.encoding != "utf-8" or not _is_utf8(b" ".join(words)):
+        joined = b" ".join(words)
+        if self._options.encoding != "utf-8" or joined.decode(errors="ignore").encode() != joined:
             recoded = {i: new for i in places if (new := self._recode(words[i])) is not None}
             places, words = list(recoded), [recoded.get(i, b"") for i in places]
         if self._wanted is not None:
@@ -69,7 +69,7 @@ class VectorsBuilder:
         firsts = []
         for place in places:
             if words[place] in self.words:
-                self._repeated.add(words[place].decode())
+                self._skip(words[place].decode(), "listed before. The first is kept.")
             else:
                 self.words[words[place]] = None
                 firsts.append(place)
@@ -82,14 +82,9 @@ class VectorsBuilder:
 
     def strings(self) -> Strings:
         """Finish the words, and record a warning about those that were skipped."""
-        if self._undecodable.count:
+        for reason, (count, first) in sorted(self._skipped.items(), reverse=True):
             self._options.warnings.append(
-                f"Skipped {self._undecodable}: not valid {self._options.encoding}. If the file has "
-                "another encoding, pass encoding= to Vectors.read."
-            )
-        if self._repeated.count:
-            self._options.warnings.append(
-                f"Skipped {self._repeated}: listed before. The first is kept."
+                f"Skipped {count:,} word(s), such as {excerpt(first)}: {reason}"
             )
         lengths = np.fromiter(map(len, self.words), np.int64, len(self.words))
         return Strings(b"".join(self.words), offsets_from(lengths))
@@ -104,33 +99,16 @@ class VectorsBuilder:
         try:
             return word.decode(self._options.encoding).encode()
         except UnicodeError:
-            self._undecodable.add(word)
+            hint = "If the file has another encoding, pass encoding= to Vectors.read."
+            self._skip(word, f"not valid {self._options.encoding}. {hint}")
             return None
 
-
-class _Skipped:
-    """A count of skipped words, and the first of them as an example."""
-
-    count = 0
-    first: object = None
-
-    def add(self, word: object) -> None:
-        self.first = self.first if self.count else word
-        self.count += 1
-
-    def __str__(self) -> str:
-        return f"{self.count:,} word(s), such as {excerpt(self.first)}"
+    def _skip(self, word: object, reason: str) -> None:
+        count, first = self._skipped.get(reason, (0, word))
+        self._skipped[reason] = count + 1, first
 
 
 def first_not_finite(rows: NDArray[np.float32]) -> int | None:
     """The index of the first row that holds nan or an infinity, if there is one."""
     finite = np.isfinite(rows)
     return None if finite.all() else int(finite.all(axis=1).argmin())
-
-
-def _is_utf8(content: bytes) -> bool:
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return False
-    return True

@@ -6,11 +6,10 @@ from .._io.archives import SAVED, read_unpacked
 from .._io.stream import SIGNATURES, Stream
 from .._io.text import convert_cr, skip_bom, to_utf8
 from .._serialization.tensorfile import is_tensorfile
-from .binary import read_binary
+from .binary import is_fasttext, read_fasttext
 from .builder import BLOCK, ReadOptions
 from .contents import VectorsContents
-from .fasttext import is_fasttext, read_fasttext
-from .text import read_layout, read_text
+from .text import read_text_format
 
 _OTHER_FORMATS = {
     rb"(?is)\s*(<!doctype html|<\?xml |<html[^>]*>(?!\s+[-+.\d]))": (
@@ -54,11 +53,7 @@ def _parse(stream: Stream, options: ReadOptions) -> VectorsContents:
     for start, message in _OTHER_FORMATS.items():
         if re.match(start, stream.peek(512)):
             raise options.error(message)
-    stream = convert_cr(stream, BLOCK)
-    layout = read_layout(stream, options)
-    if layout.is_binary:
-        return read_binary(stream, layout.rows or 0, layout.dim, options)
-    return read_text(stream, layout, options)
+    return read_text_format(convert_cr(stream, BLOCK), options)
 
 
 def _guess_wide_encoding(head: bytes) -> str | None:

@@ -25,9 +25,7 @@ from .._utils.errors import MissingKeyError, StateError, UsageError, excerpt, pr
 from .._utils.registry import register
 from .._vocab.vocab import Vocab, replace_contents, string_list
 from .builder import MAX_DIM, ReadOptions
-from .contents import VectorsContents, align_tables
-from .contents import check_unk_init as check_unk_init
-from .contents import word_mask as word_mask
+from .contents import VectorsContents, align_tables, word_mask
 from .ngrams import MAX_LENGTH, NGrams
 from .pretrained import fetch, locate
 from .read import read_file
@@ -212,22 +210,6 @@ class Vectors(Serializable):
 
     def __repr__(self) -> str:
         return f"<Vectors of {len(self):,} tokens in {self.dim} dimensions>"
-
-    @property
-    def _strings(self) -> Strings:
-        return self._contents.strings
-
-    @property
-    def _coverage(self) -> float | None:
-        return self.coverage
-
-    @_coverage.setter
-    def _coverage(self, coverage: float) -> None:
-        self._contents = dataclasses.replace(self._contents, coverage=coverage)
-
-    @classmethod
-    def _of(cls, strings: Strings, matrix: NDArray[np.float32]) -> Self:
-        return from_contents(cls, VectorsContents(strings, matrix))
 
     def _to_state(self, include: SaveOptions) -> State:
         state = State(

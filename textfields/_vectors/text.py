@@ -3,9 +3,7 @@
 import codecs
 import itertools
 import re
-from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +12,7 @@ from .._arrays.vector_lines import parse_lines
 from .._io.stream import Stream
 from .._io.text import line_blocks
 from .._utils.errors import excerpt
+from .binary import read_word2vec
 from .builder import BLOCK, NOT_FINITE, ReadOptions, VectorsBuilder, first_not_finite
 from .contents import VectorsContents
 
@@ -24,20 +23,13 @@ _HEADER = re.compile(rb"\s*+(\d{1,18})[ \t]++(\d{1,18})[ \t\r]*+(\n|\Z)")
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _SAMPLE = 50
 _SMALL_BLOCK = 32 << 10
-_WORD_END = re.compile(rb"[\v\f\r]*")  # bytes.split takes these for spaces
 
 
-class Layout(NamedTuple):
-    """The layout of a GloVe or word2vec file, as detected from its first lines."""
+def read_text_format(stream: Stream, options: ReadOptions) -> VectorsContents:
+    """Detect the header and the vector length from the first lines, and read the rows.
 
-    dim: int
-    rows: int | None = None  # according to the header, if there is one
-    lines: int = 0  # how many the header took up
-    is_binary: bool = False
-
-
-def read_layout(stream: Stream, options: ReadOptions) -> Layout:
-    """Detect the layout, and read past the header."""
+    Binary word2vec starts with the same header, so it is recognized here too.
+    """
     head = stream.peek(BLOCK)
     if head.count(b"\n") < 3:
         head = stream.peek(MAX_LINE)
@@ -51,7 +43,7 @@ def read_layout(stream: Stream, options: ReadOptions) -> Layout:
         is_row = dim != 1 and set(whole) == {1} and not _is_binary(body, widths, 1)
         if is_row and len(widths) == count and options.header is None and options.dim is None:
             raise options.error(
-                f"expected {dim} numbers, as line 1 says, but found one. If line 1 is no header "
+                f"expected {dim} numbers, as line 1 says, but found one. If line 1 is not a header "
                 "but a word and its number, pass header=False.",
                 "line 2",
             )
@@ -62,7 +54,9 @@ def read_layout(stream: Stream, options: ReadOptions) -> Layout:
                     f"the header says {dim} dimensions, but the lines have {min(widths)}. Fix it."
                 )
             lines = stream.read(header.end()).count(b"\n")
-            return Layout(dim, count, lines, _is_binary(body, widths, dim))
+            if _is_binary(body, widths, dim):
+                return read_word2vec(stream, count, dim, options)
+            return _Reader(options, dim, count, lines).read(stream)
     if options.header:
         raise options.error(
             "it does not start with a header of two numbers, the rows and dimensions."
@@ -73,10 +67,9 @@ def read_layout(stream: Stream, options: ReadOptions) -> Layout:
             f"this is no GloVe, word2vec or fastText file: it starts with {excerpt(head[:80])}. "
             "Each line should be a word and then numbers such as -0.25, with spaces between."
         )
-    dim = options.dim if options.dim in widths else Counter(widths).most_common(1)[0][0]
-    assert dim is not None
+    dim = options.dim if options.dim and options.dim in widths else max(widths, key=widths.count)
     options.check_dim(dim)
-    return Layout(dim)
+    return _Reader(options, dim).read(stream)
 
 
 def count_numbers(line: bytes) -> int:
@@ -99,46 +92,32 @@ def _is_binary(body: bytes, widths: list[int], dim: int) -> bool:
     return bool(_CONTROL.search(body[:4096]))
 
 
-def read_text(stream: Stream, layout: Layout, options: ReadOptions) -> VectorsContents:
-    """Read the rows that follow the header."""
-    reader, blocks = _Reader(layout, options), iter(lambda: stream.read(BLOCK), b"")
-    message = f"a line can have at most {MAX_LINE:,} bytes. Is this a file of word vectors?"
-    for block in line_blocks(
-        blocks, MAX_LINE, lambda: options.error(message, f"line {reader.line + 1:,}")
-    ):
-        if block.endswith(b"\n"):
-            reader.read_block(block)
-    return reader.finish(block)
-
-
 class _Reader:
-    def __init__(self, layout: Layout, options: ReadOptions) -> None:
-        self.line = layout.lines  # the number of the last line that was read
-        self._options, self._dim, self._header_rows = options, layout.dim, layout.rows
+    """Parses rows a block at a time, and line by line only where a block is irregular."""
+
+    def __init__(
+        self, options: ReadOptions, dim: int, header_rows: int | None = None, line: int = 0
+    ) -> None:
+        self._options, self._dim, self._header_rows = options, dim, header_rows
+        self._line = line  # the number of the last line that was read
         self._builder = VectorsBuilder(options)
-        self._count = 0
-        self._previous = b""
-        self._bad_line: tuple[str, str] | None = None  # (cause, place); fine only as the last line
+        self._count = 0  # of rows so far, kept or not
+        self._previous = b""  # the last whole line
+        self._bad_line: tuple[str, str] | None = None  # (cause, place); may be a truncated end
 
-    def read_block(self, block: bytes) -> None:
-        """Read whole lines."""
-        if block.isspace():
-            self.line += block.count(b"\n")
-            return
-        if not self._try_fast(block):
-            start = 0
-            while start < len(block):
-                end = block.find(b"\n", start + _SMALL_BLOCK) + 1 or len(block)
-                if not self._try_fast(block[start:end]):
-                    self._read_slowly(block[start:end])
-                start = end
-        self._previous = block[block.rfind(b"\n", 0, -1) + 1 : -1]
-
-    def finish(self, last: bytes) -> VectorsContents:
-        """Read what follows the last line end, and check that the file was whole."""
+    def read(self, stream: Stream) -> VectorsContents:
+        """Read the rows that follow the header, and check that the file was whole."""
         options, promised = self._options, self._header_rows
-        if last.strip(b" \t\r\x1a"):
-            self._read_last_line(last)
+        too_long = f"a line can have at most {MAX_LINE:,} bytes. Is this a file of word vectors?"
+        for block in line_blocks(
+            iter(lambda: stream.read(BLOCK), b""),
+            MAX_LINE,
+            lambda: options.error(too_long, f"line {self._line + 1:,}"),
+        ):
+            if block.endswith(b"\n"):
+                self._read_block(block)
+            elif block.strip(b" \t\r\x1a"):
+                self._read_last_line(block)
         if self._bad_line:
             hint = " If the first word ends in a space and a number, pass dim=."
             options.report_truncated(
@@ -149,8 +128,22 @@ class _Reader:
             hint = " If line 1 is a word and its number, pass header=False." * (self._dim == 1)
             if promised < self._count:
                 raise options.error(f"{cause}. Fix or remove the header.{hint}", "line 1")
-            options.report_truncated(cause, f"line {self.line:,}", hint)
+            options.report_truncated(cause, f"line {self._line:,}", hint)
         return self._builder.contents(self._dim)
+
+    def _read_block(self, block: bytes) -> None:
+        """Read whole lines."""
+        if block.isspace():
+            self._line += block.count(b"\n")
+            return
+        if not self._try_fast(block):
+            start = 0
+            while start < len(block):
+                end = block.find(b"\n", start + _SMALL_BLOCK) + 1 or len(block)
+                if not self._try_fast(block[start:end]):
+                    self._read_slowly(block[start:end])
+                start = end
+        self._previous = block[block.rfind(b"\n", 0, -1) + 1 : -1]
 
     def _try_fast(self, block: bytes) -> bool:
         """Parse a block in one call. Returns False, having read nothing, if a line is irregular."""
@@ -173,7 +166,7 @@ class _Reader:
         places = self._builder.choose(words)
         parsed = parse_lines(b"".join([lines[place] + b"\n" for place in places]), self._dim)
         if parsed is None:
-            rows = [self._parse_numbers(lines[place], self.line + 1 + place) for place in places]
+            rows = [self._parse_numbers(lines[place], self._line + 1 + place) for place in places]
         self._append(parsed[1] if parsed else self._matrix(rows), places, self._advance(len(lines)))
         self._count += len(lines)
         return True
@@ -188,7 +181,7 @@ class _Reader:
     def _read_slowly(self, block: bytes) -> None:
         words, rows, lines = [], [], []
         for line in block.split(b"\n")[:-1]:
-            self.line += 1
+            self._line += 1
             if not line.strip():
                 continue
             if self._bad_line:
@@ -198,12 +191,12 @@ class _Reader:
             if parsed := self._parse(line):
                 words.append(parsed[0])
                 rows.append(parsed[1])
-                lines.append(self.line)
+                lines.append(self._line)
         self._keep(words, self._matrix(rows), lines)
 
     def _parse(self, line: bytes) -> tuple[bytes, list[float]] | None:
         """The word and the numbers of a line. If it has none, `_bad_line` says why."""
-        dim, place = self._dim, f"line {self.line:,}"
+        dim, place = self._dim, f"line {self._line:,}"
         columns = line.rsplit(None, dim)
         row = _numbers(columns[-dim:], dim)
         if not row or (len(columns) == dim and not line[:1].isspace()):
@@ -211,10 +204,11 @@ class _Reader:
             return None
         if len(columns) == dim:  # the word is itself white space
             return line[: len(line) - len(line.lstrip()) - 1], row
-        end = _WORD_END.match(line, len(columns[0]))
-        assert end is not None
-        word = line[: end.end()].lstrip(b" \t")
-        ends_at_tab = line[end.end() :].startswith(b"\t") and b"\t" not in word
+        end = len(line) - len(
+            line[len(columns[0]) :].lstrip(b"\v\f\r")
+        )  # rsplit took these for spaces
+        word = line[:end].lstrip(b" \t")
+        ends_at_tab = line[end:].startswith(b"\t") and b"\t" not in word
         if self._options.dim is None and not ends_at_tab and _contains_numbers(word):
             raise self._options.error(
                 f"there are more than {dim} numbers. Fix the line or, if its word really is "
@@ -225,7 +219,7 @@ class _Reader:
 
     def _read_last_line(self, line: bytes) -> None:
         """Read a last line that has no line end, whose last number may have lost digits."""
-        options, place = self._options, f"line {self.line + 1:,}"
+        options, place = self._options, f"line {self._line + 1:,}"
         numbers = self._previous.split()[1:][-self._dim :] + line.split()[1:][-self._dim :]
         *others, decimals = [len(number.partition(b".")[2]) for number in numbers] or [0]
         if self._bad_line or line[-1:].isspace() or count_numbers(line) < self._dim:
@@ -264,8 +258,8 @@ class _Reader:
 
     def _advance(self, count: int) -> range:
         """Move on by `count` lines, and return their numbers."""
-        self.line += count
-        return range(self.line - count + 1, self.line + 1)
+        self._line += count
+        return range(self._line - count + 1, self._line + 1)
 
     def _matrix(self, rows: list[list[float]]) -> NDArray[np.float32]:
         with np.errstate(over="ignore", under="ignore"):

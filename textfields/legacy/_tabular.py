@@ -9,7 +9,7 @@ from typing import Any
 
 from .._data.read import read_jsonl, read_lines
 from .._data.rows import Rows, no_such_column
-from .._data.text import MAX_RECORD
+from .._io.text import MAX_RECORD
 from .._utils.atomic import StrPath
 from .._utils.checks import check_choice
 from .._utils.errors import DataError, UsageError, add_place, excerpt, printable

@@ -1,19 +1,49 @@
 """The base class of text formats, and the loop that indexes a file a block at a time."""
 
+import codecs
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..._arrays.line_ends import line_ends
+from ..._io.source import Source
+from ..._io.stream import BLOCK, SIGNATURE_SIZE, Stream
+from ..._io.text import MAX_RECORD, decode_utf8, open_text, too_long
 from ..._utils.errors import DataError
 from ..index_store import IndexWriter
-from ..text import BLOCK, MAX_RECORD, Text, too_long, undecodable
 
 Ints = NDArray[np.int64]
+
+
+@dataclasses.dataclass(frozen=True)
+class Text:
+    """The bytes from `start` to `stop` of a file or its copy, which begin on line `line`."""
+
+    label: str
+    read: Callable[[int, int], bytes]
+    start: int
+    stop: int
+    line: int = 1
+
+
+def prepare(source: Source, encoding: str, writer: IndexWriter) -> Text:
+    """Give random access to `source`: itself if it is UTF-8 with LF, or else a copy in `writer`."""
+    with source.opened() as file:
+        raw = Stream(file.read)
+        start = 3 if raw.peek_line(SIGNATURE_SIZE).startswith(codecs.BOM_UTF8) else 0
+        if (stream := open_text(raw, source.label, encoding)) is raw:
+            return Text(source.label, source.read_range, start, source.stamp[0])
+        line_size = 0
+        for block in stream:
+            writer.write(block)
+            line_size = 0 if b"\n" in block else line_size + len(block)
+            if line_size > MAX_RECORD:  # indexing will refuse this line, so the rest is not needed
+                break
+    return Text(source.label, writer.read, 0, writer.size)
 
 
 class FlawError(Exception):
@@ -103,11 +133,7 @@ def read_whole_lines(text: Text, start: int, size: int, line: int) -> tuple[byte
     elif block and not block.endswith(b"\n"):
         block += b"\n"
     if not block.isascii():
-        try:
-            block.decode()
-        except UnicodeDecodeError as error:
-            line += block.count(b"\n", 0, error.start)
-            raise undecodable(text.label, line, "UTF-8", block[error.start : error.end]) from None
+        decode_utf8(block, text.label, line)  # only to validate it
     return block, line_ends(block), final
 
 

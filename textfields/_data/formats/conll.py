@@ -10,8 +10,7 @@ import numpy as np
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import IndexWriter
-from ..text import Text
-from .base import FlawError, Format, Found, Ints, decode_records, iter_first_lines
+from .base import FlawError, Format, Found, Ints, Text, decode_records, iter_first_lines
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")

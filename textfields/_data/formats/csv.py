@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._io.stream import BLOCK
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import IndexWriter
-from ..text import BLOCK, Text
-from .base import FlawError, Format, Found, Ints, decode_records
+from .base import FlawError, Format, Found, Ints, Text, decode_records
 from .csv_cells import QUOTE, find_quotes, split_record, split_records
 from .csv_header import DialectSniffer
 

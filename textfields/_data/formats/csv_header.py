@@ -7,9 +7,9 @@ import itertools
 import re
 from typing import Any, NamedTuple
 
+from ..._io.text import MAX_RECORD
 from ..._utils.errors import DataError, excerpt, listing
-from ..text import MAX_RECORD, Text
-from .base import iter_first_lines
+from .base import Text, iter_first_lines
 from .csv_cells import QUOTED, split_record
 
 MAX_COLUMNS = 100_000

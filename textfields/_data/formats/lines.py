@@ -9,8 +9,7 @@ import numpy as np
 
 from ..._utils.errors import excerpt
 from ..index_store import IndexWriter
-from ..text import Text
-from .base import FlawError, Format, Found, Ints
+from .base import FlawError, Format, Found, Ints, Text
 from .nested import Nested
 
 _AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks inside

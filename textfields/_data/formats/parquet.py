@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..._io.source import decompress_seekable
 from ..._utils.errors import DataError, TextFieldsError, listing, printable
 from ..._utils.optional import require
 from ..columns import find_positions
 from ..index_store import FileIndex, IndexWriter
 from ..shard import FileShard, split_by_size
-from ..text import unpacked
 from .base import Ints
 from .nested import Nested
 
@@ -70,7 +70,7 @@ class ParquetShard(FileShard):
         arrow = require("pyarrow", "read_parquet")
         parquet = require("pyarrow.parquet", "read_parquet")
         records, count = [], 0
-        with unpacked(self.source) as (content, _):
+        with self.source.opened() as raw, decompress_seekable(raw) as content:
             with self._wrap_arrow_errors():
                 file = parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
                 names = file.schema_arrow.names

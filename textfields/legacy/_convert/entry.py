@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._io.source import Source
+from ..._io.stream import COMPRESSIONS, identify
 from ..._steps import Pipeline, StepLike
 from ..._utils.atomic import StrPath
 from ..._utils.checks import check_choice
@@ -21,7 +22,6 @@ _PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle", ".dill", ".ckpt", ".bin", 
 _PICKLE = re.compile(
     rb"\x80[\x02-\x05]|\(*(\([dl]p[01]\n|[}\]]q[\0\1]|ccopy_reg\n)|\(+[VSX][^\n]*(\np[01]\n|q[\0\1])"
 )
-_PACKED = re.compile(rb"\x1f\x8b|BZh[1-9]1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|(?s:.{257})ustar[\0 ]")
 
 
 def convert(
@@ -91,7 +91,7 @@ def convert(
 
 
 def _is_pickle(head: bytes, file: Path, format: str | None, label: str) -> bool:
-    if _PACKED.match(head):
+    if identify(head) in (*COMPRESSIONS, "zstd", "tar"):
         raise DataError(f"{label} is compressed, or a tar archive. Unpack it first.")
     if format is not None:
         return format == "torchtext"

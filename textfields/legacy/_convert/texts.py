@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ..._data.read import read_lines
-from ..._data.text import unpacked
 from ..._io.source import Source
+from ..._io.stream import COMPRESSIONS, SIGNATURE_SIZE, identify
 from ..._utils.errors import DataError, excerpt, printable
 from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
@@ -73,8 +73,8 @@ def _read_lines(file: Path, encoding: str) -> list[str]:
     """Read the lines, without trailing empty ones."""
     source = Source(str(file), printable(file.name))
     size = source.look()[0]
-    with unpacked(source) as (_, is_packed):
-        if is_packed:
+    with source.opened() as raw:
+        if identify(raw.read(SIGNATURE_SIZE)) in COMPRESSIONS:
             raise DataError(f"{source.label} is compressed. Unpack it first.")
     rows = read_lines(file, encoding=encoding) if size <= limits.MAX_TEXT_BYTES else None
     if rows is None or len(rows) > limits.MAX_TOKENS:

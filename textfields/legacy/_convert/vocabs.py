@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._utils.errors import StateError, listing
-from ..._vectors import Vectors
+from ..._vectors import Vectors, VectorsContents, from_contents
 from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
 from .archive import Archive, read_matrix
@@ -43,7 +43,9 @@ class OldVocab:
     def vectors(self) -> Vectors | None:
         """A row for each id, if the vocabulary had vectors."""
         return (
-            None if self.matrix is None else Vectors._of(self.native._contents.strings, self.matrix)
+            None
+            if self.matrix is None
+            else from_contents(Vectors, VectorsContents(self.native._contents.strings, self.matrix))
         )
 
 
