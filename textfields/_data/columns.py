@@ -8,7 +8,7 @@ from .._utils.row_errors import Where
 from .rows import Rows, no_such_column
 
 Key = str | int
-Source = Key | tuple[Key, ...]  # several columns give a field tuples, such as pairs of texts
+ColumnKeys = Key | tuple[Key, ...]  # several columns give a field tuples, such as pairs of texts
 
 _OTHER_COLUMNS = (
     'To read another column, write Schema(name=("column", field)); to do without one, pass '

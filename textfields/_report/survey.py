@@ -1,11 +1,10 @@
 """`report`: the one pass over the rows, and its result."""
 
 import copy
-import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._data.columns import Key, pick_columns
+from .._data.columns import Key, fetch_columns
 from .._data.rows import Rows, no_such_column
 from .._data.tasks import over_chunks
 from .._fields.base import BaseField
@@ -105,7 +104,11 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
 
 
 def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None:
-    columns = {} if isinstance(encoder, ValueEncoder) else _columns(chunk, encoder)
+    columns = (
+        {}
+        if isinstance(encoder, ValueEncoder)
+        else fetch_columns(chunk, range(len(chunk)), encoder.wanted, encoder.order, missing_ok=True)
+    )
     for name, output in encoder.outputs.items():
         values, meter = output.values(columns) if output.keys else chunk[:], meters[name]
         cells = [columns[key] for key in output.keys] or [values]
@@ -120,18 +123,3 @@ def _add(meter: Meter, chunk: Rows, values: list[Any], places: list[int], key: K
         meter.add, [values[i] for i in places], lambda at: chunk._where(places[at]), key
     )
     meter.rows += len(places)
-
-
-def _columns(chunk: Rows, encoder: Encoder) -> dict[Key, list[Any]]:
-    """The schema's columns, with None wherever a row lacks one."""
-    everything = range(len(chunk))
-    if (found := encoder._columns_alone(chunk, everything)) is not None:
-        return found
-    rows = chunk[:]
-    if not all(map(isinstance, rows, itertools.repeat(Mapping))):
-        return pick_columns(rows, encoder.wanted, encoder.order, chunk._where)
-    columns = {}
-    for key in encoder.wanted:  # a reader also finds a column that is spelled in another case
-        alone = chunk._fetch_columns(everything, [key]) if isinstance(key, str) else None
-        columns[key] = alone[0] if alone else [row.get(key) for row in rows]
-    return columns

@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays.outputs import Batch, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged
 from .._data.chunks import iterate
-from .._data.columns import Key, Source, pick_columns
+from .._data.columns import ColumnKeys, Key, fetch_columns, fetch_stored_columns, pick_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.follower import Follower
@@ -48,7 +48,7 @@ class Encoder:
     def __init__(
         self,
         fields: Mapping[str, BaseField],
-        keys: Mapping[str, Source],
+        keys: Mapping[str, ColumnKeys],
         only: Iterable[str] | None = None,
     ) -> None:
         self.fields, self.keys = dict(fields), dict(keys)
@@ -118,14 +118,13 @@ class Encoder:
         def where(index: int) -> str:
             return rows._where(indices[index])
 
-        if (columns := self._columns_alone(rows, indices)) is not None:
+        if self.wanted and (columns := fetch_stored_columns(rows, indices, self.wanted)):
             return self._encode(columns, where)
         return self.encode(rows._fetch(indices), where)
 
     def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Each output's tally, with `rows` in it too."""
-        columns = self._columns_alone(rows, range(len(rows)))
-        columns = columns or pick_columns(rows[:], self.wanted, self.order, rows._where)
+        columns = fetch_columns(rows, range(len(rows)), self.wanted, self.order)
         work = {
             name: functools.partial(output.field._tally_into, totals.get(name))
             for name, output in self.outputs.items()
@@ -151,12 +150,6 @@ class Encoder:
             batch[name] = as_tensors(field.from_ragged(encoded[name]), return_tensors)
         batch.indices = indices
         return batch
-
-    def _columns_alone(self, rows: Rows, indices: Sequence[int]) -> dict[Key, list[Any]] | None:
-        """The columns, if the source can give them without making whole rows."""
-        names = [key for key in self.wanted if isinstance(key, str)]
-        columns = rows._fetch_columns(indices, names) if names == self.wanted else None
-        return None if columns is None else dict(zip(self.wanted, columns, strict=True))
 
     def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Ragged]:
         work = {name: output.field._checked_ragged for name, output in self.outputs.items()}
@@ -187,7 +180,7 @@ class ValueEncoder(Encoder):
     """One field without a schema: a row is the value itself, and a batch the field's output."""
 
     def __init__(self, field: BaseField) -> None:
-        self.fields, self.outputs = {"": field}, {"": Output(field, ())}
+        self.fields, self.outputs, self.wanted = {"": field}, {"": Output(field, ())}, []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ValueEncoder, (self.fields[""],)
@@ -202,9 +195,6 @@ class ValueEncoder(Encoder):
         indices: list[int] | None = None,
     ) -> Any:
         return super().collate(encoded, return_tensors)[""]
-
-    def _columns_alone(self, rows: Rows, indices: Sequence[int]) -> None:
-        return None
 
 
 def _digest_options(field: BaseField | None) -> str | None:

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from typing import Any, Self
 
 from .._arrays.outputs import Batch
-from .._data.columns import Key, Source
+from .._data.columns import ColumnKeys, Key
 from .._data.rows import Rows
 from .._data.tasks import fold_chunks
 from .._fields.bag import BagField
@@ -27,7 +27,7 @@ from .cached import CachedRows
 from .caching import cache
 from .encoder import Encoder, names_among, no_such_output
 
-Declaration = BaseField | tuple[Source, BaseField]
+Declaration = BaseField | tuple[ColumnKeys, BaseField]
 
 
 @register("Schema")
@@ -68,7 +68,7 @@ class Schema(Serializable, Mapping[str, Any]):
             )
         pairs = {name: _column_and_field(name, value) for name, value in declared.items()}
         self._fields = {name: field for name, (_, field) in pairs.items()}
-        self._keys: dict[str, Source] = {
+        self._keys: dict[str, ColumnKeys] = {
             name: name if key is None else key for name, (key, _) in pairs.items()
         }
         for name, (key, field) in pairs.items():
@@ -293,7 +293,7 @@ def _outline(schema: Schema) -> dict[str, Any]:
     return {n: (type(f), {m for m in schema if schema[m] is f}) for n, f in schema.items()}
 
 
-def _column_and_field(name: object, value: object) -> tuple[Source | None, BaseField]:
+def _column_and_field(name: object, value: object) -> tuple[ColumnKeys | None, BaseField]:
     key, field = value if isinstance(value, tuple) and len(value) == 2 else (None, value)
     if isinstance(key, list | tuple) and len(key) > 1 and all(isinstance(k, Key) for k in key):
         key = tuple(key)

@@ -140,9 +140,6 @@ class Serializable:
             state = checkpoints.unpack(pack(self._to_state(SaveOptions(probes=False))))
             return self._from_state(state, False)
 
-    def _state_to_save(self, include: SaveOptions) -> State:
-        return to_saved_state(self, vectors=include.vectors)
-
     @classmethod
     def _from_states(cls, states: dict[str, State], key: str | None, verify: bool) -> Self:
         states, base = checkpoints.select_key(states, key), cls._loadable_base()

@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import torch
 from torch.utils.data import DataLoader
 
-from .._loading.workers import one_pass
+from .._loading.torch_private import one_pass
 from .._utils.checks import check_int
 from .._utils.errors import UsageError, warn
 from ._batch import Batch, move_to
