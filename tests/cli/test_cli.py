@@ -150,6 +150,7 @@ def test_build_by_config(cli, suffix, encoding):
         ('{"fields": {"t": {}}, "build": {"executor": 1}}', "no option 'executor'"),
         ('{"fields": {"t": {"same_as": "u"}}}', "same_as must be"),
         ('{"field": {"lower": "false"}}', "lower must be True or False"),
+        ('{"field": {"max_length": 0}}', "config: max_length must be"),
         ('{"field": {"lower": true, "lower": false}}', "'lower' is there twice"),
         ('{"field": {"kind": "Label"}}', "no kind of field"),
         ('{"field": {"kind": "SubwordField"}}', "vocab_size"),
@@ -270,6 +271,25 @@ def test_tokens_stay_on_their_line_and_off_the_terminal(cli):
         ("build rows.csv --column text -o .", "", "is a folder"),
         ("build rows.csv --label label -o x.pt", "", "needs the text's --column"),
         ("build --max-length 0 -o x.pt", "", "--max-length must be"),
+        (
+            "build --column t --label y --max-length 0 -o x.pt",
+            "",
+            "field 't': --max-length must be",
+        ),
+        ("build --bos-token a --eos-token b --max-length 1 -o x.pt", "", "--max-length counts"),
+        ("build --subwords 0 -o x.pt", "", "--subwords must be"),
+        ("build --subwords 1 -o x.pt", "ab", "--subwords counts"),
+        ("build --subwords 4 -o x.pt", "abcdefg", "--subwords 4 (in a config, vocab_size) has no"),
+        ("build --format jsonl -o x.pt", '{"t": ["a"]}', "build with --tokenize none."),
+        ("build --format csv --delimiter ab -o x.pt", "a", "--delimiter must be"),
+        (
+            "build --format csv --columns a,a -o x.pt",
+            "a",
+            "--columns must be distinct names, such as t",
+        ),
+        ("build --format csv -o x.pt", "a,a\n1,2\n", "with --columns, adding --skip 1 if"),
+        ("build --format csv --column a -o x.pt", 'a,b\n"1"x,2\n', "pass --quoting no."),
+        ("report field.pt", "", "The data has no rows"),
         ("build --subwords 9 --min-freq 2 -o x.pt", "", "--min-freq is for words"),
         ("build --config c.toml --lower -o x.pt", "", "--lower cannot go with --config"),
         ("build --tokenize wrds -o x.pt", "", "Did you mean 'words'"),
@@ -314,6 +334,20 @@ def test_unregistered_steps(cli, monkeypatch):
     assert "with --import" in cli("encode own.pt", "b-a").err
     assert cli("encode own.pt --import cli_steps", "b-a").values == [[3, 2]]
     del sys.modules["cli_steps"]
+
+
+def test_a_changed_step_names_the_flag(cli, monkeypatch):
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    separator = "-"
+
+    @tf.register("cli.changes", probes=["a-b"])
+    def split(text):
+        return text.split(separator)
+
+    built(tf.Field(split), "a-b").save("own.pt")
+    separator = "+"
+    assert cli("encode own.pt", "a+b").err.endswith("or pass --no-verify.\n")
+    assert cli("encode own.pt --no-verify", "a+b").values == [[2, 3]]
 
 
 def test_inspect_every_kind_of_file(cli):

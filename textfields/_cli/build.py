@@ -28,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="SAVED", help="a .safetensors or a .pt file")
     add("--config", metavar="FILE", help="JSON or TOML that describes any field or schema")
     saved.add_import_flag(parser)
-    output.add_json_flag(parser)
 
     add = parser.add_argument_group("without a config").add_argument
     add("--label", type=text, action="append", metavar="NAME", help="a column of class labels")

@@ -29,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tokenize", metavar="STEP", help="for fields whose tokenizer was your own code")
     saved.add_key_flag(parser)
     saved.add_import_flag(parser)
-    output.add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:

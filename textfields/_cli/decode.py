@@ -24,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     saved.add_arguments(parser)
     parser.add_argument("files", nargs="*", metavar="FILE", help="ids; standard input by default")
     parser.add_argument("--encoding", help="by default UTF-8, or what a byte-order mark says")
-    parser.add_argument("--json", action="store_true", help="print texts exactly, as JSON strings")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -24,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("old", metavar="OLD", help="anything that textfields saved")
     parser.add_argument("new", metavar="NEW", help="the file to compare it with")
     saved.add_key_flag(parser)
-    output.add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> int:

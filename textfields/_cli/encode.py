@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="give only this output of a schema; repeatable",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON, as it always does")
     sources.add_arguments(parser, "the column that a lone field reads")
 
 

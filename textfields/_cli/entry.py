@@ -5,21 +5,25 @@ import contextlib
 import importlib
 import importlib.metadata
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from .._arrays.kernel import backend
-from .._utils.errors import TextFieldsError, UsageError, describe, excerpt
+from .._utils.errors import TextFieldsError, UsageError, describe, excerpt, join_message, printable
 from . import build, convert, decode, diff, encode, inspect, report
-from .messages import complain
 
 FAILED, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # 1 is diff's, for files that differ
 
 _COMMANDS = {
     module.__name__.rpartition(".")[2]: module
     for module in (build, encode, decode, inspect, diff, convert, report)
+}
+_JSON_HELP = {
+    "encode": "print JSON, as it always does",
+    "decode": "print texts exactly, as JSON strings",
 }
 _EXAMPLES = """\
   textfields build reviews.csv --column text --lower --min-freq 2 -o field.safetensors
@@ -39,7 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = argparse.Namespace(traceback=False)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: complain("warning", message, args)
+            warnings.showwarning = lambda warning, *_, **__: _print_problem(
+                "warning", str(getattr(warning, "cli_text", warning))
+            )
             warnings.simplefilter("default", UserWarning)
             args = _parse(list(sys.argv[1:] if argv is None else argv))
             for module in getattr(args, "imports", ()):
@@ -48,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as done:  # --help and --version
         return done.code if isinstance(done.code, int) else FAILED
     except KeyboardInterrupt:
-        complain("error", "Interrupted.", args)
+        _print_problem("error", "Interrupted.")
         return INTERRUPTED
     except BrokenPipeError:
         _discard_output()
@@ -56,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if args.traceback:
             raise
-        complain("error", _explain(error), args)
+        _print_problem("error", _explain(error, args))
         try:
             sys.stdout.flush()
         except (OSError, AttributeError):
@@ -84,6 +90,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             **style(module.EXAMPLES),
         )
         module.add_arguments(parser)
+        parser.add_argument("--json", action="store_true", help=_JSON_HELP.get(name, "print JSON"))
         parser.add_argument("--traceback", action="store_true", help="show where an error arose")
         parser.set_defaults(run=module.run)
         if argv[:1] == [name]:  # subparsers alone would refuse files that come after flags
@@ -111,13 +118,28 @@ def _import(module: str) -> None:
         sys.path.remove(folder)
 
 
-def _explain(error: Exception) -> object:
+def _print_problem(level: str, message: str) -> None:
+    """Write an error or a warning to standard error, as one line."""
+    if sys.stderr is not None:
+        line = printable(re.sub(r"\n\s*", " ", message))
+        print(f"textfields: {level}: {line}", file=sys.stderr)
+
+
+def _explain(error: Exception, args: argparse.Namespace) -> str:
+    """The text of an error, in the command line's terms."""
     if isinstance(error, TextFieldsError):
-        return error
+        reason = str(error) if error.reason is None else error.reason
+        return join_message(error.place, _format_option(error.option, args), reason, error.cli_hint)
     if isinstance(error, OSError) and error.strerror:
         name = error.filename2 or error.filename
         return f"{name}: {error.strerror}." if name else f"{error.strerror}."
     return f"Unexpected {describe(error)}. Add --traceback to see where."
+
+
+def _format_option(option: str, args: argparse.Namespace) -> str:
+    """The flag that set an option, or its own name if it came from elsewhere, such as a config."""
+    name = "subwords" if option == "vocab_size" else option
+    return option if getattr(args, name, None) is None else "--" + name.replace("_", "-")
 
 
 def _discard_output() -> None:

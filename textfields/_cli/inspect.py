@@ -31,7 +31,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--tokens", type=int, default=_SHOWN, metavar="N", help="how many tokens or classes to list"
     )
     saved.add_key_flag(parser)
-    output.add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:

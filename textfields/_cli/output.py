@@ -13,11 +13,6 @@ from .._utils.progress import progress
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
-def add_json_flag(parser: argparse.ArgumentParser) -> None:
-    """Add --json, for output that a program reads."""
-    parser.add_argument("--json", action="store_true", help="print JSON")
-
-
 def as_json(value: object) -> str:
     """One line of JSON, with escapes for all that a terminal would act on."""
     line = _dumps(value)

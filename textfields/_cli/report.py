@@ -19,7 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="PAGE", help="also write an HTML page with plots")
     add("--batch-size", type=int, default=32, metavar="N", help="to measure padding at; default 32")
-    output.add_json_flag(parser)
     sources.add_arguments(parser, "the column that a lone field reads")
 
 

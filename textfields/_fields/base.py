@@ -325,7 +325,10 @@ class ReadOnlyError(UsageError, AttributeError):
 
 def no_rows_error() -> DataError:
     """The error for a pass over no rows."""
-    return DataError("build_vocab got no rows. Is the file empty, or the generator used up?")
+    return DataError(
+        hint="build_vocab got no rows. Is the file empty, or the generator used up?",
+        cli_hint="The data has no rows.",
+    )
 
 
 def merge_tallies(total: Any, tally: Any) -> Any:

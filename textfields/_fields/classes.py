@@ -140,7 +140,9 @@ class ClassField(BaseField):
         classes = self._built()
         if type(ids) is not int:
             raise UsageError(
-                f"decode takes class ids; got {excerpt(ids)}. For scores, take argmax first."
+                f"decode takes class ids; got {excerpt(ids)}.",
+                hint="For scores, take argmax first.",
+                cli_hint="",
             )
         if ids != IGNORE and not 0 <= ids < len(classes):
             raise DataError(

@@ -264,7 +264,9 @@ class SubwordField(TextField, PretrainedConstructors):
 
     def _make_arranger(self, template: Template) -> Arranger:
         if self.max_length is not None and self.max_length < (least := len(template.special_ids)):
-            raise UsageError(f"max_length counts special tokens, so it must be at least {least}.")
+            raise UsageError(
+                f"counts special tokens, so it must be at least {least}.", option="max_length"
+            )
         return Arranger(template, self.max_length, self.truncation_side)
 
     def _check_learn_options(self, options: Mapping[str, Any]) -> None:

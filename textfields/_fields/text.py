@@ -91,7 +91,9 @@ class Field(TokenField, TextField):
     ) -> None:
         least = (bos_token is not None) + (eos_token is not None)
         if (check_optional_int("max_length", max_length, 1) or least) < least:
-            raise UsageError(f"max_length counts bos and eos, so it must be at least {least}.")
+            raise UsageError(
+                f"counts bos and eos, so it must be at least {least}.", option="max_length"
+            )
         self._padding_layout = check_layout(
             min_width, pad_to_multiple_of, padding_side, batch_first
         )

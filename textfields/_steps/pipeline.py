@@ -136,10 +136,13 @@ def check_texts(values: Sequence[Any]) -> Sequence[str]:
     """`values`, once each is known to be a string."""
     if not _all_are(values, str):
         value = next(value for value in values if not isinstance(value, str))
-        fix = (
-            " If values are already tokens, pass tokenize=None." if isinstance(value, list) else ""
+        hint = "If values are already tokens, {}." if isinstance(value, list) else ""
+        raise wrong_value(
+            value,
+            "one text",
+            hint.format("pass tokenize=None"),
+            hint.format("build with --tokenize none"),
         )
-        raise wrong_value(value, "one text", fix)
     return values
 
 

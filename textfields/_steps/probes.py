@@ -36,7 +36,9 @@ def check(step: Step, probe: dict[str, Any]) -> None:
                 f"The step {step.name!r} has changed since this was saved. For {excerpt(given)} it "
                 f"gave {excerpt(saved)}, and now gives {excerpt(now)}. The model would get other ids "
                 "than it was trained on. Restore the step's code (or its library's version) and "
-                "register new behaviour under a new version, or load with verify=False."
+                "register new behaviour under a new version,",
+                hint="or load with verify=False.",
+                cli_hint="or pass --no-verify.",
             )
 
 

@@ -80,8 +80,9 @@ class Engine:
                 raise StateError(
                     f"The {self.name} tokenizer has changed since this was saved. For {excerpt(text)} "
                     f"it gave {excerpt(saved)}, and now gives {excerpt(now)}. The model would get "
-                    "other ids than it was trained on. Restore the library's version, or load with "
-                    "verify=False."
+                    "other ids than it was trained on.",
+                    hint="Restore the library's version, or load with verify=False.",
+                    cli_hint="Restore the library's version, or pass --no-verify.",
                 )
 
     def _probe(self, text: str) -> list[int] | None:

@@ -42,7 +42,7 @@ def train(sample: Sample, special_tokens: Mapping[str, str | None], **options: A
             tokens.append(token)
     if options["vocab_size"] <= len(tokens):
         raise UsageError(
-            f"vocab_size counts the {len(tokens)} special tokens, so it must be larger."
+            f"counts the {len(tokens)} special tokens, so it must be larger.", option="vocab_size"
         )
     options |= {"input_format": "tsv", "num_threads": _THREADS, "minloglevel": 2}
     header = json.dumps([list(map(str, sys.path)), options]) + "\n"
@@ -58,13 +58,19 @@ def train(sample: Sample, special_tokens: Mapping[str, str | None], **options: A
 def _failure(said: str, status: int, size: int) -> TextFieldsError:
     if found := re.search(r"too high.*<= (\d+)", said):
         return DataError(
-            f"There is too little text for vocab_size={size}. Give more, or use vocab_size={found[1]} "
-            "or less."
+            hint=f"There is too little text for vocab_size={size}. Give more, or use "
+            f"vocab_size={found[1]} or less.",
+            cli_hint=f"There is too little text for --subwords {size} (in a config, vocab_size). "
+            f"Give more, or use {found[1]} or less.",
         )
     if found := re.search(r"smaller than required_chars\. \d+ vs (\d+)", said):
         return DataError(
-            f"vocab_size={size} has no room for the text's characters and the special tokens. Use "
-            f"vocab_size={found[1]} or more, or leave rare characters out with character_coverage=0.9995."
+            hint=f"vocab_size={size} has no room for the text's characters and the special tokens. "
+            f"Use vocab_size={found[1]} or more, or leave rare characters out with "
+            "character_coverage=0.9995.",
+            cli_hint=f"--subwords {size} (in a config, vocab_size) has no room for the text's "
+            f"characters and the special tokens. Use {found[1]} or more, or leave rare characters "
+            "out with character_coverage = 0.9995 in a config.",
         )
     if re.search(r"all_chars_count|(sentences|required_chars)_\.empty", said):
         return _no_text()

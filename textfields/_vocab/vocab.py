@@ -259,7 +259,9 @@ def check_ids(ids: Any, size: int) -> list[int]:
         listed = [operator.index(i) for i in (ids.tolist() if hasattr(ids, "tolist") else ids)]
     except TypeError:
         raise UsageError(
-            f"Expected a row of integer ids; got {excerpt(ids)}. For scores, take argmax first."
+            f"Expected a row of integer ids; got {excerpt(ids)}.",
+            hint="For scores, take argmax first.",
+            cli_hint="",
         ) from None
     for index in listed:
         if not 0 <= index < size:
