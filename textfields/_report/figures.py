@@ -56,8 +56,8 @@ def padding(own: Array, keys: Sequence[Array], layout: Layout, batch_size: int) 
     for name, (shuffle, bucket) in ways.items():
         batching = Batching.checked(batch_size, None, shuffle, bucket, 0, None, False)
         plan = make_plan(batching, sizes, 0)
-        longest = np.maximum.reduceat(own[plan.rows], plan.cuts[:-1]).astype(np.int64)
-        cells = int((layout.widths(longest) * np.diff(plan.cuts)).sum())
+        longest = np.maximum.reduceat(own[plan.rows], plan.offsets[:-1]).astype(np.int64)
+        cells = int((layout.widths(longest) * np.diff(plan.offsets)).sum())
         found[name] = (cells - int(own.sum(dtype=np.int64))) / max(cells, 1)
     return found
 
