@@ -277,6 +277,7 @@ def test_tokens_stay_on_their_line_and_off_the_terminal(cli):
             "field 't': --max-length must be",
         ),
         ("build --bos-token a --eos-token b --max-length 1 -o x.pt", "", "--max-length counts"),
+        ("build --tokenize none -o x.pt", "a b", "With --tokenize none, text must be split"),
         ("build --subwords 0 -o x.pt", "", "--subwords must be"),
         ("build --subwords 1 -o x.pt", "ab", "--subwords counts"),
         ("build --subwords 4 -o x.pt", "abcdefg", "--subwords 4 (in a config, vocab_size) has no"),

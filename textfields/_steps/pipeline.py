@@ -146,14 +146,14 @@ def check_texts(values: Sequence[Any]) -> Sequence[str]:
     return values
 
 
-def token_list(
-    value: Any, fix_for_text: str = "With tokenize=None, text must be split already."
-) -> Sequence[str]:
+def token_list(value: Any, hint_for_text: str = "") -> Sequence[str]:
     """`value`, once it is known to be a list of strings."""
     tokens = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(tokens, list | tuple) or not _all_are(tokens, str):
+        hint = hint_for_text or "With {}, text must be split already."
+        hint = hint if isinstance(value, str) else ""
         raise wrong_value(
-            value, "a list of tokens", f" {fix_for_text}" if isinstance(value, str) else ""
+            value, "a list of tokens", hint.format("tokenize=None"), hint.format("--tokenize none")
         )
     return tokens
 
