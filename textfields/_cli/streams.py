@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._data.chunks import RowsInMemory
-from .._data.formats.base import FlawError
+from .._data.formats.base import ParseError
 from .._data.formats.lines import parse_json_line
 from .._io import text
 from .._io.stream import Stream
@@ -50,7 +50,7 @@ def json_lines(path: str, encoding: str | None, has_format_flag: bool = True) ->
         lines = {number: line for number, line in stripped if line.strip("\ufeff")}
         try:
             values = [parse_json_line(line, at, any_value=True) for at, line in lines.items()]
-        except FlawError as flaw:
+        except ParseError as flaw:
             hints = flaw.hints if has_format_flag or lines[flaw.at][0] in "[{" else {}
             raise DataError(flaw.message, place=batch.label, line=flaw.at, **hints) from None
         if values:

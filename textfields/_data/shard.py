@@ -17,7 +17,7 @@ from .._io.source import Source
 from .._utils.errors import DataError
 from . import index_store
 from .formats import TEXT_FORMATS
-from .formats.base import FlawError, Format, Ints, Text, prepare
+from .formats.base import Format, Ints, ParseError, Text, prepare
 from .index_store import FileIndex, IndexWriter
 
 _VERSION = 1  # of entries, and of the rules by which bytes become rows
@@ -25,7 +25,7 @@ _ROWS_PER_PARSE = 4096  # so that a large fetch needs little more memory than it
 
 
 def hash_values(*values: object) -> str:
-    """A digest of plain values."""
+    """Return a digest of plain values, for identities and cache keys."""
     return hashlib.sha256(json.dumps([_VERSION, values], sort_keys=True).encode()).hexdigest()
 
 
@@ -113,9 +113,9 @@ class FileShard:
         data, sizes = self._read_records(entry, records), records[:, 1] - records[:, 0]
         try:
             if names is None:
-                return self._format.rows(data, sizes)
-            return self._format.columns(data, sizes, names)
-        except FlawError as error:
+                return self._format.parse_rows(data, sizes)
+            return self._format.parse_columns(data, sizes, names)
+        except ParseError as error:
             raise DataError(
                 error.message,
                 place=f"{self.source.label}, {self.locate(int(rows[error.at]))}",
@@ -123,7 +123,7 @@ class FileShard:
             ) from None
 
     def find_splits(self, size: int) -> list[int]:
-        """The first row of each range of metadata `size` bytes."""
+        """The first row of each range of about `size` bytes."""
         entry, base = self._get_index()
         starts = entry.records[self.first - base :][: self.count, 0]
         return split_by_size(starts, size)
@@ -145,7 +145,7 @@ class FileShard:
         """Write the copy and the index, and give the layout."""
         text = prepare(self.source, self.options["encoding"], writer)
         writer.begin_index()
-        return TEXT_FORMATS[self.kind].index(text, self.options, writer).to_saved()
+        return TEXT_FORMATS[self.kind].build_index(text, self.options, writer).to_saved()
 
     def _count_rows(self, entry: FileIndex) -> int:
         return len(entry.records)
@@ -186,7 +186,7 @@ class FileShard:
         if entry is None or entry.metadata["digest"] != source.digest:
             if self.window:
                 text = Text(source.label, source.read_range, *self.window)
-                index = np.concatenate(list(self._format.records(text)))
+                index = np.concatenate(list(self._format.find_records(text)))
                 self._in_memory = FileIndex(index, memoryview(b""), {}), self.first
                 return self._in_memory
             entry = self._build()
@@ -256,7 +256,7 @@ class ShardList(tuple[FileShard, ...]):
         return self[owner].source.label, self[owner].locate(row - self.edges[owner])
 
     def find_splits(self, size: int) -> list[int]:
-        """Return the first row of each range of metadata `size` bytes, then the number of rows."""
+        """Return the first row of each range of about `size` bytes, then the number of rows."""
         firsts = zip(self, self.edges, strict=False)
         splits = [first + row for shard, first in firsts for row in shard.find_splits(size)]
         return [*splits, self.edges[-1]]

@@ -46,14 +46,14 @@ def prepare(source: Source, encoding: str, writer: IndexWriter) -> Text:
     return Text(source.label, writer.read, 0, writer.size)
 
 
-class FlawError(Exception):
+class ParseError(Exception):
     """A parse error in line `at` of a block, or record `at` of a fetch. The caller adds the place."""
 
     def __init__(self, at: int, message: str, **hints: Any) -> None:
         self.at, self.message, self.hints = at, message, hints  # `hint` and `cli_hint`
 
 
-class Found(NamedTuple):
+class ScanResult(NamedTuple):
     """The first and last line of each record in a block, and how many lines were consumed."""
 
     first: Ints
@@ -82,35 +82,37 @@ class Format(ABC):
 
     @classmethod
     @abstractmethod
-    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Format":
-        """Work out how `text` is laid out, and add its records to `writer`."""
+    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Format":
+        """Detect the layout of `text`, and add its records to `writer`."""
 
     @abstractmethod
-    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+    def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         """Find the records in whole lines. Lines that are not consumed start the next block."""
 
     @abstractmethod
-    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
+    def parse_rows(self, data: bytes, sizes: Ints) -> list[Any]:
         """Parse records of these sizes, which lie end to end and each finish with LF."""
 
-    def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
-        """Parse some columns alone. None if one is missing."""
+    def parse_columns(
+        self, data: bytes, sizes: Ints, names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        """Parse only these columns. Return None to have them picked out of whole rows instead."""
         return None
 
-    def fill(self, text: Text, writer: IndexWriter) -> Self:
+    def add_to_index(self, text: Text, writer: IndexWriter) -> Self:
         """Add the records of `text` to `writer`."""
-        for found in self.records(text):
+        for found in self.find_records(text):
             writer.add(found)
         return self
 
-    def records(self, text: Text) -> Iterator[Ints]:
-        """Arrays that hold the start, the stop and the line number of each record."""
+    def find_records(self, text: Text) -> Iterator[Ints]:
+        """Yield arrays that hold the start, the stop and the line number of each record."""
         start, line, size = text.start, text.line, BLOCK
         while start < text.stop:
             block, ends, final = read_whole_lines(text, start, size, line)
             try:
                 first, last, used = self.scan(block, ends, final)
-            except FlawError as error:
+            except ParseError as error:
                 raise DataError(
                     error.message, place=text.label, line=line + error.at, **error.hints
                 ) from None
@@ -125,7 +127,7 @@ class Format(ABC):
 
 
 def read_whole_lines(text: Text, start: int, size: int, line: int) -> tuple[bytes, Ints, bool]:
-    """The valid lines within `size` bytes, their ends, and whether they are the last ones."""
+    """Return the valid lines within `size` bytes, their ends, and whether they are the last ones."""
     final = start + size >= text.stop
     block = text.read(start, min(start + size, text.stop))
     if not final:
@@ -138,7 +140,7 @@ def read_whole_lines(text: Text, start: int, size: int, line: int) -> tuple[byte
 
 
 def iter_first_lines(text: Text) -> Iterator[tuple[str, int]]:
-    """Each line without its LF, and the offset past it, for working out a layout."""
+    """Yield each line without its LF, and the offset past it, for detecting a layout."""
     start, line, size = text.start, text.line, 1 << 12
     while start < text.stop:
         block, ends, _ = read_whole_lines(text, start, size, line)
@@ -150,6 +152,6 @@ def iter_first_lines(text: Text) -> Iterator[tuple[str, int]]:
 
 
 def decode_records(data: bytes, sizes: Ints) -> list[str]:
-    """Each record's text, without its last LF."""
+    """Return each record's text, without its last LF."""
     stops = np.cumsum(sizes).tolist()
     return [data[a : b - 1].decode() for a, b in zip([0, *stops], stops, strict=False)]

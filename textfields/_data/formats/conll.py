@@ -1,4 +1,4 @@
-"""The formats with one word to a line and a blank line after each sentence."""
+"""CoNLL and CoNLL-U: one word on each line, and a blank line after each sentence."""
 
 import dataclasses
 import re
@@ -10,7 +10,7 @@ import numpy as np
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import IndexWriter
-from .base import FlawError, Format, Found, Ints, Text, decode_records, iter_first_lines
+from .base import Format, Ints, ParseError, ScanResult, Text, decode_records, iter_first_lines
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")
@@ -29,7 +29,7 @@ class Conll(Format):
     tabbed: bool
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
+    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
         names, places = options["names"], options["places"]
         needed = max(place + 1 if place >= 0 else -place for place in places)
         number, line = _find_first_word(text)
@@ -43,9 +43,9 @@ class Conll(Format):
                 cli_hint="Cells are divided by tabs or spaces; for words without tags, pass "
                 "--columns tokens=0.",
             )
-        return cls(names, places, width, "\t" in line).fill(text, writer)
+        return cls(names, places, width, "\t" in line).add_to_index(text, writer)
 
-    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+    def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         first: list[int] = []
         last: list[int] = []
         words = used = 0
@@ -65,15 +65,17 @@ class Conll(Format):
                 used = at + 1
         if words and not final:
             del first[-1], last[-1]
-        return Found(
+        return ScanResult(
             np.array(first, np.int64), np.array(last, np.int64), len(ends) if final else used
         )
 
-    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
-        columns = self.columns(data, sizes, self.names) or []
+    def parse_rows(self, data: bytes, sizes: Ints) -> list[Any]:
+        columns = self.parse_columns(data, sizes, self.names) or []
         return [dict(zip(self.names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
+    def parse_columns(
+        self, data: bytes, sizes: Ints, names: Sequence[str]
+    ) -> list[list[Any]] | None:
         if (positions := find_positions(names, self.names)) is None:
             return None
         places = [self.places[at] for at in positions]
@@ -101,7 +103,7 @@ class Conll(Format):
 
     def _check(self, line: str, at: int, words_before: int) -> None:
         if (width := len(_split_cells(line))) != self.width:
-            raise FlawError(
+            raise ParseError(
                 at,
                 f"{excerpt(line)} has {width} cell(s), where {self.width} are due. Each word "
                 "needs a value in every column; write _ for none.",
@@ -113,8 +115,8 @@ class Conllu(Conll):
     """Universal Dependencies' ten columns."""
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
-        return cls(_CONLLU, list(range(10)), 10, True).fill(text, writer)
+    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
+        return cls(_CONLLU, list(range(10)), 10, True).add_to_index(text, writer)
 
     def _is_word(self, line: str, words_before: int) -> bool:
         return line[0] != "#" and not _NOT_A_WORD.match(line.lstrip(" "))
@@ -124,7 +126,7 @@ class Conllu(Conll):
         if not line.startswith(f"{words_before + 1}\t") and _split_cells(line)[0] != str(
             words_before + 1
         ):
-            raise FlawError(
+            raise ParseError(
                 at,
                 f"the id is {excerpt(_split_cells(line)[0])}, where {words_before + 1} is due. Look for "
                 "a missing word or a misplaced blank line. To ignore ids, use read_conll.",

@@ -13,7 +13,7 @@ from ..._io.stream import BLOCK
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import IndexWriter
-from .base import FlawError, Format, Found, Ints, Text, decode_records
+from .base import Format, Ints, ParseError, ScanResult, Text, decode_records
 from .csv_cells import QUOTE, find_quotes, split_record, split_records
 from .csv_header import DialectSniffer
 
@@ -36,7 +36,7 @@ class Delimited(Format):
     spaced: bool
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Delimited":
+    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Delimited":
         sniffer = DialectSniffer(text, options)
 
         def read_header(quoting: bool) -> tuple[Delimited, Text]:
@@ -46,7 +46,7 @@ class Delimited(Format):
         def index_with(quoting: bool) -> Delimited:
             layout, body = read_header(quoting)
             writer.clear_index()
-            return layout.fill(body, writer)
+            return layout.add_to_index(body, writer)
 
         if options["quoting"] is not None or sniffer.delimiter != "\t":
             return index_with(options["quoting"] is not False)
@@ -63,7 +63,7 @@ class Delimited(Format):
                 raise max(plain_error, quoted_error, key=lambda error: error.line) from None
         try:
             plain, body = read_header(False)
-            count = sum(map(len, plain.records(body)))
+            count = sum(map(len, plain.find_records(body)))
         except DataError:
             return quoted
         if line := _find_multiline_record(*read_header(True)):
@@ -77,7 +77,7 @@ class Delimited(Format):
             )
         return quoted
 
-    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+    def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         data = np.frombuffer(block, np.uint8)
         last = np.arange(len(ends))
         edges = np.flatnonzero(data == ord(self.delimiter))
@@ -88,7 +88,7 @@ class Delimited(Format):
             if self.spaced:
                 _refuse_spaced_quotes(data, edges, ends)
         if not len(last):
-            return Found(last, last, 0)
+            return ScanResult(last, last, 0)
         first = np.concatenate([[0], last[:-1] + 1])
         stops = ends[last]
         starts = np.concatenate([[0], stops[:-1]])
@@ -108,20 +108,20 @@ class Delimited(Format):
             record = block[starts[at] : stops[at]].decode().rstrip("\r\n")
             raise self._width_error(int(first[at]), record, int(widths[at]), least)
         self._refuse_another_header(block, starts, stops, first)
-        return Found(first[keep], last[keep], int(last[-1]) + 1)
+        return ScanResult(first[keep], last[keep], int(last[-1]) + 1)
 
-    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
+    def parse_rows(self, data: bytes, sizes: Ints) -> list[Any]:
         names = [name for name in self.names if name]
-        columns = self._parse_columns(
-            data, sizes, [at for at, name in enumerate(self.names) if name]
-        )
+        columns = self._parse_cells(data, sizes, [at for at, name in enumerate(self.names) if name])
         return [dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True)]
 
-    def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
+    def parse_columns(
+        self, data: bytes, sizes: Ints, names: Sequence[str]
+    ) -> list[list[Any]] | None:
         places = find_positions(names, self.names)
-        return None if places is None else self._parse_columns(data, sizes, places)
+        return None if places is None else self._parse_cells(data, sizes, places)
 
-    def _parse_columns(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[Any]]:
+    def _parse_cells(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[Any]]:
         cells = split_records(data.decode(), self.delimiter, self.quoting)
         if cells is not None and len(cells) == len(sizes) * self.width:
             columns = [cells[place :: self.width] for place in places]
@@ -146,7 +146,7 @@ class Delimited(Format):
             sizes = stops - starts - len(header)
             for at in np.flatnonzero((sizes == 1) | (sizes == 2)).tolist():
                 if block[starts[at] : stops[at]].rstrip(b"\r\n") == header:
-                    raise FlawError(
+                    raise ParseError(
                         int(lines[at]),
                         "the header stands here again. Remove the line, or pass the files that were "
                         "joined as a list.",
@@ -154,11 +154,11 @@ class Delimited(Format):
                         cli_hint="If it is a row, rename the columns with --columns and --skip 1.",
                     )
 
-    def _width_error(self, at: int, record: str, width: int, least: int) -> FlawError:
+    def _width_error(self, at: int, record: str, width: int, least: int) -> ParseError:
         fix = "Add what is missing, and quote a cell that holds a line break."
         if width > least:
             fix = f"Quote a cell that holds {self.delimiter!r}, with no space before the quote."
-        return FlawError(
+        return ParseError(
             at,
             f"{excerpt(record)} has {width} cell(s), and the file has {least} column(s). {fix}",
             hint="If all rows are like this, check delimiter=, columns=, and skip= for lines of title.",
@@ -169,7 +169,7 @@ class Delimited(Format):
 
 def _find_multiline_record(layout: Delimited, body: Text) -> int:
     """Return the first line of a record that has several, or 0."""
-    for found in filter(len, layout.records(body)):
+    for found in filter(len, layout.find_records(body)):
         base = int(found[0, 0])
         block = body.read(base, min(int(found[-1, 1]), body.stop))
         for start, stop, line in found.tolist():
@@ -181,7 +181,7 @@ def _find_multiline_record(layout: Delimited, body: Text) -> int:
 def _refuse_spaced_quotes(data: NDArray[np.uint8], edges: Ints, ends: Ints) -> None:
     spaced = edges[data[edges + 1] == ord(" ")]
     for edge in spaced[data[spaced + 2] == QUOTE][:1]:
-        raise FlawError(
+        raise ParseError(
             int(np.searchsorted(ends, edge, "right")),
             "a space stands between a delimiter and a quote, so the cell may or may not be quoted.",
             hint="Remove such spaces, or pass quoting=False if quotes are plain text.",

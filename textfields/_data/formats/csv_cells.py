@@ -9,7 +9,7 @@ import re
 
 import numpy as np
 
-from .base import FlawError, Ints
+from .base import Ints, ParseError
 
 QUOTE, LF, CR = b'"\n\r'
 QUOTED = r'"([^"]*+(?:""[^"]*+)*+)"'
@@ -42,7 +42,7 @@ def find_quotes(block: bytes, delimiter: str, final: bool) -> Ints:
                 below = block.count(b"\n", start, cell.end())
                 problem = "is followed by more text after its closing quote"
                 problem += f", {below} line(s) below" if below else ""
-            raise FlawError(
+            raise ParseError(
                 block.count(b"\n", 0, start),
                 f'a quoted cell {problem}. Inside a quoted cell, write a quote as "".',
                 hint="If quotes are plain text, pass quoting=False.",

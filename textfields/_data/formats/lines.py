@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._utils.errors import excerpt
 from ..index_store import IndexWriter
-from .base import FlawError, Format, Found, Ints, Text
+from .base import Format, Ints, ParseError, ScanResult, Text
 from .nested import Nested
 
 _AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks inside
@@ -24,14 +24,14 @@ class Lines(Format):
     """Every line is a row, empty ones too, so that line n stays row n."""
 
     @classmethod
-    def index(cls, text: Text, options: dict[str, Any], draft: IndexWriter) -> Self:
-        return cls().fill(text, draft)
+    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
+        return cls().add_to_index(text, writer)
 
-    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+    def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         lines = np.arange(len(ends))
-        return Found(lines, lines, len(ends))
+        return ScanResult(lines, lines, len(ends))
 
-    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
+    def parse_rows(self, data: bytes, sizes: Ints) -> list[Any]:
         lines = (data.replace(b"\r\n", b"\n") if b"\r" in data else data).decode().split("\n")
         lines.pop()
         return lines
@@ -41,7 +41,7 @@ class Lines(Format):
 class JsonLines(Lines):
     """Every line that is not blank is a JSON object."""
 
-    def scan(self, block: bytes, ends: Ints, final: bool) -> Found:
+    def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         starts = np.concatenate([[0], ends])[:-1]
         keep = np.frombuffer(block, np.uint8)[starts] == ord("{")
         for at in np.flatnonzero(~keep).tolist():
@@ -52,13 +52,17 @@ class JsonLines(Lines):
         lines = np.flatnonzero(keep)
         for at in lines[:1].tolist() + lines[-1:].tolist():  # catch a wrong format or truncation
             parse_json_line(block[starts[at] : ends[at] - 1].decode(), at)
-        return Found(lines, lines, len(ends))
+        return ScanResult(lines, lines, len(ends))
 
-    def rows(self, data: bytes, sizes: Ints) -> list[Any]:
-        return [parse_json_line(line, at) for at, line in enumerate(super().rows(data, sizes))]
+    def parse_rows(self, data: bytes, sizes: Ints) -> list[Any]:
+        return [
+            parse_json_line(line, at) for at, line in enumerate(super().parse_rows(data, sizes))
+        ]
 
-    def columns(self, data: bytes, sizes: Ints, names: Sequence[str]) -> list[list[Any]] | None:
-        rows = self.rows(data, sizes)
+    def parse_columns(
+        self, data: bytes, sizes: Ints, names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        rows = self.parse_rows(data, sizes)
         try:
             return [[row[name] for row in rows] for name in names]
         except KeyError:
@@ -87,4 +91,4 @@ def parse_json_line(line: str, at: int, any_value: bool = False) -> Any:
         reason = f"is not a JSON object: {cause}. Each line must hold one whole object."
     hint = "For a file that is one array, use json.load and pass the list itself."
     cli_hint = _CLI_HINTS.get(line[:1], "For CSV or another format, pass --format.")
-    raise FlawError(at, f"{excerpt(line)} {reason}", hint=hint, cli_hint=cli_hint)
+    raise ParseError(at, f"{excerpt(line)} {reason}", hint=hint, cli_hint=cli_hint)
