@@ -42,8 +42,8 @@ def read(path: str) -> dict[str, Any]:
     """The content of a config: TOML or JSON by its suffix, or else by its first character."""
     lines, size = [], 0
     for batch in streams.text_lines(path, None):
-        lines += batch.rows
-        if (size := size + sum(map(len, batch.rows)) + len(batch)) > MAX_CHARACTERS:
+        lines += batch.data
+        if (size := size + sum(map(len, batch.data)) + len(batch)) > MAX_CHARACTERS:
             raise DataError(f"{path} is over {MAX_CHARACTERS >> 20} MiB. Is it a config?")
     content, suffix = "\n".join(lines), path.lower().rpartition(".")[2]
     if not content.strip():

@@ -59,7 +59,7 @@ def _read_batches(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:
                 if not args.column and isinstance(batch[0], dict):
                     args.column = list(batch[0])  # so that no later batch chooses another
                 continue
-            for index, row in enumerate(batch.rows):
+            for index, row in enumerate(batch.data):
                 if not isinstance(row, dict):
                     raise DataError(
                         f"{batch._where(index)}: a schema reads JSON objects; got {excerpt(row)}. "

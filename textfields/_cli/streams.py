@@ -46,7 +46,7 @@ def text_lines(path: str, encoding: str | None) -> Iterator[Lines]:
 def json_lines(path: str, encoding: str | None, has_format_flag: bool = True) -> Iterator[Lines]:
     """The JSON value on every line that is not blank."""
     for batch in text_lines(path, encoding):
-        stripped = zip(batch.numbers, map(str.strip, batch.rows), strict=True)
+        stripped = zip(batch.numbers, map(str.strip, batch.data), strict=True)
         lines = {number: line for number, line in stripped if line.strip("\ufeff")}
         try:
             values = [parse_json_line(line, at, any_value=True) for at, line in lines.items()]

@@ -1,27 +1,37 @@
-"""Reading any source of rows in chunks of bounded size."""
+"""Reading rows in chunks of bounded size, and running a job over them, here or on an executor."""
 
+import collections
+import contextlib
+import functools
+import io
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import os
+import pickle
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
-from .rows import Rows, as_rows, check_collection, is_indexable
+from .._serialization.serializable import Serializable, reduce_for_worker
+from .._utils.errors import UsageError, excerpt
+from .._utils.optional import require
+from .._utils.progress import progress
+from .rows import DatasetRows, Rows, as_rows, check_collection, is_indexable
 
+T = TypeVar("T")
+
+_MAX_THREADS = 8  # past this, the part that needs the GIL is what takes the time
+_IN_FLIGHT = 64  # on an executor, whose size we cannot ask
 CHUNK_BYTES = 2**20
 _MAX_ROWS = 2**14
 
 
-class RowsInMemory(Rows):
-    """Rows that have been read already, and the number of the first."""
+class RowsInMemory(DatasetRows):
+    """A list of rows that have been read already, and the index of the first in their source."""
 
     def __init__(self, rows: list[Any], start: int) -> None:
-        self.rows = rows
+        super().__init__(rows)
         self.start = start
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return self.rows if indices == range(len(self)) else [self.rows[i] for i in indices]
 
     def _where(self, index: int) -> str:
         return f"row {self.start + index}"
@@ -59,3 +69,102 @@ def _estimate_size(row: Any) -> int:
             8 if isinstance(cell, Mapping | tuple) else _estimate_size(cell) for cell in cells
         )
     return 8 * len(row) if isinstance(row, list) else int(getattr(row, "nbytes", 8))
+
+
+def over_chunks(
+    job: Callable[[Rows], T],
+    sources: Iterable[Any],
+    caller: str,
+    executor: Executor | None = None,
+    use_threads: bool = False,
+) -> Iterator[T]:
+    """`job(chunk)` for each chunk of each source. Only a few are held at any time."""
+    if hasattr(executor, "get_executor"):
+        raise UsageError("Pass a Dask client as executor=client.get_executor().")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise UsageError(
+            f"executor must be a concurrent.futures.Executor; got {excerpt(executor)}."
+        )
+    sources = list(sources)
+    total = sum(map(len, sources)) if all(isinstance(s, Rows | list) for s in sources) else None
+    pieces = itertools.chain.from_iterable(chunks(source, caller) for source in sources)
+    with contextlib.ExitStack() as stack:
+        advance, limit = stack.enter_context(progress(caller, total)), _IN_FLIGHT
+        if executor is None and use_threads and (threads := min(_count_cores(), _MAX_THREADS)) > 1:
+            executor, limit = stack.enter_context(ThreadPoolExecutor(threads)), 2 * threads
+        for piece, result in _run_all(job, pieces, executor, limit):
+            advance(len(piece))
+            yield result
+
+
+def fold_chunks(
+    job: Callable[[T | None, Rows], T],
+    sources: Iterable[Any],
+    caller: str,
+    executor: Executor | None = None,
+    use_threads: bool = False,
+) -> Iterator[T]:
+    """Yield partial totals from `job(total so far or None, chunk)`. Each thread has its own total."""
+    if executor is not None:
+        yield from over_chunks(functools.partial(job, None), sources, caller, executor)
+        return
+    totals: dict[int, T] = {}
+
+    def add(chunk: Rows) -> None:
+        thread = threading.get_ident()
+        totals[thread] = job(totals.get(thread), chunk)
+
+    collections.deque(over_chunks(add, sources, caller, None, use_threads), 0)
+    while totals:
+        yield totals.popitem()[1]
+
+
+def _count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _run_all(
+    job: Callable[[Rows], T], pieces: Iterator[Rows], executor: Executor | None, limit: int
+) -> Iterator[tuple[Sized, T]]:
+    if executor is None:
+        return ((piece, job(piece)) for piece in pieces)
+    if isinstance(executor, ThreadPoolExecutor):
+        return _submit_in_order(lambda piece: executor.submit(job, piece), pieces, limit)
+    packed_job = _dumps(job)
+    return _submit_in_order(
+        lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, limit
+    )
+
+
+def _submit_in_order(
+    submit: Callable[[Rows], Future[T]], pieces: Iterator[Rows], limit: int
+) -> Iterator[tuple[Sized, T]]:
+    waiting: collections.deque[tuple[Rows, Future[T]]] = collections.deque()
+    try:
+        for piece in pieces:
+            waiting.append((piece, submit(piece)))
+            while waiting and (len(waiting) >= limit or waiting[0][1].done()):
+                yield waiting[0][0], waiting.popleft()[1].result()
+        while waiting:
+            yield waiting[0][0], waiting.popleft()[1].result()
+    finally:
+        for _, future in waiting:
+            future.cancel()
+
+
+def _dumps(value: object) -> bytes:
+    """Pickle for a worker, with fields carrying the code of their steps."""
+
+    class Pickler(require("cloudpickle", "executor=").Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> Any:
+            if isinstance(value, Serializable):
+                return reduce_for_worker(value)
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file).dump(value)
+    return file.getvalue()
+
+
+def _run(job: bytes, piece: bytes) -> Any:
+    return pickle.loads(job)(pickle.loads(piece))

@@ -58,11 +58,9 @@ def pick_columns(
     `order` lists all the columns of a schema, and so names the values of a plain tuple. Without a
     schema it is empty: one column is wanted, and a plain tuple has only positions.
     """
-    if set(map(type, rows)) <= ({dict} if order else {dict, tuple, list}):
-        try:
-            return {key: [row[key] for row in rows] for key in wanted}
-        except (LookupError, TypeError):
-            pass  # the loop below finds the row at fault
+    is_plain = set(map(type, rows)) <= ({dict} if order else {dict, tuple, list})
+    if is_plain and (found := index_columns(rows, wanted)) is not None:
+        return dict(zip(wanted, found, strict=True))
     columns: dict[Key, list[Any]] = {key: [] for key in wanted}
     for index, row in enumerate(rows):
         try:
@@ -78,6 +76,14 @@ def pick_columns(
         except DataError as error:
             raise add_place(error, where(index)) from None
     return columns
+
+
+def index_columns(rows: Sequence[Any], keys: Sequence[Key]) -> list[list[Any]] | None:
+    """Return `row[key]` for each key and row, or None if any lookup fails. This is the fast path."""
+    try:
+        return [[row[key] for row in rows] for key in keys]
+    except (LookupError, TypeError):
+        return None
 
 
 def find_positions(names: Sequence[str], header: Sequence[str]) -> list[int] | None:

@@ -11,9 +11,8 @@ import numpy as np
 
 from .._arrays.outputs import as_tensors
 from .._arrays.ragged import Array, Layout, Ragged, to_lists
-from .._data.chunks import iterate
+from .._data.chunks import fold_chunks, iterate
 from .._data.rows import Rows
-from .._data.tasks import fold_chunks
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged, to_json
 from .._serialization.tensorfile import check_storable

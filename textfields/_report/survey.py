@@ -4,9 +4,9 @@ import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._data.chunks import over_chunks
 from .._data.columns import Key, fetch_columns
 from .._data.rows import Rows, no_such_column
-from .._data.tasks import over_chunks
 from .._fields.base import BaseField
 from .._schema.cached import CachedRows
 from .._schema.encoder import Encoder, ValueEncoder

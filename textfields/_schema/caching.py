@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 from .._arrays.ragged import Array, Ragged
+from .._data.chunks import over_chunks
 from .._data.rows import Rows
-from .._data.tasks import over_chunks
 from .._fields.base import benefits_from_threads
 from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json

@@ -6,9 +6,9 @@ from concurrent.futures import Executor
 from typing import Any, Self
 
 from .._arrays.outputs import Batch
+from .._data.chunks import fold_chunks
 from .._data.columns import ColumnKeys, Key
 from .._data.rows import Rows
-from .._data.tasks import fold_chunks
 from .._fields.bag import BagField
 from .._fields.base import BaseField, benefits_from_threads, merge_tallies, no_rows_error
 from .._fields.chars import CharField

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.errors import excerpt
+from ..columns import index_columns
 from ..index_store import IndexWriter
 from .base import Format, Ints, ParseError, ScanResult, Text
 from .nested import Nested
@@ -62,11 +63,7 @@ class JsonLines(Lines):
     def parse_columns(
         self, data: bytes, sizes: Ints, names: Sequence[str]
     ) -> list[list[Any]] | None:
-        rows = self.parse_rows(data, sizes)
-        try:
-            return [[row[name] for row in rows] for name in names]
-        except KeyError:
-            return None
+        return index_columns(self.parse_rows(data, sizes), names)
 
 
 _decode = json.JSONDecoder(strict=False).raw_decode  # a raw tab in a string has only one meaning

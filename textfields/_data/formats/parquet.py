@@ -10,7 +10,7 @@ import numpy as np
 from ..._io.source import decompress_seekable
 from ..._utils.errors import DataError, TextFieldsError, listing, printable
 from ..._utils.optional import require
-from ..columns import find_positions
+from ..columns import find_positions, index_columns
 from ..index_store import FileIndex, IndexWriter
 from ..shard import FileShard, split_by_size
 from .base import Ints
@@ -33,11 +33,7 @@ class ParquetShard(FileShard):
             return [kind(zip(known, row, strict=True)) for row in zip(*columns, strict=True)]
         if (places := find_positions(names, known)) is not None:
             return self._read_columns(rows, places)
-        whole = self.fetch(rows, None) or []
-        try:
-            return [[row[name] for row in whole] for name in names]
-        except KeyError:
-            return None
+        return index_columns(self.fetch(rows, None) or [], names)  # for dotted names
 
     def find_splits(self, size: int) -> list[int]:
         index = self._get_index()[0].records
