@@ -33,11 +33,11 @@ def read_unpacked(
     if os.path.isdir(path):
         raise file.error("this is a folder. Give the path of the vector file inside it.")
     with open(path, "rb") as raw:
+        pull: Callable[[int], bytes] = raw.read
+        size, depth = os.fstat(raw.fileno()).st_size, 0
         if identify(raw.peek(4)[:4]) == "zip" and raw.seekable():
             content, size = _open_zip_member(raw, file, member)
             pull, member, depth = file.guard(content.read1).read_available, None, 1
-        else:
-            pull, size, depth = raw.read, os.fstat(raw.fileno()).st_size, 0
         with progress("Reading vectors", size or None, "B") as advance:
 
             def counted(size: int) -> bytes:

@@ -38,7 +38,7 @@ def prepare(source: Source, encoding: str, writer: IndexWriter) -> Text:
         if (stream := open_text(raw, source.label, encoding)) is raw:
             return Text(source.label, source.read_range, start, source.stamp[0])
         line_size = 0
-        for block in stream:
+        while block := stream.read(BLOCK):
             writer.write(block)
             line_size = 0 if b"\n" in block else line_size + len(block)
             if line_size > MAX_RECORD:  # indexing will refuse this line, so the rest is not needed
