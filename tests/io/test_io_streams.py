@@ -17,7 +17,7 @@ from textfields._io.text import open_text
 TEXT = "café 1 2\ndog 3 4\n"
 OPENERS = [
     lambda path: [line.split()[0] for line in read_lines(path)],
-    lambda path: [line.split()[0] for batch in text_lines(str(path), None) for line in batch.rows],
+    lambda path: [line.split()[0] for batch in text_lines(str(path), None) for line in batch[:]],
     lambda path: list(Vectors.read(path)),
 ]
 

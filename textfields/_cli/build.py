@@ -8,7 +8,7 @@ from .._serialization.serializable import with_file_context
 from .._utils.errors import UsageError
 from .._utils.optional import require_torch
 from . import config, inspect, output, saved, sources
-from .sources import text
+from .sources import decode_argument
 
 SUMMARY = "learn a field or a schema from data, and save it"
 EXAMPLES = """\
@@ -30,19 +30,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     saved.add_import_flag(parser)
 
     add = parser.add_argument_group("without a config").add_argument
-    add("--label", type=text, action="append", metavar="NAME", help="a column of class labels")
+    add(
+        "--label",
+        type=decode_argument,
+        action="append",
+        metavar="NAME",
+        help="a column of class labels",
+    )
     add("--tokenize", metavar="STEP", help="whitespace (default), words, chars, ..., or none")
     add("--lower", action="store_true", default=None, help="lowercase the text")
     add("--normalize", action="append", metavar="STEP", help="such as nfkc; repeatable")
-    add("--bos-token", type=text, metavar="TOKEN", help="a special token to start each text")
-    add("--eos-token", type=text, metavar="TOKEN", help="a special token to end each text")
+    add(
+        "--bos-token",
+        type=decode_argument,
+        metavar="TOKEN",
+        help="a special token to start each text",
+    )
+    add(
+        "--eos-token",
+        type=decode_argument,
+        metavar="TOKEN",
+        help="a special token to end each text",
+    )
     add("--max-length", type=int, metavar="N", help="truncate to N ids, with special tokens")
     add("--min-freq", type=int, metavar="N", help="keep words that occur at least N times")
     add("--max-size", type=int, metavar="N", help="keep the N most frequent words")
     add(
         "--special",
         dest="specials",
-        type=text,
+        type=decode_argument,
         action="append",
         metavar="TOKEN",
         help="reserve an id for a token; repeatable",

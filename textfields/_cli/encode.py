@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     saved.add_arguments(parser)
     parser.add_argument(
         "--only",
-        type=sources.text,
+        type=sources.decode_argument,
         action="append",
         metavar="NAME",
         help="give only this output of a schema; repeatable",

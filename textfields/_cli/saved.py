@@ -9,7 +9,7 @@ from .._serialization import checkpoints
 from .._serialization.serializable import construct, pick_state, with_file_context
 from .._serialization.state import CACHE, State
 from .._utils.errors import StateError, UsageError, excerpt
-from .sources import text
+from .sources import decode_argument
 
 T = TypeVar("T")
 
@@ -28,13 +28,17 @@ def add_import_flag(parser: argparse.ArgumentParser) -> None:
 
 def add_key_flag(parser: argparse.ArgumentParser) -> None:
     """Add --key, which chooses among the objects in one file."""
-    parser.add_argument("--key", type=text, help="which object, if the file holds several")
+    parser.add_argument(
+        "--key", type=decode_argument, help="which object, if the file holds several"
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the arguments that `load` reads."""
     parser.add_argument("saved", metavar="SAVED", help="a field, a schema or a checkpoint")
-    parser.add_argument("--field", type=text, metavar="NAME", help="use one field of a schema")
+    parser.add_argument(
+        "--field", type=decode_argument, metavar="NAME", help="use one field of a schema"
+    )
     add_key_flag(parser)
     add_import_flag(parser)
     parser.add_argument("--no-verify", action="store_true", help="accept steps that have changed")

@@ -1,4 +1,4 @@
-"""From file names and flags to rows."""
+"""The arguments that name data files, and reading those files as rows."""
 
 import argparse
 import contextlib
@@ -31,7 +31,7 @@ _READERS: dict[str, Callable[..., Rows]] = {
 }
 _SUFFIXES = {name: name for name in _READERS.keys() - {"lines", "parallel"}}
 _SUFFIXES |= {"json": "jsonl", "ndjson": "jsonl", "tab": "tsv", "pq": "parquet"}
-_TAKEN_BY = {
+_FORMATS_BY_FLAG = {
     "encoding": _READERS.keys() - {"parquet"},
     "columns": {"csv", "tsv", "conll"},
     "delimiter": {"csv", "tsv"},
@@ -40,19 +40,31 @@ _TAKEN_BY = {
 }
 
 
-def text(argument: str) -> str:
-    """An argument that is text. In an ASCII locale, Python leaves its UTF-8 undecoded."""
+def decode_argument(argument: str) -> str:
+    """Decode an argument as UTF-8, which Python does not do in an ASCII locale."""
     return argument.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
 
 
 def add_arguments(parser: argparse.ArgumentParser, column_help: str) -> None:
-    """The files, and how to read them."""
+    """Add the arguments that name the files and say how to read them."""
     parser.add_argument("files", nargs="*", metavar="FILE", help="data; standard input by default")
     add = parser.add_argument_group("reading").add_argument
     add("--format", choices=_READERS, help="by default from the suffix; parallel takes NAME=FILE")
-    add("--column", type=text, action="append", default=[], metavar="NAME", help=column_help)
+    add(
+        "--column",
+        type=decode_argument,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help=column_help,
+    )
     add("--encoding", help="such as cp1252; by default UTF-8, or what a byte-order mark says")
-    add("--columns", type=text, metavar="A,B", help="names if CSV has no header; CoNLL: A=0,B=-1")
+    add(
+        "--columns",
+        type=decode_argument,
+        metavar="A,B",
+        help="names if CSV has no header; CoNLL: A=0,B=-1",
+    )
     add("--delimiter", metavar="CHAR", help=r"of CSV cells, such as ';' or '\t'")
     add("--quoting", choices=("yes", "no"), help="whether quotes in a TSV enclose cells")
     add("--skip", type=int, metavar="N", help="lines above the header of a CSV")
@@ -64,9 +76,9 @@ def paths(args: argparse.Namespace) -> list[str]:
 
 
 def format_of(args: argparse.Namespace, is_schema: bool) -> str:
-    """The format that the flag names or the suffixes tell, once the other flags fit it."""
+    """The format from --format or the suffixes. Raises if another flag does not apply to it."""
     needs_columns = is_schema or bool(args.column)
-    found = {args.format or _by_suffix(path, needs_columns) for path in args.files or ["-"]}
+    found = {args.format or _guess_format(path, needs_columns) for path in args.files or ["-"]}
     if len(found) > 1:
         raise UsageError(f"The files are {listing(sorted(found))}. Give files of one format.")
     format = found.pop()
@@ -77,7 +89,7 @@ def format_of(args: argparse.Namespace, is_schema: bool) -> str:
         )
     if is_schema and args.column:
         raise UsageError("A schema names its own columns. Leave out --column.")
-    for name, formats in _TAKEN_BY.items():
+    for name, formats in _FORMATS_BY_FLAG.items():
         if getattr(args, name) is not None and format not in formats:
             raise UsageError(
                 f"--{name} is not for the format {format}. Leave it out, or pass another --format."
@@ -87,25 +99,25 @@ def format_of(args: argparse.Namespace, is_schema: bool) -> str:
 
 @contextlib.contextmanager
 def read(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:
-    """Whole rows for a schema, and one value a row for a field."""
+    """Read the files: whole rows for a schema, or one column for a single field."""
     format = format_of(args, is_schema)
-    options = _options(args, format)
+    options = _reader_options(args, format)
     with contextlib.ExitStack() as stack:
         if format == "parallel":
             sides: dict[str, list[str]] = {}
             for name, _, path in (argument.partition("=") for argument in args.files or ["-"]):
                 if not path or name == "encoding":
                     raise UsageError("Name each parallel file, as in: src=train.de trg=train.en")
-                sides.setdefault(text(name), []).append(_on_disk(path, stack))
+                sides.setdefault(decode_argument(name), []).append(_make_seekable(path, stack))
             rows = _READERS[format](**sides, **options)
         else:
-            shards = [_on_disk(path, stack) for path in args.files or ["-"]]
+            shards = [_make_seekable(path, stack) for path in args.files or ["-"]]
             rows = _READERS[format](shards, **options)
         yield rows if is_schema or format == "lines" else values_of(rows, args.column)
 
 
 def values_of(rows: Rows, columns: Sequence[str]) -> Rows:
-    """What a lone field reads of rows that have columns."""
+    """Select the column that a single field reads: the named one, or else the only one."""
     if len(columns) > 1:
         raise UsageError("One field reads one column. Give --column once.")
     if not columns and len(rows):
@@ -118,8 +130,8 @@ def values_of(rows: Rows, columns: Sequence[str]) -> Rows:
 
 
 @contextlib.contextmanager
-def opened(path: str) -> Iterator[BufferedReader]:
-    """A file, or for '-' standard input."""
+def open_input(path: str) -> Iterator[BufferedReader]:
+    """Open a file, or standard input for '-'."""
     if path != "-":
         with open(path, "rb") as file:
             yield file
@@ -134,7 +146,7 @@ def _is_pipe(path: str) -> bool:
     return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
-def _by_suffix(path: str, needs_columns: bool) -> str:
+def _guess_format(path: str, needs_columns: bool) -> str:
     suffix = re.search(r"\.(\w+?)(\.(gz|bz2|xz))?$", path.lower())
     if suffix and suffix[1] in _SUFFIXES:
         return _SUFFIXES[suffix[1]]
@@ -146,32 +158,34 @@ def _by_suffix(path: str, needs_columns: bool) -> str:
     return "jsonl" if needs_columns else "lines"
 
 
-def _on_disk(path: str, stack: contextlib.ExitStack) -> str:
-    """Readers go back and forth in a file, so a pipe is copied to a temporary one."""
+def _make_seekable(path: str, stack: contextlib.ExitStack) -> str:
+    """Return a seekable path. Readers need random access, so a pipe is copied to a file."""
     if not _is_pipe(path):
         return path
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="textfields-"))
     copy = os.path.join(folder, STDIN if path == "-" else os.path.basename(path))
-    with opened(path) as pipe, open(copy, "wb") as file:
+    with open_input(path) as pipe, open(copy, "wb") as file:
         if pipe.isatty():
             raise UsageError("Name a data file, or pipe the data in.")
         shutil.copyfileobj(pipe, file)
     return copy
 
 
-def _options(args: argparse.Namespace, format: str) -> dict[str, Any]:
-    options = {name: value for name in _TAKEN_BY if (value := getattr(args, name)) is not None}
+def _reader_options(args: argparse.Namespace, format: str) -> dict[str, Any]:
+    options = {
+        name: value for name in _FORMATS_BY_FLAG if (value := getattr(args, name)) is not None
+    }
     if args.delimiter == r"\t" or (args.format == "tsv" and args.delimiter is None):
         options["delimiter"] = "\t"
     if args.quoting is not None:
         options["quoting"] = args.quoting == "yes"
     if args.columns is not None:
         names = [name.strip() for name in args.columns.split(",")]
-        options["columns"] = dict(map(_position, names)) if format == "conll" else names
+        options["columns"] = dict(map(_parse_position, names)) if format == "conll" else names
     return options
 
 
-def _position(column: str) -> tuple[str, int]:
+def _parse_position(column: str) -> tuple[str, int]:
     if not (match := re.fullmatch(r"(.+)=(-?[0-9]{1,9})", column)):
         raise UsageError(
             f"For CoNLL, --columns gives positions, as in tokens=0,tags=-1; got {excerpt(column)}."

@@ -10,7 +10,7 @@ from .._io import text
 from .._io.stream import Stream
 from .._utils.checks import check_encoding
 from .._utils.errors import DataError, printable
-from .sources import STDIN, opened
+from .sources import STDIN, open_input
 
 _MAX_ROWS = 4096
 
@@ -30,7 +30,7 @@ def text_lines(path: str, encoding: str | None) -> Iterator[Lines]:
     """Every line, without its line end."""
     label, number = STDIN if path == "-" else printable(path), 1
     encoding = check_encoding(encoding or "utf-8")
-    with opened(path) as file:
+    with open_input(path) as file:
         stream = text.open_text(Stream(file.read1), label, encoding)
         for block in text.line_blocks(
             stream, text.MAX_RECORD, lambda: text.too_long(label, number)
