@@ -124,7 +124,7 @@ def test_the_sample_is_bounded_and_ignores_chunks(lines, size, step):
         part = Sample(size, 0)
         part.add(lines[start : start + step])
         merged.update(pickle.loads(pickle.dumps(part)))
-        assert len(merged._counts) <= size * 1.5
+        assert len(merged.counts) <= size * 1.5
     assert merged.lines() == whole.lines()
     assert len(whole.lines()) == min(size, len(set(lines)))
     assert all(count == lines.count(line) for line, count in whole.lines())

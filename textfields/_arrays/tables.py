@@ -59,7 +59,7 @@ class TokenCounts:
     def add(self, rows: list[Any]) -> None:
         """Count rows of tokens."""
         if not self.split_and_add(rows, _TOKENS):
-            self._counts.update(itertools.chain.from_iterable(rows))
+            self.counts.update(itertools.chain.from_iterable(rows))
 
     def split_and_add(self, texts: list[Any], how: Fused) -> bool:
         """The same from raw texts in one go. False if the kernel is absent or declines them."""
@@ -69,11 +69,11 @@ class TokenCounts:
         """Add the counts of another tally."""
         if self.native and other.native:
             self.native.merge(other.native)
-        self._counts.update(other._counts)
+        self.counts.update(other.counts)
 
     def pop(self, token: str) -> int:
         """Forget `token`, and give its count."""
-        return self.native.pop(token) if self.native else self._counts.pop(token, 0)
+        return self.native.pop(token) if self.native else self.counts.pop(token, 0)
 
     def ranked(self, min_freq: int, max_size: int | None) -> tuple[Strings, Array]:
         """Tokens and their counts, by falling count with ties by code point."""
@@ -82,7 +82,7 @@ class TokenCounts:
                 min_freq, -1 if max_size is None else max_size
             )
             return Strings(blob, np.frombuffer(offsets, INT64)), np.frombuffer(found, INT64)
-        counts = self._counts
+        counts = self.counts
         tokens = sorted(token for token, count in counts.items() if count >= min_freq)
         tokens = sorted(tokens, key=counts.__getitem__, reverse=True)[:max_size]
         return Strings.of(tokens), np.array([counts[token] for token in tokens], np.int64)
@@ -96,7 +96,7 @@ class TokenCounts:
     def _start(self, tokens: Strings, counts: Array) -> None:
         self.native = _native_table(tokens, counts) if kernel.ENABLED else None
         pairs = () if self.native else zip(tokens.items, counts.tolist(), strict=True)
-        self._counts: Counter[str] = Counter(dict(pairs))
+        self.counts: Counter[str] = Counter(dict(pairs))
 
 
 def _native_table(tokens: Strings, counts: Array | bytes) -> "kernel.native.Table":

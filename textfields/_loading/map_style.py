@@ -89,7 +89,7 @@ class MapStyleBatches:
                 f"There are {len(lengths):,} lengths for {len(self._rows):,} rows. Give one for each row."
             )
         if isinstance(data, CachedRows):
-            data._check_made_by(encoder.signatures)
+            data._contents.check_made_by(encoder.signatures)
 
     def settings(self, world_size: int) -> dict[str, Any]:
         """Everything that the sequence of batches depends on. The number of ranks is no part of it."""
@@ -143,7 +143,10 @@ class MapStyleBatches:
 
     def _measure(self) -> Array:
         rows, names = self._rows, self._encoder.sequences
-        if isinstance(rows, CachedRows) and (stored := rows._lengths_of(names)) is not None:
+        if (
+            isinstance(rows, CachedRows)
+            and (stored := rows._contents.lengths_of(names)) is not None
+        ):
             return stored
         everything, began = range(len(rows)), time.monotonic()
         # `timeout` applies to each task, so keep tasks small for a dataset that may be slow.

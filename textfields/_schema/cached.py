@@ -124,12 +124,6 @@ class CachedRows(Rows):
     def _identity(self) -> str | None:
         return self._contents.state.data.get("source")
 
-    def _lengths_of(self, names: Sequence[str]) -> Array | None:
-        return self._contents.lengths_of(names)
-
-    def _check_made_by(self, signatures: Mapping[str, str]) -> None:
-        self._contents.check_made_by(signatures)
-
 
 def open_cache(path: str, *, verify: bool) -> CachedRows:
     """Map a cache file. `verify` also reads all of it, to check the checksums."""

@@ -20,7 +20,7 @@ class Sample:
     def __init__(self, size: int, seed: int) -> None:
         self._size = size
         self._key = seed.to_bytes(8, "little")
-        self._counts: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
         self._bound: bytes | None = None  # no line that hashes above this can be in the sample
 
     def add(self, texts: Iterable[str]) -> None:
@@ -29,28 +29,26 @@ class Sample:
 
     def update(self, other: "Sample") -> None:
         """Take in another sample of the same size and seed."""
-        self._merge(other._counts)
+        self._merge(other.counts)
 
     def lines(self) -> list[tuple[str, int]]:
         """Each line and its count, by code point."""
         self._prune(self._size)
-        return sorted(self._counts.items())
+        return sorted(self.counts.items())
 
     def _merge(self, counts: Counter[str]) -> None:
         if (bound := self._bound) is None:
-            self._counts.update(counts)
+            self.counts.update(counts)
         else:
-            self._counts.update(
-                {line: n for line, n in counts.items() if self._hash(line) <= bound}
-            )
+            self.counts.update({line: n for line, n in counts.items() if self._hash(line) <= bound})
         self._prune(self._size * 3 // 2)
 
     def _prune(self, limit: int) -> None:
-        if len(self._counts) > limit:
-            ranked = sorted(self._counts, key=self._hash)
+        if len(self.counts) > limit:
+            ranked = sorted(self.counts, key=self._hash)
             self._bound = self._hash(ranked[self._size - 1])
             for line in ranked[self._size :]:
-                self._counts.pop(line)
+                self.counts.pop(line)
 
     def _hash(self, line: str) -> bytes:
         return hashlib.blake2b(line.encode(), digest_size=16, salt=self._key).digest()
