@@ -160,10 +160,10 @@ class ParallelReader(Reader):
 
     def _parts(self, size: int) -> list[Rows]:
         sides = {name: side.shards for name, side in self._sides.items()}
-        splits = [side.find_splits(max(size // len(sides), 1)) for side in sides.values()]
+        splits = max((s.find_splits(max(size // len(sides), 1)) for s in sides.values()), key=len)
         return [
             ParallelReader({name: FileReader(side.slice(*span)) for name, side in sides.items()})
-            for span in itertools.pairwise(max(splits, key=len))
+            for span in itertools.pairwise(splits)
         ]
 
 
