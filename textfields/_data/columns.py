@@ -58,8 +58,12 @@ def pick_columns(
     `order` lists all the columns of a schema, and so names the values of a plain tuple. Without a
     schema it is empty: one column is wanted, and a plain tuple has only positions.
     """
-    is_plain = set(map(type, rows)) <= ({dict} if order else {dict, tuple, list})
-    if is_plain and (found := index_columns(rows, wanted)) is not None:
+    kinds, keys = set(map(type, rows)), wanted
+    is_plain = kinds <= ({dict} if order else {dict, tuple, list})
+    if not order and len(kinds) == 1 and isinstance(rows[0], tuple):  # perhaps named tuples
+        fields = getattr(rows[0], "_fields", ())
+        is_plain, keys = True, [fields.index(key) if key in fields else key for key in wanted]
+    if is_plain and (found := index_columns(rows, keys)) is not None:
         return dict(zip(wanted, found, strict=True))
     columns: dict[Key, list[Any]] = {key: [] for key in wanted}
     for index, row in enumerate(rows):
