@@ -100,12 +100,14 @@ class InputFile:
         """A stream over a decompressor or an archive member, which raises our errors."""
 
         def guarded(size: int) -> bytes:
-            with self.translate_errors():
-                try:
-                    return pull(min(size, max_size))
-                except (EOFError, tarfile.ReadError):
-                    self.report_truncated("the compressed or archived data ends too soon")
-                    return b""
+            try:
+                return pull(min(size, max_size))
+            except (EOFError, tarfile.ReadError):
+                self.report_truncated("the compressed or archived data ends too soon")
+                return b""
+            except Exception:
+                with self.translate_errors():  # entered only here, to keep it off the hot path
+                    raise
 
         return Stream(guarded)
 

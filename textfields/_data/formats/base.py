@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, cast
@@ -32,7 +33,7 @@ class Text:
 
 def prepare(source: Source, encoding: str, writer: IndexWriter) -> Text:
     """Give random access to `source`: itself if it is UTF-8 with LF, or else a copy in `writer`."""
-    with source.opened() as file:
+    with io.BufferedReader(source.opened(), BLOCK) as file:
         raw = Stream(file.read)
         start = 3 if raw.peek_line(SIGNATURE_SIZE).startswith(codecs.BOM_UTF8) else 0
         if (stream := open_text(raw, source.label, encoding)) is raw:
