@@ -89,7 +89,7 @@ def test_damage_raises_or_changes_nothing(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda spec: spec.update(format=2), "format 2.*Upgrade"),
+        (lambda spec: spec.update(format=99), "format 99.*Upgrade"),
         (lambda spec: spec.update(extra=1), "unknown keys.*'extra'"),
         (lambda spec: spec["object"]["options"].update(extra=1), "unknown keys.*'extra'"),
         (lambda spec: spec["object"]["parts"]["vocab"]["data"].update(extra=1), "unknown keys"),

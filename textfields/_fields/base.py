@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .._data.rows import Rows
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged, to_json
 from .._serialization.tensorfile import check_storable
+from .._serialization.versions import FORMAT_1_OPTIONS
 from .._steps import Pipeline, Step, probes
 from .._utils.checks import to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, listing
@@ -62,6 +63,10 @@ class BaseField(Serializable):
     def __init__(self, **options: Any) -> None:
         kind = type(self)
         parameters = defaults_of(kind.__init__).keys() - set(self.learned)
+        # A subclass written for an earlier release does not take the options added since.
+        for name in _find_added_options(kind).keys() - parameters & options.keys():
+            if _is_default(name, options[name], _find_added_options(kind)[name]):
+                vars(self)[name] = options.pop(name)
         if parameters != options.keys() - set(self.learned):
             raise UsageError(
                 f"{kind.__name__} must pass exactly its own options on to super().__init__, so that "
@@ -260,16 +265,12 @@ class BaseField(Serializable):
 
     def _chosen_options(self) -> dict[str, Any]:
         """The options that differ from their defaults, as JSON."""
-        defaults, chosen = defaults_of(type(self).__init__), {}
-        for name, value in self._init_options.items():
-            default = defaults[name]
-            if isinstance(value, Step) and isinstance(default, str):
-                default = Step(default)
-            if default is inspect.Parameter.empty or to_json(
-                option_to_json(name, value)
-            ) != to_json(option_to_json(name, default)):
-                chosen[name] = option_to_json(name, value)
-        return chosen
+        defaults = defaults_of(type(self).__init__)
+        return {
+            name: option_to_json(name, value)
+            for name, value in self._init_options.items()
+            if not _is_default(name, value, defaults[name])
+        }
 
     def _registry_entries(self) -> list[Entry]:
         steps = self._text_pipeline.steps() if self._text_pipeline else []
@@ -280,15 +281,19 @@ class BaseField(Serializable):
         return BaseField if cls.__name__ == "Field" and entry_of(cls).built_in else cls
 
     def _to_state(self, include: SaveOptions) -> State:
-        entry = entry_of(type(self))
+        entry, added = entry_of(type(self)), _find_added_options(type(self))
         state = State(
             entry.name, self._chosen_options(), incidental=self.incidental, version=entry.version
         )
         if not entry.built_in:  # only our own defaults are sure never to change
             state.options = {
-                name: option_to_json(name, value) for name, value in self._init_options.items()
+                name: option_to_json(name, value)
+                for name, value in self._init_options.items()
+                if name not in added or not _is_default(name, value, added[name])
             }
             state.module = entry.module
+        is_new_kind = entry.built_in and entry.name not in FORMAT_1_OPTIONS
+        state.format = 2 if is_new_kind or added.keys() & state.options.keys() else 1
         for name, value in self._get_learned(include).items():
             if isinstance(value, Serializable):
                 state.parts[name] = value._to_state(include)
@@ -343,6 +348,23 @@ def benefits_from_threads(fields: Iterable[BaseField]) -> bool:
     pipelines = [field._text_pipeline for field in fields if field._text_pipeline]
     is_ours = all(entry.built_in for field in fields for entry in field._registry_entries())
     return is_ours and bool(pipelines) and all(pipeline.releases_gil for pipeline in pipelines)
+
+
+def _is_default(name: str, value: object, default: object) -> bool:
+    if default is inspect.Parameter.empty:
+        return False
+    default = Step(default) if isinstance(value, Step) and isinstance(default, str) else default
+    return to_json(option_to_json(name, value)) == to_json(option_to_json(name, default))
+
+
+@functools.cache
+def _find_added_options(kind: type[BaseField]) -> dict[str, Any]:
+    """The options that a class or its built-in base has gained since format 1, with their defaults."""
+    for base in kind.__mro__:
+        if base.__name__ in FORMAT_1_OPTIONS and base.__module__.startswith("textfields._fields"):
+            defaults = defaults_of(cast(Any, base).__init__)
+            return {n: defaults[n] for n in defaults.keys() - FORMAT_1_OPTIONS[base.__name__]}
+    return {}
 
 
 def _tally_chunk(field: BaseField, total: Any, chunk: Rows) -> Any:

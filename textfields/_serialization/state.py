@@ -15,8 +15,8 @@ import numpy as np
 from .._arrays.ragged import Array
 from .._arrays.strings import from_bytes, to_bytes
 from .._utils.errors import StateError, excerpt, listing
+from .versions import LATEST_FORMAT
 
-FORMAT = 1
 SPEC = "textfields.spec"
 CHECKSUM = "textfields.checksum"
 CACHE = "Cache"  # the only kind that is not a registered class
@@ -77,6 +77,7 @@ class State:
     probes: list[Any] = dataclasses.field(default_factory=list)
     version: int = 1
     module: str = ""
+    format: int = 1  # the oldest version of the file format that can hold it, its parts aside
 
     def essential(self, entries: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `entries` that the fingerprint covers."""
@@ -132,11 +133,17 @@ def flatten(state: State) -> dict[str, Array]:
         return {key: value for key, value in node.items() if value}
 
     root = to_node(state, True)
-    spec = to_json({"format": FORMAT, "unicode": unicodedata.unidata_version, "object": root})
+    spec = to_json(
+        {"format": _find_format(state), "unicode": unicodedata.unidata_version, "object": root}
+    )
     if len(spec) > MAX_SPEC_BYTES:
         raise StateError(f"Options and classes take over {MAX_SPEC_BYTES:,} bytes, the limit.")
     checksum = np.frombuffer(hashlib.sha256(spec).digest(), np.uint8)
     return {SPEC: np.frombuffer(spec, np.uint8), CHECKSUM: checksum, **flat}
+
+
+def _find_format(state: State) -> int:
+    return max([state.format, *map(_find_format, state.parts.values())])
 
 
 def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
@@ -168,6 +175,7 @@ def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
         return State(**node | {"arrays": arrays, "parts": parts})
 
     state = parse(spec.get("object"), 0)
+    state.format = spec["format"]
     if unused:
         raise _unknown_keys_error(unused, "the saved state")
     return state
@@ -190,10 +198,10 @@ def _read_spec(flat: dict[str, Array]) -> dict[str, Any]:
         version = spec["format"]
     except (ValueError, RecursionError, TypeError, KeyError) as error:
         raise damaged("its spec is not the JSON that it should be") from error
-    if type(version) is not int or not 1 <= version <= FORMAT:
+    if type(version) is not int or not 1 <= version <= LATEST_FORMAT:
         raise StateError(
             f"This was saved in format {excerpt(version)}, and this textfields reads formats up "
-            f"to {FORMAT}. Upgrade textfields."
+            f"to {LATEST_FORMAT}. Upgrade textfields."
         )
     _check_keys(spec, {"format": int, "unicode": str, "object": dict})
     return spec
