@@ -1,10 +1,10 @@
-# Every target does its own set-up, in .venv.
+# Every target does its own set-up, in .venv, or for transformers in .venv-transformers.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard textfields/_arrays/csrc/*.[ch])
 
-.PHONY: demo test compat lint test-pure test-sanitized test-frameworks dist fuzz bench
+.PHONY: demo test compat lint test-pure test-sanitized test-frameworks test-transformers dist fuzz bench
 
 demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/train.py --out checkpoint
@@ -33,6 +33,9 @@ test-sanitized: $(VENV)/.test
 test-frameworks: $(VENV)/.frameworks
 	$(BIN)/python -m pytest -q tests/frameworks tests/data/test_split.py $(ARGS)
 
+test-transformers: $(VENV)-transformers/.installed
+	$(VENV)-transformers/bin/python -m pytest -q tests/transformers tests/subwords $(ARGS)
+
 dist: $(VENV)/.dist
 	.ci/dist $(BIN)/python
 
@@ -46,6 +49,11 @@ bench: $(VENV)/.test
 $(VENV)/.base: pyproject.toml .ci/requirements/base.txt $(KERNEL)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -r .ci/requirements/base.txt -e .
+	touch $@
+
+$(VENV)-transformers/.installed: pyproject.toml .ci/requirements/transformers.txt $(KERNEL)
+	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q -r .ci/requirements/base.txt -r .ci/requirements/transformers.txt
 	touch $@
 
 $(VENV)/.%: .ci/requirements/%.txt $(VENV)/.base
