@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import glob
 import importlib
 import importlib.metadata
 import os
@@ -48,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
             warnings.simplefilter("default", UserWarning)
             args = _parse(list(sys.argv[1:] if argv is None else argv))
+            if os.name == "nt" and hasattr(args, "files"):
+                args.files = [path for name in args.files for path in _expand_wildcards(name)]
             for module in getattr(args, "imports", ()):
                 _import(module)
             return args.run(args) or 0
@@ -96,6 +99,16 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         if argv[:1] == [name]:  # subparsers alone would refuse files that come after flags
             return parser.parse_intermixed_args(argv[1:])
     return top.parse_args(argv)
+
+
+def _expand_wildcards(argument: str) -> list[str]:
+    """The files that * and ? match in FILE or NAME=FILE. Windows' shells leave this to the program."""
+
+    def match(pattern: str) -> list[str]:
+        return sorted(glob.glob(pattern.replace("[", "[[]")))
+
+    name, equals, pattern = argument.partition("=")
+    return match(argument) or [name + equals + path for path in match(pattern)] or [argument]
 
 
 def _format_version() -> str:

@@ -1,6 +1,7 @@
 """Writing results: data as UTF-8 in any locale, and prose as the terminal can show it."""
 
 import argparse
+import errno
 import json
 import os
 import sys
@@ -26,9 +27,14 @@ def write(lines: Iterable[str], encoding: str = "utf-8") -> None:
     if sys.stdout is None:
         raise UsageError("Standard output is closed.")
     rest = memoryview("".join(f"{line}\n" for line in lines).encode(encoding, "backslashreplace"))
-    while rest:  # under `python -u`, a write may take only a part
-        rest = rest[sys.stdout.buffer.write(rest) :]
-    sys.stdout.buffer.flush()
+    try:
+        while rest:  # under `python -u`, a write may take only a part
+            rest = rest[sys.stdout.buffer.write(rest) :]
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        if error.errno == errno.EINVAL and os.name == "nt":  # how Windows reports a closed pipe
+            raise BrokenPipeError from error
+        raise
 
 
 def show(args: argparse.Namespace, data: object, lines: Iterable[str]) -> None:
@@ -52,7 +58,7 @@ def show_progress(label: str, batches: Iterable[Rows]) -> Iterator[Rows]:
 
 def check_target(path: str, sources: Iterable[str | None]) -> None:
     """Before any work, refuse an output path that is not a plain file or is also an input."""
-    if path in ("", "-") or path.endswith(os.sep):
+    if path in ("", "-") or path.endswith((os.sep, "/")):
         raise UsageError(f"-o takes the name of a file; got {path!r}.")
     if os.path.exists(path):
         if not os.path.isfile(path):

@@ -2,6 +2,8 @@
 
 An entry holds a UTF-8 copy of the file (if it needs one), the records' offsets, JSON metadata, and
 the metadata's length. It is named for a path and options, so a new version replaces the old.
+Windows cannot replace an entry that is mapped, so there the new one may be a spare, whose name also
+has the file's digest.
 """
 
 import contextlib
@@ -20,7 +22,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from .._utils.atomic import atomic_write
+from .._utils.atomic import FileInUseError, atomic_write
 from .._utils.errors import DataError, printable
 from .._utils.folders import cache_folder
 
@@ -98,17 +100,23 @@ def build_in_memory(write: Callable[[IndexWriter], None]) -> FileIndex:
     return _parse(memoryview(file.getvalue()), None)
 
 
-def build_on_disk(name: str, write: Callable[[IndexWriter], None]) -> FileIndex:
+def build_on_disk(name: str, digest: str, write: Callable[[IndexWriter], None]) -> FileIndex:
     """Return the entry that `write` writes, kept in the first folder that can take it."""
     failure: OSError | None = None
+    _load_cached.cache_clear()  # unmap the entry that is to be replaced
     for folder in _FOLDERS:
         try:
             file = folder() / name
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with atomic_write(file) as temporary:
-                write(IndexWriter(temporary))
-                temporary.flush()
-                return dataclasses.replace(_load(temporary.name), file=str(file))
+            try:
+                with atomic_write(file) as temporary:
+                    write(IndexWriter(temporary))
+            except FileInUseError as error:
+                file = file.with_name(_name_spare(name, digest))
+                with contextlib.suppress(PermissionError):  # another process has mapped its equal
+                    error.kept.replace(file)
+                error.kept.unlink(missing_ok=True)
+            return _load(str(file))
         except DataError:
             raise
         except OSError as error:
@@ -126,6 +134,14 @@ def find(name: str) -> FileIndex | None:
             entry = _load(str(folder() / name))
             with contextlib.suppress(OSError):
                 os.utime(folder() / name)  # mark it as used, so that `sweep` keeps it
+            return entry
+    return None
+
+
+def find_version(name: str, digest: str) -> FileIndex | None:
+    """Return the entry of that name or its spare, if it is for the file with this digest."""
+    for entry in map(find, (name, _name_spare(name, digest))):
+        if entry and entry.metadata["digest"] == digest:
             return entry
     return None
 
@@ -151,11 +167,15 @@ def sweep() -> None:
 def _is_stale(file: Path) -> bool:
     days = (time.time() - file.stat().st_mtime) / _DAY
     if file.suffix != ".index":
-        return file.suffix == ".tmp" and days > 1
+        return file.suffix in (".tmp", ".spare") and days > 1
     try:
         return days > _KEPT_DAYS or not os.path.exists(_load(str(file)).metadata["path"])
     except ValueError:
         return True
+
+
+def _name_spare(name: str, digest: str) -> str:
+    return f"{name}.{digest[:16]}.spare"
 
 
 def _get_cache_folder() -> Path:
@@ -163,9 +183,10 @@ def _get_cache_folder() -> Path:
 
 
 def _get_fallback_folder() -> Path:
-    folder = Path(tempfile.gettempdir(), f"textfields-rows-{os.getuid()}")
+    user = os.getuid() if hasattr(os, "getuid") else 0  # on Windows each has a temporary folder
+    folder = Path(tempfile.gettempdir(), f"textfields-rows-{user}")
     with contextlib.suppress(FileNotFoundError):
-        if folder.lstat().st_uid != os.getuid():  # anyone could have put an index there
+        if folder.lstat().st_uid != user:  # anyone could have put an index there
             raise PermissionError(f"{folder} belongs to another user")
     return folder
 

@@ -82,12 +82,14 @@ class FileShard:
             source.stamp, source.digest = entry.metadata["stamp"], entry.metadata["digest"]
         else:
             source.measure()
-        kept = entry if entry and entry.metadata["digest"] == source.digest else None
-        entry = kept or self._build()
+        if entry and entry.metadata["digest"] != source.digest:
+            entry = None  # unmap it, so that Windows can replace it
+        is_new = entry is None
+        entry = entry or self._build()
         self._keep(entry)
         self.layout, self.copied = entry.metadata["layout"], entry.metadata["copy"] > 0
         self.count = self._count_rows(entry)
-        return kept is None
+        return is_new
 
     @property
     def names(self) -> list[str] | None:
@@ -168,7 +170,10 @@ class FileShard:
             with contextlib.suppress(index_store.TooLargeForMemoryError):
                 return index_store.build_in_memory(fill)
         self.large = True
-        return index_store.build_on_disk(self._entry_name(), fill)
+        entry = index_store.build_on_disk(self._entry_name(), source.digest, fill)
+        if entry.metadata["digest"] != source.digest:  # another process has indexed a later version
+            raise source.changed()
+        return entry
 
     def _keep(self, entry: FileIndex) -> None:
         self._index_path = entry.file
@@ -182,8 +187,8 @@ class FileShard:
         if self._index_path and (entry := index_store.reopen(self._index_path, source.digest)):
             return entry, 0
         source.check()
-        entry = index_store.find(self._entry_name()) if self.large else None
-        if entry is None or entry.metadata["digest"] != source.digest:
+        entry = index_store.find_version(self._entry_name(), source.digest) if self.large else None
+        if entry is None:
             if self.window:
                 text = Text(source.label, source.read_range, *self.window)
                 index = np.concatenate(list(self._format.find_records(text)))

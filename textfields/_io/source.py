@@ -10,6 +10,7 @@ import time
 from typing import Any, BinaryIO
 
 from .._utils.errors import DataError, printable
+from .stamps import stamp_handle, stamp_path
 from .stream import COMPRESSIONS, SIGNATURE_SIZE, identify
 
 _TICK_SECONDS = 0.02
@@ -18,10 +19,6 @@ _COARSE_TICK_SECONDS = 2.0
 
 class NoSuchFileError(DataError, FileNotFoundError):
     """A data file is not there."""
-
-
-def _stamp(status: os.stat_result) -> list[int]:
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 @dataclasses.dataclass
@@ -37,15 +34,15 @@ class Source:
         """The file's current stamp, whose first number is the size."""
         try:
             status = os.stat(self.path)
+            if stat.S_ISREG(status.st_mode):
+                return stamp_path(self.path, status)
         except (OSError, ValueError) as error:
             raise self._unreadable(error) from None
-        if not stat.S_ISREG(status.st_mode):
-            raise DataError(
-                f"{printable(self.path)} is a folder, a pipe or a device.",
-                hint="Give a file or a list of files, such as sorted(Path(folder).glob('*.csv')).",
-                cli_hint="Give a file or several, such as folder/*.csv.",
-            )
-        return _stamp(status)
+        raise DataError(
+            f"{printable(self.path)} is a folder, a pipe or a device.",
+            hint="Give a file or a list of files, such as sorted(Path(folder).glob('*.csv')).",
+            cli_hint="Give a file or several, such as folder/*.csv.",
+        )
 
     def opened(self) -> io.FileIO:
         """Open the file. No handle is kept between reads, so there can be any number of shards."""
@@ -76,7 +73,7 @@ class Source:
             with self.opened() as file:
                 handle = file.fileno()
                 pieces = [_read(handle, start, stop) for start, stop in spans]
-                if _stamp(os.fstat(handle)) == self.stamp:  # after reading, to see any write
+                if stamp_handle(handle) == self.stamp:  # after reading, to see any write
                     return pieces
             self.check()
         raise self.changed()
@@ -124,9 +121,17 @@ def decompress_seekable(file: BinaryIO) -> Any:
     return importlib.import_module(kind).open(file) if kind in COMPRESSIONS else file
 
 
+def _seek_and_read(handle: int, size: int, start: int) -> bytes:
+    os.lseek(handle, start, os.SEEK_SET)
+    return os.read(handle, size)
+
+
+_pread = getattr(os, "pread", _seek_and_read)  # half the system calls, but Windows lacks it
+
+
 def _read(handle: int, start: int, stop: int) -> bytes:
-    data = os.pread(handle, stop - start, start)
+    data = _pread(handle, stop - start, start)
     # One call returns at most 2 GB.
-    while (left := stop - start - len(data)) and (more := os.pread(handle, left, stop - left)):
+    while (left := stop - start - len(data)) and (more := _pread(handle, left, stop - left)):
         data += more
     return data
