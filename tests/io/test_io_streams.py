@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
-from textfields import DataError, Vectors, read_lines
+from textfields import DataError, Vectors, read_csv, read_lines
 from textfields._cli.streams import text_lines
-from textfields._io.stream import Stream
+from textfields._io.stream import _ZSTD, Stream
 from textfields._io.text import open_text
 
 TEXT = "café 1 2\ndog 3 4\n"
@@ -60,3 +60,28 @@ def test_a_python_without_bz2_and_lzma_reads_other_files(tmp_path):
         "print(len(tf.read_lines(sys.argv[1])), len(tf.Vectors.read(sys.argv[1])))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path]).split() == [b"2", b"2"]
+
+
+@pytest.mark.parametrize("words", OPENERS)
+def test_zstd(tmp_path, words, monkeypatch):
+    zstd, path = pytest.importorskip(_ZSTD), tmp_path / "file"
+    first, second = (zstd.compress(line.encode()) for line in TEXT.splitlines(True))
+    skippable = b"\x50\x2a\x4d\x18\x04\0\0\0size"
+    long = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 28})
+    for content in (first + second, skippable + first + skippable + second):
+        path.write_bytes(content)
+        assert words(path) == ["café", "dog"]
+    path.write_bytes(long.compress(TEXT.encode()) + long.flush())
+    assert words(path) == ["café", "dog"]
+    for content in (first + second[:-3], first + b"x" + second[1:]):
+        path.write_bytes(content)
+        with pytest.raises(DataError, match="damaged or cut short"):
+            words(path)
+    monkeypatch.setitem(sys.modules, _ZSTD, None)
+    with pytest.raises(ImportError, match=r"pip install backports\.zstd"):
+        words(path)
+
+
+def test_a_suffix_is_seen_through_zst(tmp_path):
+    (path := tmp_path / "a.tsv.zst").write_bytes(pytest.importorskip(_ZSTD).compress(b"a,b\t1\n"))
+    assert list(read_csv(path, columns=["t", "l"])) == [{"t": "a,b", "l": "1"}]

@@ -15,6 +15,7 @@ from typing import Any, cast
 from .._data import read as readers
 from .._data.reader import Column
 from .._data.rows import Rows
+from .._io.stream import COMPRESSED_SUFFIX
 from .._utils.errors import UsageError, excerpt, listing
 
 STDIN = "stdin"
@@ -147,7 +148,7 @@ def _is_pipe(path: str) -> bool:
 
 
 def _guess_format(path: str, needs_columns: bool) -> str:
-    suffix = re.search(r"\.(\w+?)(\.(gz|bz2|xz))?$", path.lower())
+    suffix = re.search(r"\.(\w+?)" + COMPRESSED_SUFFIX, path.lower())
     if suffix and suffix[1] in _SUFFIXES:
         return _SUFFIXES[suffix[1]]
     if needs_columns and not _is_pipe(path):

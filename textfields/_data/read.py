@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Never
 
 from .._io.source import Source
+from .._io.stream import COMPRESSED_SUFFIX
 from .._utils.atomic import StrPath
 from .._utils.checks import check_bool, check_encoding, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt, listing, printable, warn
@@ -20,7 +21,7 @@ from .shard import FileShard, ShardList
 Paths = StrPath | Iterable[StrPath]
 
 _SMALL = 8 << 20  # up to this many bytes in all, a reader's indexes are held in memory
-_TSV = re.compile(r"\.(tsv|tab)(\.(gz|bz2|xz))?$", re.IGNORECASE)
+_TSV = re.compile(r"\.(tsv|tab)" + COMPRESSED_SUFFIX, re.IGNORECASE)
 
 
 def read_csv(
@@ -40,7 +41,7 @@ def read_csv(
 
     Args:
         path: A file, or a list of files to read one after another. They may be compressed with
-            gzip, bzip2 or xz.
+            gzip, bzip2, xz or zstd.
         columns: The column names, for a file that has no header.
         delimiter: The character between cells. Detection tries comma, tab, `;` and `|`.
         quoting: Whether double quotes enclose cells. It is detected for TSV, and otherwise True.
@@ -80,7 +81,7 @@ def read_jsonl(path: Paths, *, encoding: str = "utf-8") -> Reader:
 
     Args:
         path: A file, or a list of files to read one after another. They may be compressed with
-            gzip, bzip2 or xz.
+            gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
     return _open_files(path, "jsonl", {"encoding": check_encoding(encoding)})
@@ -93,7 +94,7 @@ def read_lines(path: Paths, *, encoding: str = "utf-8") -> Reader:
 
     Args:
         path: A file, or a list of files to read one after another. They may be compressed with
-            gzip, bzip2 or xz.
+            gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
     return _open_files(path, "lines", {"encoding": check_encoding(encoding)})
@@ -140,7 +141,7 @@ def read_conll(
 
     Args:
         path: A file, or a list of files to read one after another. They may be compressed with
-            gzip, bzip2 or xz.
+            gzip, bzip2, xz or zstd.
         columns: For each name, the position of its cell in a line. Negative positions count from
             the end. The default is `{"tokens": 0, "tags": -1}`.
         encoding: The files' text encoding. A byte-order mark overrides it.
@@ -167,7 +168,7 @@ def read_conllu(path: Paths, *, encoding: str = "utf-8") -> Reader:
 
     Args:
         path: A file, or a list of files to read one after another. They may be compressed with
-            gzip, bzip2 or xz.
+            gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
     return _open_files(path, "conllu", {"encoding": check_encoding(encoding)})

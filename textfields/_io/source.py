@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import importlib
 import io
 import os
 import stat
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO
 
 from .._utils.errors import DataError, printable
 from .stamps import stamp_handle, stamp_path
-from .stream import COMPRESSIONS, SIGNATURE_SIZE, identify
+from .stream import COMPRESSIONS, SIGNATURE_SIZE, identify, open_compressed
 
 _TICK_SECONDS = 0.02
 _COARSE_TICK_SECONDS = 2.0
@@ -118,7 +117,7 @@ def decompress_seekable(file: BinaryIO) -> Any:
     """A seekable view of the decompressed content, or `file` itself if it is not compressed."""
     kind = identify(file.read(SIGNATURE_SIZE))
     file.seek(0)
-    return importlib.import_module(kind).open(file) if kind in COMPRESSIONS else file
+    return open_compressed(kind, file) if kind in COMPRESSIONS else file
 
 
 def _seek_and_read(handle: int, size: int, start: int) -> bytes:

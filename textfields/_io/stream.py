@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._utils.errors import DataError, printable
+from .._utils.optional import require
 
 BLOCK = 1 << 18
 SIGNATURES = {
@@ -20,12 +21,14 @@ SIGNATURES = {
     "lzma": rb"\xfd7zXZ\x00",
     "tar": rb"(?s).{257}ustar(\x00|  \x00)",
     "zip": rb"PK\x03\x04|PK\x05\x06",
-    "zstd": rb"\x28\xb5\x2f\xfd",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a skippable frame
     "office": rb"\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1\x15",
 }
-# Standard modules, imported only for a file that needs one: some Pythons lack bz2 and lzma.
-COMPRESSIONS = ("gzip", "bz2", "lzma")
+# Modules, imported only for a file that needs one: some Pythons lack all but gzip.
+COMPRESSIONS = ("gzip", "bz2", "lzma", "zstd")
+COMPRESSED_SUFFIX = r"(\.(gz|bz2|xz|zstd?))?$"
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 SIGNATURE_SIZE = 10  # enough for any compression, and any byte-order mark
 
 
@@ -115,10 +118,11 @@ class InputFile:
     def translate_errors(self, *extra: type[Exception]) -> Iterator[None]:
         """Turn the errors of damaged data, and `extra`, into DataError. Disk errors pass through."""
         lzma_error = getattr(sys.modules.get("lzma"), "LZMAError", zlib.error)
-        kinds = (OSError, zlib.error, lzma_error, zipfile.BadZipFile, tarfile.TarError, *extra)
+        zstd_error = getattr(sys.modules.get(_ZSTD), "ZstdError", zlib.error)
+        kinds = (OSError, zlib.error, lzma_error, zstd_error, zipfile.BadZipFile, tarfile.TarError)
         try:
             yield
-        except kinds as error:
+        except (*kinds, *extra) as error:
             is_disk_error = getattr(error, "errno", None) and OSError not in extra
             if is_disk_error or isinstance(error, DataError):
                 raise
@@ -137,4 +141,13 @@ def decompress(stream: Stream, file: InputFile) -> Stream:
     """Undo one layer of compression. Returns `stream` itself if there is none."""
     if (kind := identify(stream.peek_line(SIGNATURE_SIZE))) not in COMPRESSIONS:
         return stream
-    return file.guard(importlib.import_module(kind).open(stream).read1)
+    return file.guard(open_compressed(kind, stream).read1)
+
+
+def open_compressed(kind: str, file: Any) -> Any:
+    """A file object for the content of `file`, which has one of the `COMPRESSIONS`."""
+    if kind != "zstd":
+        return importlib.import_module(kind).open(file)
+    zstd = require(_ZSTD, "A file compressed with zstd", package="backports.zstd")
+    window = zstd.DecompressionParameter.window_log_max  # the default refuses `zstd --long=31`
+    return zstd.open(file, options={window: window.bounds()[1]})

@@ -14,7 +14,7 @@ _SAMPLE_SIZE = 4096
 _NOT_TEXT: dict[str | None, tuple[str, str]] = {
     "zip": ("a zip archive or an Excel workbook", "Unpack it, or save it as CSV."),
     "office": ("an Office document", "Save it as CSV or as text."),
-    "zstd": ("compressed with zstd", "Unpack it; gz, bz2 and xz are read as they are."),
+    "zstd": ("compressed twice", "Unpack it once."),
     "parquet": ("a Parquet file", "Use read_parquet."),
     "tar": ("a tar archive", "Unpack it."),
 }

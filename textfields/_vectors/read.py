@@ -3,7 +3,7 @@
 import re
 
 from .._io.archives import SAVED, read_unpacked
-from .._io.stream import SIGNATURES, Stream
+from .._io.stream import Stream
 from .._io.text import convert_cr, skip_bom, to_utf8
 from .._serialization.tensorfile import is_tensorfile
 from .binary import is_fasttext, read_fasttext
@@ -21,8 +21,7 @@ _OTHER_FORMATS = {
         "save_word2vec_format."
     ),
     rb"\x93NUMPY": "this is a NumPy array, with no words. Use Vectors(tokens, numpy.load(path)).",
-    SIGNATURES["zstd"]
-    + rb"|7z\xbc\xaf|Rar!\x1a": "zstd, 7z and rar are not read. Unpack it first.",
+    rb"7z\xbc\xaf|Rar!\x1a": "7z and rar are not read. Unpack it first.",
 }
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
