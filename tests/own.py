@@ -64,3 +64,24 @@ class Numbers(torch.utils.data.IterableDataset):
         worker = torch.utils.data.get_worker_info() if self.shards_itself else None
         for n in self.numbers[worker.id :: worker.num_workers] if worker else self.numbers:
             yield {"n": n, "x": [row_rng().random()] * (1 + n * 7 % 5)}
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        return iter(self.rows)
+
+
+class Named(torch.utils.data.Dataset):
+    """Bare values as rows of one column."""
+
+    def __init__(self, name, values):
+        self.name, self.values = name, values
+
+    def __len__(self):
+        return len(self.values)
+
+    def __getitem__(self, index):
+        return {self.name: self.values[index]}

@@ -1,0 +1,285 @@
+"""Every kind of field and of row source gives the same batches on every route.
+
+To add a kind, add one entry to `CASES`.
+"""
+
+import csv
+import functools
+import gzip
+import importlib.resources
+import json
+import multiprocessing
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import own
+import pytest
+import torch
+from helpers import plain
+from torch.utils.data import ConcatDataset, DataLoader, Subset
+
+import textfields as tf
+from textfields._utils import registry
+
+TEXTS = ["The cat sat", "a #dog, a cat", "né à São Paulo", "a", "the dog sat on the #mat today"]
+ROWS = [{"text": text, "label": label} for text, label in zip(TEXTS, "xyxzy", strict=True)]
+TAGGED = [{"tokens": t.split(), "tags": ["BO"[len(w) % 2] for w in t.split()]} for t in TEXTS]
+
+
+def text_and_label():
+    return tf.Schema(text=tf.Field("words", lower=True), label=tf.LabelField())
+
+
+def tokens_and_tags():
+    return tf.Schema(tokens=tf.Field(None, max_length=4), tags=tf.TagField(follows="tokens"))
+
+
+class Case(NamedTuple):
+    schema: Callable[[], tf.Schema] = text_and_label  # makes it unbuilt
+    rows: Sequence[Any] = ROWS
+    # `source(rows, folder)` gives the same rows as a reader, a dataset or a function.
+    source: Callable[..., Any] = lambda rows, folder: rows
+    collator: Mapping[str, Any] = {}  # options of `schema.collator`
+    imports: Sequence[str] = ()  # modules that the case needs; it is skipped without them
+
+
+def column(make_field, values, **more):
+    """A case for one field."""
+    return Case(lambda: tf.Schema(x=make_field()), [{"x": value} for value in values], **more)
+
+
+def write(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return path
+
+
+def read_csv(rows, folder):
+    with gzip.open(folder / "rows.csv.gz", "wt", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    return tf.read_csv(folder / "rows.csv.gz")
+
+
+def read_jsonl(rows, folder):
+    shards = {"a.jsonl": rows[:3], "b.jsonl": rows[3:]}
+    return tf.read_jsonl([write(folder / n, map(json.dumps, part)) for n, part in shards.items()])
+
+
+def read_lines(rows, folder):
+    return own.Named("text", tf.read_lines(write(folder / "rows", [r["text"] for r in rows])))
+
+
+def read_parallel(rows, folder):
+    return tf.read_parallel(**{n: write(folder / n, [row[n] for row in rows]) for n in rows[0]})
+
+
+def read_conll(rows, folder):
+    sentences = ["".join(map("{} {}\n".format, row["tokens"], row["tags"])) for row in rows]
+    return tf.read_conll(write(folder / "rows", sentences))
+
+
+def read_conllu(rows, folder):
+    line = "{}\t{}\t_\t{}\t_\t_\t0\t_\t_\t_\n".format
+    sentences = ["".join(map(line, range(1, 99), row["form"], row["upos"])) for row in rows]
+    return tf.read_conllu(write(folder / "rows", sentences))
+
+
+def read_parquet(rows, folder):
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), folder / "rows", row_group_size=2)
+    return tf.read_parquet(folder / "rows")
+
+
+def data_frame(rows, folder):
+    import pandas
+
+    return pandas.DataFrame(rows, index=range(len(rows), 0, -1))
+
+
+def subwords(**options):
+    return tf.SubwordField(vocab_size=40, model_type="bpe", **options)
+
+
+CASES = {
+    # Kinds of field
+    "Field": column(lambda: tf.Field("words", eos_token="<eos>", max_length=4), [*TEXTS, ""]),
+    "Field, own step": column(lambda: tf.Field(own.hashtags, batch_first=False), TEXTS),
+    "SubwordField": column(subwords, TEXTS, imports=["sentencepiece"]),
+    "SubwordField, pairs": Case(
+        lambda: tf.Schema(pair=(("text", "label"), subwords(pairs=True, max_length=9))),
+        imports=["sentencepiece"],
+    ),
+    "LabelField": column(tf.LabelField, [3, 1, 3, 2, 1]),
+    "MultiLabelField": column(lambda: tf.MultiLabelField(","), ["a,b", "b", "", "c,a", "c"]),
+    "TagField": Case(tokens_and_tags, TAGGED),
+    "CharField": Case(lambda: tf.Schema(text=tf.Field(), chars=tf.CharField(follows="text"))),
+    "BagField": column(lambda: tf.BagField(transform="char_ngrams"), TEXTS),
+    "NumberField": column(tf.NumberField, [1, "2.5", -3, 0, 1e9]),
+    "ArrayField": column(lambda: tf.ArrayField(pad_value=-1), [[1, 2], [3], [], [4, 5, 6], [7]]),
+    "RawField": column(tf.RawField, ["a", 1, None, {"b": [2]}, 0.5]),
+    "BaseField": column(lambda: own.Centered(scale=2), [1, 2, 6, 3, 3]),
+    "only": Case(collator={"only": ["label"]}),
+    # Kinds of row source. A reader's case has its name, with anything more after a comma.
+    "tuples": Case(source=lambda rows, _: [tuple(row.values()) for row in rows]),
+    "read_csv": Case(source=read_csv),
+    "read_jsonl": Case(source=read_jsonl),
+    "read_lines": Case(lambda: tf.Schema(text=tf.Field()), source=read_lines),
+    "read_parallel": Case(source=read_parallel),
+    "read_conll": Case(tokens_and_tags, TAGGED, read_conll),
+    "read_conllu": Case(
+        lambda: tf.Schema(form=tf.Field(None), upos=tf.TagField(follows="form")),
+        [{"form": row["tokens"], "upos": row["tags"]} for row in TAGGED],
+        read_conllu,
+    ),
+    "read_parquet": Case(source=read_parquet, imports=["pyarrow"]),
+    "slice of a reader": Case(source=lambda rows, folder: read_jsonl(rows * 2, folder)[5:]),
+    "DataFrame": Case(source=data_frame, imports=["pandas"]),
+    "Dataset": Case(source=lambda rows, _: ConcatDataset([Subset(rows, [0, 1]), rows[2:]])),
+    "IterableDataset": Case(source=lambda rows, _: own.Stream(rows)),
+}
+
+
+class Job:
+    """A case, built. It is compared with the same schema's work on a plain list of its rows."""
+
+    def __init__(self, case, folder, executor):
+        self.case, self.folder, self.executor = case, folder, executor
+        self.data, self.schema = case.source(case.rows, folder), case.schema()
+        self.schema.build_vocab(self.data)
+        reference = case.schema()
+        reference.build_vocab(case.rows)
+        self.whole = reference.collator(**case.collator)(case.rows)
+        self.in_twos = list(self.loader(case.rows, reference))
+
+    def collator(self, schema=None):
+        return (schema or self.schema).collator(**self.case.collator)
+
+    def loader(self, data, schema=None, batch_size=2, **options):
+        if self.case.collator.keys() - {"only"}:
+            return tf.Loader(data, self.collator(schema), batch_size=batch_size, **options)
+        options |= self.case.collator
+        return tf.Loader(data, schema or self.schema, batch_size=batch_size, **options)
+
+    def check_whole(self, batch):
+        assert plain(dict(batch)) == plain(dict(self.whole))
+
+    def check_in_twos(self, batches):
+        assert [plain(dict(b)) for b in batches] == [plain(dict(b)) for b in self.in_twos]
+
+    def check_loader(self, batches):
+        assert plain(list(batches)) == plain(self.in_twos)  # with their indices
+
+
+def by_process(job):
+    if job.case.collator.keys() - {"only"}:  # `process` has no such options
+        assert plain(job.schema.process(job.data)) == plain(job.schema.process(job.case.rows))
+    else:
+        job.check_whole(job.schema.process(job.data, **job.case.collator))
+
+
+def by_collator(job):
+    job.check_whole(job.collator()(job.data))
+
+
+def by_loader(job):
+    [batch] = job.loader(job.data, batch_size=1000)
+    job.check_whole(batch)
+    assert list(dict.fromkeys(batch.indices)) == list(range(len(job.case.rows)))
+    job.check_loader(job.loader(job.data))
+
+
+def by_workers(method, job):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"this system has no {method}")
+    count = 2 if method == "fork" else 1
+    job.check_loader(job.loader(job.data, num_workers=count, multiprocessing_context=method))
+
+
+def by_spawned_process(job):
+    """One spawned process serves all cases, since starting it takes seconds. See also the last test."""
+    job.check_loader(job.executor.submit(list, job.loader(job.data)).result())
+
+
+def by_cache(job):
+    for path in (None, job.folder / "cache", job.folder / "cache"):  # the last may be reused
+        cache = job.schema.cache(job.data, path)
+        job.check_whole(job.collator()(cache))
+        job.check_in_twos(DataLoader(cache, batch_size=2, collate_fn=job.collator()))
+        job.check_loader(job.loader(cache))
+
+
+def by_executor(job):
+    schema = job.case.schema()
+    schema.build_vocab(job.data, executor=job.executor)
+    assert schema.fingerprint == job.schema.fingerprint
+    job.check_loader(job.loader(schema.cache(job.data, executor=job.executor), schema))
+
+
+def by_saving(job):
+    for name in ("schema.pt", "schema.safetensors"):
+        job.schema.save(job.folder / name)
+        job.check_whole(job.collator(tf.Schema.load(job.folder / name))(job.data))
+
+
+def by_attaching(job):
+    torch.save(tf.attach(torch.nn.Linear(1, 1), job.schema).state_dict(), job.folder / "model.pt")
+    schema = tf.Schema.load(job.folder / "model.pt")
+    tf.attach(torch.nn.Linear(1, 1), schema).load_state_dict(torch.load(job.folder / "model.pt"))
+    job.check_whole(job.collator(schema)(job.data))
+
+
+ROUTES = {
+    "process": by_process,
+    "collator": by_collator,
+    "Loader": by_loader,
+    "fork": functools.partial(by_workers, "fork"),
+    "forkserver": functools.partial(by_workers, "forkserver"),
+    "spawn": by_spawned_process,
+    "cache": by_cache,
+    "executor": by_executor,
+    "saved": by_saving,
+    "attached": by_attaching,
+}
+
+
+@pytest.fixture(scope="module")
+def executor():
+    multiprocessing.set_forkserver_preload(
+        ["torch", "textfields"]
+    )  # so that its workers start fast
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def get_job(executor, tmp_path_factory):
+    @functools.cache
+    def get(name):
+        for module in CASES[name].imports:
+            pytest.importorskip(module)
+        return Job(CASES[name], tmp_path_factory.mktemp("routes"), executor)
+
+    return get
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("name", CASES)
+def test_every_route_gives_the_same_batches(name, route, get_job):
+    ROUTES[route](get_job(name))
+
+
+def test_every_kind_of_field_and_reader_has_a_case():
+    for path in importlib.resources.files(tf).iterdir():  # a public module may register more kinds
+        if not path.name.startswith("_") and (path.is_dir() or path.name.endswith(".py")):
+            importlib.import_module(f"textfields.{path.name.removesuffix('.py')}")
+    entries = [registry.look_up(name) for name in registry.list_names()]
+    classes = [e.target for e in entries if e.built_in and isinstance(e.target, type)]
+    kinds = {kind.__name__ for kind in classes if issubclass(kind, tf.BaseField)}
+    readers = {name for name in tf.__all__ if name.startswith("read_")}
+    assert {"Field", "read_csv"} <= kinds | readers
+    assert (kinds | readers) - {name.partition(",")[0] for name in CASES} == set()
+
+
+def test_a_loader_spawns_its_own_workers(get_job):
+    by_workers("spawn", get_job("read_csv"))
