@@ -106,33 +106,7 @@ class State:
 def flatten(state: State) -> dict[str, Array]:
     """The named arrays that hold `state`, its spec and checksum among them."""
     flat: dict[str, Array] = {}
-
-    def to_node(state: State, is_root: bool) -> dict[str, Any]:
-        arrays = {}
-        for name, array in sorted(state.arrays.items()):
-            key = f"textfields.{len(flat)}.{name}"
-            flat[key] = array
-            arrays[name] = {"key": key, **_summarize(array)}
-        parts: dict[str, Any] = {}
-        first_names: dict[int, str] = {}
-        for name, part in sorted(state.parts.items()):
-            first = first_names.setdefault(id(part), name) if is_root else name
-            parts[name] = to_node(part, False) if first == name else first
-        present = {*state.options, *state.data, *arrays, *parts}
-        node = {
-            "kind": state.kind,
-            "version": state.version if state.version != 1 else None,
-            "module": state.module,
-            "options": state.options,
-            "data": state.data,
-            "arrays": arrays,
-            "parts": parts,
-            "incidental": sorted(present.intersection(state.incidental)),
-            "probes": state.probes,
-        }
-        return {key: value for key, value in node.items() if value}
-
-    root = to_node(state, True)
+    root = _to_node(state, flat, True)
     spec = to_json(
         {"format": _find_format(state), "unicode": unicodedata.unidata_version, "object": root}
     )
@@ -140,6 +114,36 @@ def flatten(state: State) -> dict[str, Array]:
         raise StateError(f"Options and classes take over {MAX_SPEC_BYTES:,} bytes, the limit.")
     checksum = np.frombuffer(hashlib.sha256(spec).digest(), np.uint8)
     return {SPEC: np.frombuffer(spec, np.uint8), CHECKSUM: checksum, **flat}
+
+
+def _to_node(state: State, flat: dict[str, Array], is_root: bool) -> dict[str, Any]:
+    """The spec of `state`, whose arrays are added to `flat`.
+
+    As a closure it would be a reference cycle, which keeps mapped files open until it is collected.
+    """
+    arrays = {}
+    for name, array in sorted(state.arrays.items()):
+        key = f"textfields.{len(flat)}.{name}"
+        flat[key] = array
+        arrays[name] = {"key": key, **_summarize(array)}
+    parts: dict[str, Any] = {}
+    first_names: dict[int, str] = {}
+    for name, part in sorted(state.parts.items()):
+        first = first_names.setdefault(id(part), name) if is_root else name
+        parts[name] = _to_node(part, flat, False) if first == name else first
+    present = {*state.options, *state.data, *arrays, *parts}
+    node = {
+        "kind": state.kind,
+        "version": state.version if state.version != 1 else None,
+        "module": state.module,
+        "options": state.options,
+        "data": state.data,
+        "arrays": arrays,
+        "parts": parts,
+        "incidental": sorted(present.intersection(state.incidental)),
+        "probes": state.probes,
+    }
+    return {key: value for key, value in node.items() if value}
 
 
 def _find_format(state: State) -> int:
