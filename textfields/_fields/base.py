@@ -19,12 +19,12 @@ from .._serialization.tensorfile import check_storable
 from .._serialization.versions import FORMAT_1_OPTIONS
 from .._steps import Pipeline, Step, probes
 from .._utils.checks import to_plain_json
-from .._utils.errors import DataError, StateError, UsageError, listing
+from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, entry_of, look_up
 from .._utils.row_errors import with_row_context
 from .collator import Collator
 from .observation import Observation
-from .options import defaults_of, format_option, option_to_json
+from .options import check_layout, defaults_of, format_option, option_to_json
 from .torchtext_options import check_options
 
 
@@ -109,6 +109,62 @@ class BaseField(Serializable):
             tally: The merged tallies of all values.
         """
         raise NotImplementedError(f"{type(self).__name__} must define learn.")
+
+    def declare_padding(
+        self,
+        min_width: int = 1,
+        pad_to_multiple_of: int = 1,
+        padding_side: str = "right",
+        batch_first: bool = True,
+    ) -> Layout:
+        """Say in `__init__` how `from_ragged` pads, so that a Loader's budgets count the padding.
+
+        It checks the options, and gives the `layout` to pass to `Ragged.pad`.
+
+        Args:
+            min_width: Every batch has at least this width.
+            pad_to_multiple_of: The width of a batch is a multiple of this.
+            padding_side: Where padding goes: "right" or "left".
+            batch_first: Batches are `[batch, time]`, or with False `[time, batch]`.
+        """
+        self._padding_layout = check_layout(
+            min_width, pad_to_multiple_of, padding_side, batch_first
+        )
+        return self._padding_layout
+
+    def run_probes(self) -> Any:
+        """Give the field's results on some fixed values, as JSON. By default there are none.
+
+        They are saved, and loading refuses a field that now gives others, because its code or a
+        library that it calls has changed.
+        """
+        return None
+
+    def measure_lengths(self, values: Sequence[Any]) -> tuple[Array, int | None]:
+        """Give the report each value's length before truncation, and the limit, if there is one.
+
+        Args:
+            values: A batch of raw values.
+        """
+        return self._output_lengths(self._checked_ragged(values)), None
+
+    def rows_to_json(self, ragged: Ragged) -> list[Any]:
+        """Give what `textfields encode` writes for each row. By default, that is its values.
+
+        Args:
+            ragged: Rows that `to_ragged` gave.
+        """
+        return list(ragged.values.tolist()) if self._is_scalar else to_lists(ragged)
+
+    def row_from_json(self, value: Any) -> Any:
+        """Give what `textfields decode` writes for a row. By default, it calls `decode`.
+
+        Args:
+            value: One item of what `rows_to_json` gave.
+        """
+        if not hasattr(self, "decode"):
+            raise DataError(f"a {type(self).__name__} has no decode method.")
+        return self.decode(value)
 
     def build_vocab(
         self, *sources: Iterable[Any], executor: Executor | None = None, **options: Any
@@ -206,26 +262,28 @@ class BaseField(Serializable):
 
     def _to_json(self, ragged: Ragged) -> list[Any]:
         """Each row's ids as a JSON value, without padding, for `textfields encode`."""
-        return list(ragged.values.tolist()) if self._is_scalar else to_lists(ragged)
+        return self.rows_to_json(ragged)
 
     def _from_json(self, value: Any) -> Any:
         """What one value of `_to_json` stands for, for `textfields decode`."""
-        if not hasattr(self, "decode"):
-            raise DataError(f"a {type(self).__name__} has no decode method.")
-        return self.decode(value)
+        return self.row_from_json(value)
 
     def _observe(self, values: Sequence[Any]) -> Observation:
         """What the report counts in a batch of raw values."""
-        ragged = self._checked_ragged(values)
-        has_lengths = self.is_sequence and getattr(self, "_leader", None) is None
-        return Observation(self._output_lengths(ragged) if has_lengths else None)
+        if self.is_sequence and getattr(self, "_leader", None) is None:
+            self._check_built()
+            return Observation(*self.measure_lengths(values))
+        self._checked_ragged(values)
+        return Observation()
 
     def _needs_data(self) -> bool:
         """Whether `Schema.build_vocab` has anything to build for this field."""
         return type(self).learn is not BaseField.learn and not self._vocab_was_given
 
     def _check_built(self) -> None:
-        if self.learned and getattr(self, self.learned[0], None) is None:
+        kind = type(self)
+        can_build = (kind.learn, kind.build_vocab) != (BaseField.learn, BaseField.build_vocab)
+        if can_build and self.learned and getattr(self, self.learned[0], None) is None:
             raise UsageError(
                 f"This {type(self).__name__} has not seen data yet. Call build_vocab first, "
                 "or load one that was built."
@@ -304,22 +362,29 @@ class BaseField(Serializable):
                 state.data[name] = to_plain_json(name, value)
         if include.probes and self._text_pipeline:
             state.probes = self._text_pipeline.probes()
+        if include.probes and (results := self.run_probes()) is not None:
+            state.probes.append({"field": to_plain_json("run_probes()", results)})
+            state.format = 2
         return state
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
         state.expect(defaults_of(cls.__init__), state.options)
         state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])
-        for probe in state.probes:
+        step_probes = [probe for probe in state.probes if "field" not in probe]
+        for probe in step_probes:
             look_up(probe["step"], module=probe.get("module"))
         self = cls(**state.options)
         steps = self._text_pipeline.steps() if self._text_pipeline and verify else []
-        if verify and len(steps) != len(state.probes):
+        if verify and len(steps) != len(step_probes):
             raise damaged("its probes do not match its steps")
-        for step, probe in zip(steps, state.probes, strict=False):
+        for step, probe in zip(steps, step_probes, strict=False):
             probes.check(step, probe)
         parts = {name: construct(part, verify) for name, part in state.parts.items()}
         self._set_learned(state.data | state.arrays | parts)
+        for probe in state.probes[len(step_probes) :] if verify else ():
+            if (now := to_plain_json("run_probes()", self.run_probes())) != probe["field"]:
+                raise _changed_field_error(state.kind, probe["field"], now)
         return self
 
 
@@ -332,6 +397,16 @@ def no_rows_error() -> DataError:
     return DataError(
         hint="build_vocab got no rows. Is the file empty, or the generator used up?",
         cli_hint="The data has no rows.",
+    )
+
+
+def _changed_field_error(kind: str, saved: Any, now: Any) -> StateError:
+    return StateError(
+        f"The field {excerpt(kind)} has changed since this was saved. On its probes it gave "
+        f"{excerpt(saved)}, and now gives {excerpt(now)}. The model would get other input than it "
+        "was trained on. Restore the field's code or its libraries' versions,",
+        hint="or load with verify=False.",
+        cli_hint="or pass --no-verify.",
     )
 
 

@@ -13,6 +13,8 @@ from .errors import StepError, UsageError, excerpt, listing, suggestion
 T = TypeVar("T", bound=Callable[..., Any])
 
 ENTRY_POINTS = "textfields.steps"
+# Built-in kinds that run code from a file, and so exist only once a program imports their module.
+OPT_IN_MODULES = {"ChatField": "textfields.chat"}
 
 
 class Entry(NamedTuple):
@@ -37,6 +39,11 @@ class Entry(NamedTuple):
     def built_in(self) -> bool:
         """Whether textfields itself defines it."""
         return self.module.partition(".")[0] == "textfields"
+
+    @property
+    def always_registered(self) -> bool:
+        """Whether every process that imports textfields has it."""
+        return self.built_in and self.name not in OPT_IN_MODULES
 
 
 _entries: dict[str, dict[int, Entry]] = {}
@@ -134,6 +141,12 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
             if name not in _entries:
                 register(name)(offered)
     versions = _entries.get(name)
+    if not versions and not module and name in OPT_IN_MODULES:
+        raise StepError(
+            f"A {name} runs a program that is saved with it, so it loads only on request.",
+            hint=f"If you trust the file, add this line first: import {OPT_IN_MODULES[name]}",
+            cli_hint=f"If you trust the file, pass --import {OPT_IN_MODULES[name]}",
+        )
     if not versions:
         origin = f" It came from the module {excerpt(module)}." if module else ""
         # Our own classes, which have capitals, would crowd out the steps.
