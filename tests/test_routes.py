@@ -91,6 +91,18 @@ def read_parquet(rows, folder):
     return tf.read_parquet(folder / "rows")
 
 
+def read_folder(rows, folder):
+    for index, row in enumerate(rows):
+        (folder / row["label"]).mkdir(exist_ok=True)
+        write(folder / row["label"] / f"{index}.txt", [row["text"]])
+    return tf.read_folder(folder)
+
+
+def question_and_choices():
+    words = tf.Field(own.hashtags, max_length=3, padding_side="left")
+    return tf.Schema(choices=tf.ListField(words, max_items=3), text=words)
+
+
 def data_frame(rows, folder):
     import pandas
 
@@ -117,6 +129,22 @@ CASES = {
     "BagField": column(lambda: tf.BagField(transform="char_ngrams"), TEXTS),
     "NumberField": column(tf.NumberField, [1, "2.5", -3, 0, 1e9]),
     "ArrayField": column(lambda: tf.ArrayField(pad_value=-1), [[1, 2], [3], [], [4, 5, 6], [7]]),
+    "ArrayField, strings": column(tf.ArrayField, [["0", "2"], ["1.5"], [], ["4", 5], ["7"]]),
+    "NumberField, missing": column(lambda: tf.NumberField(missing=-1), [1, None, "", 2, 3]),
+    "LabelField, missing": column(lambda: tf.LabelField(on_unknown="ignore"), [*"aba", None, "c"]),
+    "MultiLabelField, indicators": Case(
+        lambda: tf.Schema(y=(("rude", "spam"), tf.MultiLabelField(indicators=True))),
+        [{"rude": a, "spam": b} for a, b in ["10", "01", "00", "11", "10"]],
+    ),
+    "BagField, tfidf": column(lambda: tf.BagField("words", weighting="tfidf"), [*TEXTS, ""]),
+    "ListField": Case(
+        question_and_choices, [{"text": text, "choices": TEXTS[:n]} for n, text in enumerate(TEXTS)]
+    ),
+    "ListField, pairs": column(
+        lambda: tf.ListField(subwords(pairs=True, max_length=9)),
+        [(text, TEXTS[n:]) for n, text in enumerate(TEXTS)],
+        imports=["sentencepiece"],
+    ),
     "RawField": column(tf.RawField, ["a", 1, None, {"b": [2]}, 0.5]),
     "BaseField": column(lambda: own.Centered(scale=2), [1, 2, 6, 3, 3]),
     "only": Case(collator={"only": ["label"]}),
@@ -133,6 +161,7 @@ CASES = {
         read_conllu,
     ),
     "read_parquet": Case(source=read_parquet, imports=["pyarrow"]),
+    "read_folder": Case(rows=sorted(ROWS, key=lambda row: row["label"]), source=read_folder),
     "slice of a reader": Case(source=lambda rows, folder: read_jsonl(rows * 2, folder)[5:]),
     "DataFrame": Case(source=data_frame, imports=["pandas"]),
     "Dataset": Case(source=lambda rows, _: ConcatDataset([Subset(rows, [0, 1]), rows[2:]])),

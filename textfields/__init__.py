@@ -1,8 +1,19 @@
 """Raw text to tensors, with the preprocessing saved beside the model."""
 
 from ._arrays.kernel import backend
-from ._arrays.outputs import Bag, Batch, Padded, PaddedArray, PaddedChars, PaddedPair
+from ._arrays.outputs import (
+    Bag,
+    Batch,
+    Padded,
+    PaddedArray,
+    PaddedChars,
+    PaddedList,
+    PaddedPair,
+    WeightedBag,
+)
 from ._arrays.ragged import Ragged
+from ._data.folder import _restore_folder as _restore_folder
+from ._data.folder import read_folder
 from ._data.read import (
     read_conll,
     read_conllu,
@@ -21,6 +32,7 @@ from ._fields.base import BaseField
 from ._fields.chars import CharField
 from ._fields.collator import Collator
 from ._fields.label import LabelField
+from ._fields.lists import ListField
 from ._fields.multilabel import MultiLabelField
 from ._fields.numbers import ArrayField, NumberField
 from ._fields.raw import RawField
@@ -56,12 +68,14 @@ __all__ = [
     "DataError",
     "Field",
     "LabelField",
+    "ListField",
     "Loader",
     "MultiLabelField",
     "NumberField",
     "Padded",
     "PaddedArray",
     "PaddedChars",
+    "PaddedList",
     "PaddedPair",
     "Ragged",
     "RawField",
@@ -77,11 +91,13 @@ __all__ = [
     "UsageError",
     "Vectors",
     "Vocab",
+    "WeightedBag",
     "attach",
     "backend",
     "read_conll",
     "read_conllu",
     "read_csv",
+    "read_folder",
     "read_jsonl",
     "read_lines",
     "read_parallel",

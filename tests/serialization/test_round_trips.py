@@ -54,6 +54,12 @@ def parquet(folder):
     return tf.read_parquet(folder / "rows")
 
 
+def class_folders(folder):
+    (folder / "pos").mkdir()
+    (folder / "pos" / "1.txt").write_text("fine")
+    return tf.read_folder(folder)
+
+
 def resumed(thing):
     thing.set_epoch(3)
     next(iter(thing))
@@ -83,6 +89,10 @@ CASES = {
     "TagField": learning(tf.TagField, [["B", "I"], ["O"]]),
     "CharField": learning(lambda: tf.CharField(min_width=4), [["ab", "c"], []]),
     "BagField": learning(lambda: tf.BagField(transform="char_ngrams"), TEXTS),
+    "BagField, tfidf": learning(lambda: tf.BagField(weighting="tfidf"), TEXTS),
+    "ListField": learning(lambda: tf.ListField(tf.Field(own.hashtags), 2), [TEXTS, []]),
+    "MultiLabelField, indicators": learning(lambda: tf.MultiLabelField(indicators=True), [[0, 1]]),
+    "NumberField, missing": processing(lambda: tf.NumberField(missing=-1), [1, None]),
     "NumberField": processing(lambda: tf.NumberField(dtype="int32"), [1, "2"]),
     "ArrayField": processing(lambda: tf.ArrayField(pad_value=-1), [[1, 2], [3]]),
     "SubwordField": learning(lambda: tf.SubwordField(vocab_size=16, model_type="bpe"), TEXTS),
@@ -106,6 +116,8 @@ CASES = {
     "PaddedChars": output(tf.CharField, [["ab", "c"]]),
     "PaddedArray": output(tf.ArrayField, [[1, 2], [3]]),
     "Bag": output(tf.BagField, TEXTS),
+    "WeightedBag": output(lambda: tf.BagField(weighting="tfidf"), TEXTS),
+    "PaddedList": output(lambda: tf.ListField(tf.Field()), [TEXTS]),
     "Batch": (lambda _: next(iter(tf.Loader(ROWS, schema(), batch_size=2))), lambda batch: batch),
     "BucketSampler": (lambda _: resumed(tf.BucketSampler(range(9), batch_size=2)), list),
     "Loader": (
@@ -121,6 +133,7 @@ CASES = {
     "read_conll": reader(tf.read_conll, "Hi O\n"),
     "read_conllu": reader(tf.read_conllu, CONLLU),
     "read_parquet": (parquet, list),
+    "read_folder": (class_folders, list),
     "split": reader(lambda path: tf.split(tf.read_lines(path), [2, 1])[0], "a\nb\nc\n"),
 }
 ERRORS = [name for name in tf.__all__ if name.endswith("Error")]

@@ -147,6 +147,23 @@ class PaddedChars(NamedTuple):
 
 
 @_output
+class PaddedList(NamedTuple):
+    """Several texts a row, as `[batch, items, width]`. `mask` and `type_ids` have that shape too.
+
+    `lengths` counts each row's items, and `item_lengths` each item's tokens.
+    """
+
+    ids: Any
+    lengths: Any
+    mask: Any
+    item_lengths: Any
+    type_ids: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedList":
+        return _to(self, device, non_blocking)
+
+
+@_output
 class PaddedArray(NamedTuple):
     """Arrays padded along their first dimension."""
 
@@ -166,6 +183,18 @@ class Bag(NamedTuple):
     offsets: Any
 
     def to(self, device: Any, non_blocking: bool = False) -> "Bag":
+        return _to(self, device, non_blocking)
+
+
+@_output
+class WeightedBag(NamedTuple):
+    """A `Bag` with a weight for each id: the arguments of `nn.EmbeddingBag(mode="sum")`."""
+
+    ids: Any
+    offsets: Any
+    weights: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "WeightedBag":
         return _to(self, device, non_blocking)
 
 

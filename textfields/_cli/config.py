@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._fields.base import BaseField
+from .._fields.lists import ListField, unwrap
 from .._fields.options import defaults_of
 from .._fields.subword import SubwordField
 from .._fields.text import Field
@@ -71,7 +72,7 @@ def parse(config: Mapping[str, Any]) -> BuildSpec:
     if ("field" in config) == ("fields" in config):
         raise UsageError("The config needs either 'field', for one, or 'fields', for a schema.")
     if "field" in config:
-        field = _make_field(_check_table("field", config["field"]), ())
+        field = _make_field(_check_table("field", config["field"]), (), {})
         field._check_learn_options(shared)
         return BuildSpec(field, shared)
 
@@ -80,15 +81,14 @@ def parse(config: Mapping[str, Any]) -> BuildSpec:
     per_field = {}
     tables = _check_table("fields", config["fields"])
     tables = {name: _check_table(f"The field {excerpt(name)}", tables[name]) for name in tables}
-    for name, options in sorted(tables.items(), key=lambda item: "same_as" in item[1]):
+    for name, options in sorted(tables.items(), key=lambda item: _refers_to_another(item[1])):
         try:
             column = options.pop("column", None)
             if "same_as" in options:
-                check_keys("A field with same_as", options, ("same_as", "column"))
-                field = declared[check_choice("same_as", options["same_as"], declared)][1]
+                field = _find_same(options, declared)
             else:
                 own = _check_table("build", options.pop("build", {}))
-                field = _make_field(options, ("column", "build", "same_as"))
+                field = _make_field(options, ("column", "build", "same_as"), declared)
                 if own:
                     field._check_learn_options(own)
                     per_field[name] = own
@@ -102,8 +102,29 @@ def parse(config: Mapping[str, Any]) -> BuildSpec:
     )
 
 
-def _make_field(options: dict[str, Any], other_keys: tuple[str, ...]) -> BaseField:
+def _refers_to_another(options: Mapping[str, Any]) -> tuple[bool, bool]:
+    """Whether a field is the same as another, and whether its inner field is. Those are made last."""
+    inner = options.get("field")
+    return "same_as" in options, isinstance(inner, dict) and "same_as" in inner
+
+
+def _find_same(options: Mapping[str, Any], declared: Mapping[str, Any]) -> BaseField:
+    check_keys("A field with same_as", options, ("same_as", "column"))
+    field: BaseField = declared[check_choice("same_as", options["same_as"], declared)][1]
+    return field
+
+
+def _make_field(
+    options: dict[str, Any], other_keys: tuple[str, ...], declared: Mapping[str, Any]
+) -> BaseField:
     kind = _look_up_kind(options.pop("kind", "Field"))
+    if issubclass(kind, ListField) and "field" in options:
+        inner = _check_table("field", options["field"])
+        options["field"] = (
+            unwrap(_find_same(inner, declared))
+            if "same_as" in inner
+            else _make_field(inner, ("same_as",), declared)
+        )
     for name in _NULLABLE:
         if options.get(name) is False:  # TOML has no null
             options[name] = None

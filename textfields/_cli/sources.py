@@ -13,6 +13,7 @@ from io import BufferedReader
 from typing import Any, cast
 
 from .._data import read as readers
+from .._data.folder import read_folder
 from .._data.reader import Column
 from .._data.rows import Rows
 from .._io.stream import COMPRESSED_SUFFIX
@@ -29,8 +30,9 @@ _READERS: dict[str, Callable[..., Rows]] = {
     "conllu": readers.read_conllu,
     "parquet": readers.read_parquet,
     "parallel": readers.read_parallel,
+    "folder": read_folder,
 }
-_SUFFIXES = {name: name for name in _READERS.keys() - {"lines", "parallel"}}
+_SUFFIXES = {name: name for name in _READERS.keys() - {"lines", "parallel", "folder"}}
 _SUFFIXES |= {"json": "jsonl", "ndjson": "jsonl", "tab": "tsv", "pq": "parquet"}
 _FORMATS_BY_FLAG = {
     "encoding": _READERS.keys() - {"parquet"},
@@ -111,6 +113,10 @@ def read(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:
                     raise UsageError("Name each parallel file, as in: src=train.de trg=train.en")
                 sides.setdefault(decode_argument(name), []).append(_make_seekable(path, stack))
             rows = _READERS[format](**sides, **options)
+        elif format == "folder":
+            if len(args.files) != 1:
+                raise UsageError("Name one folder, which holds a folder for each class.")
+            rows = _READERS[format](args.files[0], **options)
         else:
             shards = [_make_seekable(path, stack) for path in args.files or ["-"]]
             rows = _READERS[format](shards, **options)
@@ -151,6 +157,11 @@ def _guess_format(path: str, needs_columns: bool) -> str:
     suffix = re.search(r"\.(\w+?)" + COMPRESSED_SUFFIX, path.lower())
     if suffix and suffix[1] in _SUFFIXES:
         return _SUFFIXES[suffix[1]]
+    if os.path.isdir(path):
+        raise UsageError(
+            f"{path}: Is a directory. If it has a folder for each class, pass --format folder. "
+            "Otherwise name its files, or pass their --format."
+        )
     if needs_columns and not _is_pipe(path):
         raise UsageError(
             f"{path}: Columns are needed, and the suffix does not tell how to find them. "

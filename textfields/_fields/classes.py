@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -14,16 +13,16 @@ from .._arrays.outputs import Tensor, as_tensors
 from .._arrays.ragged import Array
 from .._serialization.serializable import SaveOptions
 from .._utils.checks import check_choice, check_optional_str, sort_by_id
-from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion, warn
-from .._utils.row_errors import DECIMAL, wrong_value
+from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion
+from .._utils.row_errors import DECIMAL, is_missing, wrong_value
 from .base import BaseField
 from .decoding import check_json_ids
+from .label_checks import PRINTED_LIST, check_learned_classes, fold_label, warn_of_near_misses
+from .label_checks import Label as Label
 from .observation import Observation
 from .options import forwards_to
 
 IGNORE = -100  # the target that torch's losses skip
-
-Label = str | int | float
 
 
 class ClassField(BaseField):
@@ -34,6 +33,7 @@ class ClassField(BaseField):
     on_unknown: str
     _classes: tuple[Label, ...] | None = None
     _counts: Array | None = None
+    _classes_by_fold: dict[str | float, Label] | None = None  # made when a label is first ignored
 
     def __init__(self, classes: Iterable[Label] | None, on_unknown: str, **options: Any) -> None:
         if classes is not None:
@@ -58,7 +58,8 @@ class ClassField(BaseField):
         """
 
     def tally(self, values: Sequence[Any]) -> Counter[Any]:
-        tally = Counter(self._list_labels(values))
+        tally: Counter[Any] = Counter(self._list_labels(values))
+        del tally[None]
         if self._init_options["classes"] is not None:
             self._look_up(list(tally))
         elif blanks := [label for label in tally if isinstance(label, str) and not label.strip()]:
@@ -77,10 +78,10 @@ class ClassField(BaseField):
             tally: The count of each label.
         """
         if self._init_options["classes"] is None:
-            _check_spellings(tally)
             if not tally:
                 raise DataError("The rows hold no labels to learn classes from.")
-            self._use(sorted(tally, key=_order))
+            check_learned_classes(classes := sorted(tally, key=_order))
+            self._use(classes)
         self._counts = np.array([tally[label] for label in self._built()], np.int64)
 
     def class_weights(self, *, return_tensors: str = "pt") -> Tensor:
@@ -103,12 +104,12 @@ class ClassField(BaseField):
         return self._counts
 
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
-        """All the labels in a batch of raw values."""
-        return as_labels(values)
+        """All the labels in a batch of raw values. One that is missing and ignored is None."""
+        return as_labels(values, self.on_unknown == "ignore")
 
     def _observe(self, values: Sequence[Any]) -> Observation:
         return Observation(
-            labels=self._list_labels(values),
+            labels=[label for label in self._list_labels(values) if label is not None],
             classes=self._built(),
             class_counts=self._counts,
             blank_is_missing=self._is_scalar,
@@ -118,16 +119,22 @@ class ClassField(BaseField):
         return self._names(check_json_ids(value))
 
     def _look_up(self, values: Iterable[Any]) -> Array:
-        labels = as_labels(values)
+        labels = as_labels(values, self.on_unknown == "ignore")
         ids = np.fromiter(
             map(self._ids.get, labels, itertools.repeat(IGNORE)), np.int32, len(labels)
         )
-        if self.on_unknown == "error" and (ids == IGNORE).any():
+        if not (is_unknown := ids == IGNORE).any():
+            return ids
+        if self.on_unknown == "error":
             label, classes = labels[int(ids.argmin())], self._built()
             raise DataError(
                 f"{excerpt(label)} is not a known class.{suggestion(label, classes)} "
                 f"The classes are: {listing(classes)}. {self._way_to_ignore()}"
             )
+        if self._classes_by_fold is None:
+            self._classes_by_fold = {fold_label(label): label for label in self._built()}
+        ignored = dict.fromkeys(itertools.compress(labels, is_unknown.tolist()))
+        warn_of_near_misses(ignored, self._classes_by_fold)
         return ids
 
     def _way_to_ignore(self) -> str:
@@ -166,7 +173,7 @@ class ClassField(BaseField):
             raise UsageError(
                 f"classes must name at least one class, and each once; got {listing(labels)}."
             )
-        self._classes, self._ids = labels, ids
+        self._classes, self._ids, self._classes_by_fold = labels, ids, None
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         learned: dict[str, Any] = {}
@@ -191,23 +198,28 @@ def check_sep(sep: str | None) -> str | None:
     return sep
 
 
-def label_list(value: Any, sep: str | None) -> list[Label]:
+def label_list(value: Any, sep: str | None, allow_missing: bool = False) -> list[Label]:
     """The labels of a value that has several: a list, or a string with `sep` between them."""
     if isinstance(value, str) and sep is not None:
         return [label for piece in value.split(sep) if (label := piece.strip())]
     labels = value.tolist() if getattr(value, "ndim", None) == 1 else value
     if not isinstance(labels, list | tuple):
         fix = ' To split a string, pass sep=, such as sep=",".' if isinstance(value, str) else ""
+        if isinstance(value, str) and PRINTED_LIST.match(value):
+            fix = " It is a list that was saved as text. Save the column as JSON Lines or Parquet."
         raise wrong_value(value, "a list of labels", fix)
-    return as_labels(labels)
+    return as_labels(labels, allow_missing)
 
 
-def as_labels(values: Iterable[Any]) -> list[Label]:
+def as_labels(values: Iterable[Any], allow_missing: bool = False) -> list[Any]:
+    """`values` as plain strings and numbers. With `allow_missing`, None and NaN give None."""
     labels = list(values)
-    return labels if set(map(type, labels)) <= {str, int} else list(map(_label, labels))
+    if set(map(type, labels)) <= {str, int}:
+        return labels
+    return [_label(label, allow_missing) for label in labels]
 
 
-def _label(value: Any) -> Label:
+def _label(value: Any, allow_missing: bool) -> Label | None:
     label = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(label, str):
         return str.__str__(label)  # the value of a string enum, not its name
@@ -215,29 +227,10 @@ def _label(value: Any) -> Label:
         return label if isinstance(label, bool) else int(label)
     if isinstance(label, float) and math.isfinite(label):
         return label
+    if allow_missing and is_missing(label):
+        return None
     fix = " For several labels a row, use MultiLabelField." if isinstance(label, list) else ""
-    raise wrong_value(label, "a label", fix)
-
-
-def _check_spellings(labels: Iterable[Label]) -> None:
-    """Raise or warn about labels that are probably one class, typed in two ways."""
-    exact: dict[str, Label] = {}
-    folded: dict[str, Label] = {}
-    twins = []
-    for label in sorted(labels, key=repr):
-        plain = unicodedata.normalize("NFC", str(label).strip())
-        if (other := exact.setdefault(plain, label)) != label:
-            raise DataError(
-                f"The labels {excerpt(other)} and {excerpt(label)} differ only in type, spaces or "
-                "Unicode form. Make them alike or, if they are two classes, list the classes with classes=."
-            )
-        caseless = unicodedata.normalize("NFKC", plain).casefold()
-        if (other := folded.setdefault(caseless, label)) != label:
-            twins.append((other, label))
-    if twins:
-        warn(
-            f"Some classes differ only in case: {listing(twins, 3)}. If that is meant, pass classes=."
-        )
+    raise wrong_value(label, "a label", fix, if_missing='on_unknown="ignore"')
 
 
 def _order(label: Label) -> tuple[int, float, str]:

@@ -18,7 +18,8 @@ class LabelField(ClassField):
 
     Args:
         classes: The classes in id order. By default `build_vocab` finds and sorts them.
-        on_unknown: What an unseen label does: "error", or "ignore" to give -100, which losses skip.
+        on_unknown: What an unseen or missing label does: "error", or "ignore" to give -100, which
+            losses skip.
 
     >>> field = LabelField()
     >>> field.build_vocab(["yes", "no", "yes"])

@@ -1,5 +1,7 @@
 """Any number of classes a row."""
 
+import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
@@ -9,11 +11,24 @@ import numpy as np
 from .._arrays.outputs import Tensor, as_array, as_tensors
 from .._arrays.ragged import Array, Ragged, offsets_from, select, unchecked_ragged
 from .._serialization.serializable import SaveOptions
-from .._utils.checks import check_int
-from .._utils.errors import UsageError
+from .._utils.checks import check_bool, check_int
+from .._utils.errors import DataError, UsageError, excerpt, listing, warn
 from .._utils.registry import register
+from .._utils.row_errors import is_missing
 from .classes import ClassField, Label, check_sep, label_list
 from .decoding import check_cached_ids
+from .label_checks import fold_label
+from .observation import Observation
+
+_INDICATORS: dict[object, bool] = {0: False, 1: True, "0": False, "1": True}
+_INDICATORS |= {"false": False, "true": True}
+
+
+@dataclasses.dataclass(frozen=True)
+class _IndicatorRows:
+    """The key under which a tally counts the rows that are `width` zeros and ones."""
+
+    width: int
 
 
 @register("MultiLabelField")
@@ -23,7 +38,9 @@ class MultiLabelField(ClassField):
     Args:
         sep: Split a value that is a string at this separator. Lists need none.
         classes: The classes in id order. By default `build_vocab` finds and sorts them.
-        on_unknown: What an unseen label does: "error", or "ignore" to leave it out.
+        on_unknown: What an unseen or missing label does: "error", or "ignore" to leave it out.
+        indicators: Each value is a 0 or 1 for every class, not a list of labels. The classes default
+            to the names of the field's columns in a schema, and otherwise to 0, 1, 2 and so on.
 
     >>> field = MultiLabelField(sep=",")
     >>> field.build_vocab(["joy,fear", "joy"])
@@ -35,6 +52,7 @@ class MultiLabelField(ClassField):
     incidental = ("on_unknown", "counts", "rows")
 
     sep: str | None
+    indicators: bool
     _rows = 0
 
     def __init__(
@@ -43,8 +61,11 @@ class MultiLabelField(ClassField):
         *,
         classes: Iterable[Label] | None = None,
         on_unknown: str = "error",
+        indicators: bool = False,
     ) -> None:
-        super().__init__(classes, on_unknown, sep=check_sep(sep))
+        super().__init__(
+            classes, on_unknown, sep=check_sep(sep), indicators=check_bool("indicators", indicators)
+        )
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
         """Turn a batch of rows of labels into ones and zeros, of shape `[batch, classes]`.
@@ -81,16 +102,39 @@ class MultiLabelField(ClassField):
         return cast(Tensor, as_tensors(weights.astype(np.float32), return_tensors))
 
     def tally(self, values: Sequence[Any]) -> Counter[Any]:
-        tally = super().tally(values)
+        if self.indicators:  # counted by position, since the classes may have no names yet
+            flags = self._read_indicators(values)
+            tally: Counter[Any] = Counter(dict(enumerate(flags.sum(0).tolist())))
+            tally[_IndicatorRows(flags.shape[1])] = len(values)
+        else:
+            tally = super().tally(values)
+            tally.update(self._find_indicator_rows(values))
         tally[None] = len(values)  # the number of rows, for class_weights
         return tally
 
     def learn(self, tally: Counter[Any]) -> None:
-        super().learn(Counter({label: n for label, n in tally.items() if label is not None}))
+        widths = {key.width: n for key, n in tally.items() if isinstance(key, _IndicatorRows)}
+        if self.indicators:
+            if len(widths) != 1:
+                raise DataError(
+                    f"Every row needs a 0 or 1 for each class, but rows have {listing(widths)} values."
+                )
+            self._use(self._classes or range(*widths))
+            self._counts = np.array([tally[index] for index in range(*widths)], np.int64)
+        else:
+            if list(widths.values()) == [tally[None]]:
+                warn(
+                    f"Every row is {max(widths)} zeros and ones, which are taken for the labels 0 and "
+                    "1. If each says whether a class applies, use MultiLabelField(indicators=True)."
+                )
+            super().learn(Counter({k: n for k, n in tally.items() if isinstance(k, Label)}))
         self._rows = tally[None]
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._check_built()
+        if self.indicators:
+            flags = self._read_indicators(values)
+            return unchecked_ragged(flags.nonzero()[1].astype(np.int32), offsets_from(flags.sum(1)))
         rows = list(map(self._distinct, values))
         ids = self._look_up(label for row in rows for label in row)
         return select(unchecked_ragged(ids, offsets_from(list(map(len, rows)))), ids >= 0)
@@ -102,11 +146,58 @@ class MultiLabelField(ClassField):
         return hot
 
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
+        if self.indicators:
+            return list(self._names(self.to_ragged(values).values.tolist()))
         return [label for value in values for label in self._distinct(value)]
 
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        return dataclasses.replace(super()._observe(values), blank_is_missing=self.indicators)
+
+    def _split(self, value: Any) -> list[Label]:
+        ignores = self.on_unknown == "ignore"
+        if ignores and is_missing(value):
+            return []
+        is_set = isinstance(value, set | frozenset) and not self.indicators
+        return label_list(list(value) if is_set else value, self.sep, ignores)
+
     def _distinct(self, value: Any) -> list[Label]:
-        labels = label_list(list(value) if isinstance(value, set | frozenset) else value, self.sep)
-        return sorted(set(labels), key=repr)
+        return sorted(set(self._split(value)), key=repr)
+
+    def _find_indicator_rows(self, values: Sequence[Any]) -> Iterable[_IndicatorRows]:
+        """A key for each row, up to the first that is not two or more zeros and ones."""
+        rows = itertools.takewhile(
+            lambda row: len(row) > 1 and all(fold_label(cell) in _INDICATORS for cell in row),
+            map(self._split, values),
+        )
+        return (_IndicatorRows(len(row)) for row in rows)
+
+    def _read_indicators(self, values: Sequence[Any]) -> Array:
+        """Booleans of shape `[rows, classes]`."""
+        rows = [
+            value.split(self.sep) if self.sep and isinstance(value, str) else self._split(value)
+            for value in values
+        ]
+        width = len(self._classes or max(rows, key=len, default=()))
+        flags = np.zeros((len(rows), width), bool)
+        for index, row in enumerate(rows):
+            if len(row) == width:
+                flags[index] = list(map(self._read_indicator, row))
+            elif not is_missing(values[index]):
+                raise DataError(
+                    f"expected a 0 or 1 for each of {width} classes; got {excerpt(values[index])}."
+                )
+        return flags
+
+    def _read_indicator(self, cell: Label | None) -> bool:
+        if (flag := _INDICATORS.get(cell)) is not None:
+            return flag
+        folded = "" if cell is None else fold_label(cell)
+        if folded == "" and self.on_unknown == "ignore":
+            return False
+        if folded not in _INDICATORS:
+            fix = 'To count a blank as 0, use on_unknown="ignore".' if folded == "" else ""
+            raise DataError(f"an indicator must be 0 or 1; got {excerpt(cell)}.", hint=fix)
+        return _INDICATORS[folded]
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         learned = super()._get_learned(include)
@@ -115,3 +206,20 @@ class MultiLabelField(ClassField):
     def _set_learned(self, learned: Mapping[str, Any]) -> None:
         super()._set_learned(learned)
         self._rows = check_int("rows", learned.get("rows", 0))
+
+
+def name_classes(field: MultiLabelField, columns: Sequence[Label]) -> None:
+    """Name the classes of an indicator field after its columns in a schema, unless it has some."""
+    classes = field.classes
+    if classes is None:
+        field._set_learned({"classes": columns})
+    elif len(classes) != len(columns):
+        raise UsageError(
+            f"The field has {len(classes)} classes, and reads {len(columns)} columns: "
+            f"{listing(columns)}. With indicators=True, give it one column for each class."
+        )
+    elif set(classes) == set(columns) and classes != tuple(columns) and isinstance(classes[0], str):
+        raise UsageError(
+            f"The classes are {listing(classes)}, and the columns are in another order: "
+            f"{listing(columns)}. List the columns in the order of the classes."
+        )

@@ -33,18 +33,22 @@ class NumberField(BaseField):
 
     Args:
         dtype: The dtype of the output. A value that it cannot hold raises.
+        missing: The number to use for None, NaN or a blank. By default they raise.
 
     >>> NumberField().process(["0.5", 2]).tolist()
     [0.5, 2.0]
     """
 
-    incidental = ("dtype",)
+    incidental = ("dtype", "missing")
     _is_scalar = True
 
     dtype: str
+    missing: float | None
 
-    def __init__(self, *, dtype: Any = "float32") -> None:
-        super().__init__(dtype=check_dtype(dtype, DTYPES))
+    def __init__(self, *, dtype: Any = "float32", missing: float | None = None) -> None:
+        dtype = check_dtype(dtype, DTYPES)
+        self._fill = None if missing is None else _check_number("missing", missing, dtype)
+        super().__init__(dtype=dtype, missing=self._fill)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
         """Turn a batch of numbers into a tensor of shape `[batch]`.
@@ -56,9 +60,10 @@ class NumberField(BaseField):
         return cast(Tensor, super().process(values, return_tensors=return_tensors))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        return one_per_row(
-            _cast(np.array([_number(value) for value in values], object), self.dtype)
-        )
+        if self._fill is not None:
+            values = [self._fill if _is_absent(value) else value for value in values]
+        numbers = [_number(value, "a number as missing=") for value in values]
+        return one_per_row(_cast(np.array(numbers, object), self.dtype))
 
     def from_ragged(self, ragged: Ragged) -> Array:
         return ragged.values
@@ -67,7 +72,10 @@ class NumberField(BaseField):
         return value
 
     def _observe(self, values: Sequence[Any]) -> Observation:
-        return Observation(numbers=self.to_ragged(values).values, blank_is_missing=True)
+        numbers = self.to_ragged(values).values
+        return Observation(
+            numbers=numbers, blank_is_missing=True, fills_missing=self._fill is not None
+        )
 
 
 @register("ArrayField")
@@ -112,13 +120,9 @@ class ArrayField(BaseField):
             min_width, pad_to_multiple_of, padding_side, batch_first
         )
         dtype = check_dtype(dtype, DTYPES)
-        try:
-            _cast(np.array([pad_value := _number(pad_value)], object), dtype)
-        except DataError as error:
-            raise UsageError(f"pad_value: {error}") from None
         super().__init__(
             dtype=dtype,
-            pad_value=pad_value,
+            pad_value=_check_number("pad_value", pad_value, dtype),
             max_length=check_optional_int("max_length", max_length, 1),
             truncation_side=check_choice("truncation_side", truncation_side, SIDES),
             **self._padding_layout.to_saved(),
@@ -128,7 +132,7 @@ class ArrayField(BaseField):
         """Pad a batch of arrays to one length.
 
         Args:
-            values: An array, a tensor or nested lists for each row.
+            values: An array, a tensor or nested lists for each row. Strings may spell the numbers.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
         return cast(PaddedArray, super().process(values, return_tensors=return_tensors))
@@ -158,16 +162,34 @@ class ArrayField(BaseField):
         return unchecked_ragged(np.concatenate(shaped), offsets_from(lengths_of(arrays)))
 
 
-def _number(value: Any) -> float:
+def _check_number(name: str, value: Any, dtype: str) -> float:
+    """An option's number, which must fit `dtype`."""
+    if is_missing(value):
+        raise UsageError(f"{name}: expected a finite number; got {excerpt(value)}.")
+    try:
+        _cast(np.array([number := _number(value)], object), dtype)
+    except DataError as error:
+        raise UsageError(f"{name}: {error}") from None
+    return number
+
+
+def _is_absent(value: Any) -> bool:
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return not value.strip() if isinstance(value, str) else is_missing(value)
+
+
+def _number(value: Any, if_missing: str = "") -> float:
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(number, str):
         if not DECIMAL.fullmatch(text := number.strip()):
+            fix = f" For blanks, give the field {if_missing}." if if_missing and not text else ""
             raise DataError(
-                f"{excerpt(number)} is not a number. Write numbers like 1234.5 or -2e-3."
+                f"{excerpt(number)} is not a number. Write numbers like 1234.5 or -2e-3.{fix}"
             )
         number = int(text) if text.lstrip("+-").isdigit() and len(text) < 40 else float(text)
     if is_missing(number) or not isinstance(number, int | float) or abs(number) > 1.7e308:
-        raise wrong_value(value, "a finite number", " For several a row, use ArrayField.")
+        fix = " For several a row, use ArrayField."
+        raise wrong_value(value, "a finite number", fix, if_missing=if_missing)
     return number
 
 
@@ -176,6 +198,10 @@ def _array(value: Any) -> Array:
         array = as_array(value)
     except ValueError:
         raise DataError("the inner lists differ in length. Only the outermost may vary.") from None
+    cells = np.array(value, object) if array.ndim and array.dtype.kind in "UOT" else None
+    if cells is not None and all(isinstance(cell, str | int | float) for cell in cells.flat):
+        numbers = [cell if isinstance(cell, float) else _number(cell) for cell in cells.flat]
+        return np.array(numbers, object).reshape(cells.shape)
     if array.ndim == 0 or array.dtype.kind not in "biuf":
         raise wrong_value(value, "an array of numbers")
     return array
@@ -192,7 +218,7 @@ def _cast(array: Array, dtype: str) -> Array:
             fits = not np.isinf(cast).any() or np.array_equal(np.isinf(cast), abs(array) == np.inf)
         else:
             fits = np.array_equal(cast, array)
-    except OverflowError:
+    except (OverflowError, ValueError):
         fits = False
     if not fits:
         raise DataError(

@@ -36,3 +36,4 @@ class Observation:
     classes: Sequence[Any] = ()
     class_counts: Array | None = None  # from when the field was built
     blank_is_missing: bool = False  # a CSV file writes a missing value as an empty cell
+    fills_missing: bool = False  # the field has a value to use in place of a missing one

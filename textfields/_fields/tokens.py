@@ -5,7 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,7 +32,7 @@ _SPECIAL_OPTIONS = ("unk_token", "pad_token", "bos_token", "eos_token")
 class TokenField(BaseField):
     """Turns values into tokens with its pipeline, and those into ids with its vocabulary."""
 
-    learned = ("vocab", "vectors", "given")
+    learned: ClassVar[tuple[str, ...]] = ("vocab", "vectors", "given")
 
     unk_token: str | None
     pad_token: str | None = None
@@ -166,10 +166,7 @@ class TokenField(BaseField):
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
         old = self._built()
-        if self.hash_buckets:
-            raise UsageError(
-                "New tokens would take the ids of the hash buckets. Build a new vocabulary."
-            )
+        self._check_extendable()
         self._check_learn_options(
             {"min_freq": min_freq, "max_size": max_size, "specials": specials}
             | {"vectors": vectors, "unk_init": unk_init}
@@ -191,6 +188,12 @@ class TokenField(BaseField):
         require_torch("embedding()")
         layer: torch.nn.Embedding = self._layer(torch.nn.Embedding, embedding_dim, freeze, options)
         return layer
+
+    def _check_extendable(self) -> None:
+        if self.hash_buckets:
+            raise UsageError(
+                "New tokens would take the ids of the hash buckets. Build a new vocabulary."
+            )
 
     def _layer(self, kind: Any, dim: int | None, freeze: bool, options: dict[str, Any]) -> Any:
         size, vectors = len(self._built()), self._vectors

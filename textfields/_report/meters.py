@@ -20,9 +20,10 @@ class Meter:
 
     def __init__(self, field: BaseField) -> None:
         field._checked_ragged([])  # refuses a field that is not built
-        self.field, self.rows = field, 0
+        self.field, self.rows, self.filled = field, 0, 0
         self._about = about = field._observe([])  # says which sections this field has
         has_lengths = about.lengths is not None and about.units[0] == "rows"
+        self.fills_missing = about.fills_missing
         self.is_padded = field.is_sequence and has_lengths
         self._lengths = [np.empty(0, np.int32)]
         self._labels: Counter[Any] = Counter()

@@ -33,6 +33,8 @@ def describe_missing(output: Figures) -> str:
     """A sentence about the rows that have no value for this output, or '' if there are none."""
     if not output["rows"]:
         return "No row has a value for this."
+    if output.get("filled"):
+        return f"Rows without a value, filled in by missing=: {output['filled']:,}."
     return f"Rows without a value, left out: {output['missing']:,}." if output["missing"] else ""
 
 

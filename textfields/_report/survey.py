@@ -82,7 +82,9 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
             hint="report got no rows. Is the file empty, or the generator used up?",
             cli_hint="The data has no rows.",
         )
-    if isinstance(schema, Schema) and not any(meter.rows for meter in meters.values()):
+    if isinstance(schema, Schema) and not any(
+        meter.rows - meter.filled for meter in meters.values()
+    ):
         absent = [key for key in encoder.wanted if isinstance(first, Mapping) and key not in first]
         if absent and first is not None:
             raise DataError(f"There is nothing to report: {no_such_column(absent[0], list(first))}")
@@ -92,6 +94,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
     outputs = {}
     for name, meter in meters.items():
         found = {"field": repr(meter.field), "rows": meter.rows, "missing": count - meter.rows}
+        found |= {"filled": meter.filled} if meter.fills_missing else {}
         if meter.rows:
             found |= meter.findings()
         if meter.rows and meter.is_padded:
@@ -114,6 +117,9 @@ def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None
         cells = [columns[key] for key in output.keys] or [values]
         lacking = zip(*(map(meter.lacks, column) for column in cells), strict=True)
         places = [index for index, lacks in enumerate(lacking) if not any(lacks)]
+        if meter.fills_missing:
+            meter.filled += len(values) - len(places)
+            places = list(range(len(values)))
         if places:
             _add(meter, chunk, values, places, output.keys[0] if output.keys else None)
 

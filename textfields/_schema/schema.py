@@ -1,5 +1,6 @@
 """Fields under the names of their outputs."""
 
+import collections
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -14,11 +15,13 @@ from .._fields.base import BaseField, benefits_from_threads, merge_tallies, no_r
 from .._fields.chars import CharField
 from .._fields.collator import Collator
 from .._fields.follower import Follower
+from .._fields.lists import ListField, take_over, unwrap
+from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
 from .._fields.text import Field
 from .._fields.tokens import add_vectors
 from .._serialization.serializable import SaveOptions, Serializable, construct
-from .._serialization.state import State
+from .._serialization.state import State, damaged
 from .._utils.atomic import StrPath
 from .._utils.errors import StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, register
@@ -72,6 +75,8 @@ class Schema(Serializable, Mapping[str, Any]):
             name: name if key is None else key for name, (key, _) in pairs.items()
         }
         for name, (key, field) in pairs.items():
+            if isinstance(field, MultiLabelField) and isinstance(key, tuple) and field.indicators:
+                name_classes(field, key)
             if isinstance(field, Follower) and field.follows is not None:
                 if field.follows not in self._fields:
                     raise UsageError(
@@ -97,9 +102,9 @@ class Schema(Serializable, Mapping[str, Any]):
         only = names_among(self, only)
         names = [n for n in only if self[n]._needs_data()]
         plans = self._gather_learn_options(names, options, per_field or {})
-        for field in {id(self[name]): self[name] for name in only}.values():
-            is_given = isinstance(field, Field | BagField) and not field._needs_data()
-            if is_given and options.get("vectors") is not None:
+        for field in {id(f): f for f in (unwrap(self[name]) for name in only)}.values():
+            has_vectors = options.get("vectors") is not None
+            if has_vectors and isinstance(field, Field | BagField) and not field._needs_data():
                 add_vectors(field, options["vectors"], options.get("unk_init", "zeros"))
         if not names:
             return
@@ -108,7 +113,8 @@ class Schema(Serializable, Mapping[str, Any]):
         totals: dict[int, Any] = {}
         for tallies in fold_chunks(job, sources, "build_vocab", executor, threads):
             for name, tally in tallies.items():
-                totals[id(self[name])] = merge_tallies(totals.get(id(self[name])), tally)
+                key = id(unwrap(self[name]))
+                totals[key] = merge_tallies(totals.get(key), tally)
         if not totals:
             raise no_rows_error()
         for key, (field, own) in plans.items():
@@ -202,7 +208,7 @@ class Schema(Serializable, Mapping[str, Any]):
                 f"against {self!r}. Make a new one from it with Schema.from_state_dict."
             )
         for name, field in self._fields.items():
-            field.__dict__ = vars(saved[name])
+            take_over(field, saved[name])
         self._fields = {name: self._fields[name] for name in saved}
         self._keys = saved._encoder().keys
 
@@ -251,12 +257,12 @@ class Schema(Serializable, Mapping[str, Any]):
                     f"per_field takes a dict of options for any of {listing(names)}, "
                     f"the fields to be built; got {excerpt(name)}."
                 )
-            if chosen.setdefault(id(self[name]), per_field[name]) != per_field[name]:
+            if chosen.setdefault(id(unwrap(self[name])), per_field[name]) != per_field[name]:
                 raise UsageError(
                     f"{excerpt(name)} shares its field, so it cannot have options of its own."
                 )
         plans = {}
-        for field in map(self.__getitem__, names):
+        for field in (unwrap(self[name]) for name in names):
             options = {
                 **(shared if isinstance(field, Field | BagField) else {}),
                 **chosen.get(id(field), {}),
@@ -275,22 +281,40 @@ class Schema(Serializable, Mapping[str, Any]):
     def _to_state(self, include: SaveOptions) -> State:
         states = {key: field._to_state(include) for key, field in self._distinct().items()}
         parts = {f"field.{name}": states[id(field)] for name, field in self._fields.items()}
-        options = {"columns": [[name, key] for name, key in self._keys.items()]}
-        return State("Schema", options, parts=parts, incidental=("columns",))
+        options: dict[str, Any] = {"columns": [[name, key] for name, key in self._keys.items()]}
+        options |= {"shared": shared} if (shared := _find_shared_inner_fields(self)) else {}
+        return State("Schema", options, parts=parts, incidental=("columns", "shared"))
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
-        state.expect(("columns",), [*state.options, *state.data, *state.arrays])
+        state.expect(("columns", "shared"), [*state.options, *state.data, *state.arrays])
         columns = dict(state.options["columns"])
         state.expect({f"field.{name}" for name in columns}, state.parts)
         parts = {id(part): part for part in state.parts.values()}
         fields = {key: construct(part, verify) for key, part in parts.items()}
-        return cls({n: (key, fields[id(state.parts[f"field.{n}"])]) for n, key in columns.items()})
+        self = cls({n: (key, fields[id(state.parts[f"field.{n}"])]) for n, key in columns.items()})
+        for name, owner in state.options.get("shared", {}).items():
+            if self[name].field.fingerprint != unwrap(self[owner]).fingerprint:
+                raise damaged(f"{excerpt(name)} and {excerpt(owner)} do not share a field")
+            self[name]._set_learned({"field": unwrap(self[owner])})
+        return self
+
+
+def _find_shared_inner_fields(schema: Schema) -> dict[str, str]:
+    """For each `ListField` whose inner field another output has too, the name of that output."""
+    owners: dict[int, str] = {}
+    for name in sorted(schema, key=lambda name: isinstance(schema[name], ListField)):
+        owners.setdefault(id(unwrap(schema[name])), name)
+    shared = {name: owners[id(unwrap(field))] for name, field in schema.items()}
+    return {name: owner for name, owner in shared.items() if schema[name] is not schema[owner]}
 
 
 def _outline(schema: Schema) -> dict[str, Any]:
     """Each output's kind of field, and the outputs that share that field."""
-    return {n: (type(f), {m for m in schema if schema[m] is f}) for n, f in schema.items()}
+    sharers = collections.defaultdict(set)
+    for name, field in schema.items():
+        sharers[id(unwrap(field))].add(name)
+    return {n: (type(f), sharers[id(unwrap(f))]) for n, f in schema.items()}
 
 
 def _column_and_field(name: object, value: object) -> tuple[ColumnKeys | None, BaseField]:

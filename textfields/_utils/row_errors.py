@@ -31,12 +31,18 @@ def is_missing(value: object) -> bool:
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
-def wrong_value(value: object, expected: str, hint: str = "", cli_hint: str = "") -> DataError:
-    """The error for a value of the wrong type. Some types have a better hint than the given one."""
+def wrong_value(
+    value: object, expected: str, hint: str = "", cli_hint: str = "", *, if_missing: str = ""
+) -> DataError:
+    """The error for a value of the wrong type. Some types have a better hint than the given one.
+
+    `if_missing` is the option with which the field would take a missing value, if it has one.
+    """
     if is_missing(value):
+        option = if_missing and f", or give the field {if_missing}"
         hint = cli_hint = (
-            "The value is missing: fill it in or drop the row. (pandas reads 'NA' as NaN unless "
-            "keep_default_na=False.)"
+            f"The value is missing: fill it in or drop the row{option}. (pandas reads 'NA' as NaN "
+            "unless keep_default_na=False.)"
         )
     elif isinstance(value, bytes):
         hint = cli_hint = "Decode bytes first."

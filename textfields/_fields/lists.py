@@ -1,0 +1,240 @@
+"""Several texts or pairs a row: choices, passages, sentences."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self, cast
+
+import numpy as np
+
+from .._arrays.outputs import PaddedList, PaddedPair, as_array
+from .._arrays.ragged import Array, Ragged, index_runs, lengths_of, offsets_from, unchecked_ragged
+from .._serialization.serializable import SaveOptions, construct
+from .._serialization.state import State
+from .._utils.checks import check_optional_int
+from .._utils.errors import DataError, UsageError, excerpt
+from .._utils.registry import Entry, register
+from .._utils.row_errors import wrong_value
+from .base import BaseField
+from .observation import Observation
+from .subword import SubwordField
+from .text import Field
+
+
+@register("ListField")
+class ListField(BaseField):
+    """Turns several texts or pairs a row into ids of shape `[batch, items, width]`.
+
+    Args:
+        field: The `Field` or `SubwordField` that encodes, truncates and pads each item.
+            `build_vocab` builds it, and takes its options.
+        max_items: Keep only this many items from the start of a row.
+
+    >>> field = ListField(Field())
+    >>> field.build_vocab([["a b", "a"]])
+    >>> field.process([["a b", "a"], ["b"]]).ids.tolist()
+    [[[2, 3], [2, 1]], [[3, 1], [1, 1]]]
+    """
+
+    learned = ("field",)
+    incidental = ("max_items",)
+    is_sequence = True
+
+    max_items: int | None
+
+    def __init__(self, field: Field | SubwordField, max_items: int | None = None) -> None:
+        if not isinstance(field, Field | SubwordField):
+            raise UsageError(
+                f"must be a Field or a SubwordField; got {excerpt(field)}.", option="field"
+            )
+        if not field.batch_first or getattr(field, "overlap", None) is not None:
+            raise UsageError("A ListField's field needs batch_first=True, and no overlap.")
+        super().__init__(max_items=check_optional_int("max_items", max_items, 1))
+        self._set_learned({"field": field})
+
+    @property
+    def field(self) -> Field | SubwordField:
+        """The field for each item, which has the vocabulary."""
+        return self._field
+
+    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedList:
+        """Turn a batch of lists of texts into padded ids.
+
+        Args:
+            values: A list of the field's values for each row. For pairs, `(text, list of texts)`
+                pairs the first with each of the others, such as a question with its choices.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        return cast(PaddedList, super().process(values, return_tensors=return_tensors))
+
+    def decode(self, output: PaddedList) -> list[list[str]]:
+        """Turn a batch back into a list of texts for each row.
+
+        Args:
+            output: What `process` gave. For single items' ids, use `field.decode`.
+        """
+        if not isinstance(output, PaddedList):
+            raise UsageError(f"decode takes the PaddedList of process; got {excerpt(output)}.")
+        rows = zip(*map(as_array, (output.ids, output.mask, output.lengths)), strict=True)
+        return [
+            [str(self.field.decode(ids[item][mask[item]])) for item in range(count)]
+            for ids, mask, count in rows
+        ]
+
+    def replace(self, **options: Any) -> Self:
+        return type(self)(**{"field": self.field.replace(), **self._init_options, **options})
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
+        loaded = self.__copy__()
+        super(ListField, loaded).load_state_dict(state_dict, verify=verify)
+        take_over(self, loaded)
+
+    def tally(self, values: Sequence[Any]) -> Any:
+        return self._tally_into(None, values)
+
+    def learn(self, tally: Any, **options: Any) -> None:
+        """Build the field for the items.
+
+        Args:
+            tally: The merged tallies of all values.
+            **options: The options of that field's `build_vocab`.
+        """
+        self.field.learn(tally, **options)
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """A row is its number of items, the length of each, and then all their ids."""
+        items, counts = self._flatten(values)
+        ids = self.field._checked_ragged(items)
+        firsts = offsets_from(counts)
+        offsets = np.arange(len(firsts)) + firsts + ids.offsets[firsts]
+        length_places, is_id = _locate(offsets, counts)
+        packed = np.empty(offsets[-1], ids.values.dtype)
+        packed[offsets[:-1]], packed[length_places], packed[is_id] = counts, ids.lengths, ids.values
+        return unchecked_ragged(packed, offsets)
+
+    def from_ragged(self, ragged: Ragged) -> PaddedList:
+        items, firsts = _unpack(ragged)
+        padded = self.field.from_ragged(items)
+        types = padded.type_ids if isinstance(padded, PaddedPair) else np.zeros_like(padded.ids)
+        pad_token = self.field.pad_token
+        fill = 0 if pad_token is None else self.field.vocab[pad_token]
+
+        def stack(array: Array, fill: int) -> Array:
+            return unchecked_ragged(array, firsts).pad(fill)[0]
+
+        return PaddedList(
+            stack(padded.ids, fill),
+            np.diff(firsts),
+            stack(padded.mask, False),
+            stack(padded.lengths, 0),
+            stack(types, 0),
+        )
+
+    def __repr__(self) -> str:
+        limit = "" if self.max_items is None else f", max_items={self.max_items}"
+        return f"{type(self).__name__}({self.field!r}{limit})"
+
+    def _flatten(self, values: Sequence[Any]) -> tuple[list[Any], Array]:
+        """All rows' items end to end, and how many each row has."""
+        rows = [self._list_items(value)[: self.max_items] for value in values]
+        return list(itertools.chain.from_iterable(rows)), lengths_of(rows)
+
+    def _list_items(self, value: Any) -> Sequence[Any]:
+        items = _as_list(value)
+        if items is None:
+            raise wrong_value(value, "a list of texts", "For one text a row, use the field alone.")
+        takes_pairs = isinstance(self.field, SubwordField) and self.field.pairs
+        starts_with_text = takes_pairs and len(items) == 2 and _as_list(items[0]) is None
+        seconds = _as_list(items[1]) if starts_with_text else None
+        return items if seconds is None else [(items[0], second) for second in seconds]
+
+    def _output_lengths(self, ragged: Ragged) -> Array:
+        """The size of each row's rectangle, since that is what takes memory."""
+        items, firsts = _unpack(ragged)
+        counts, longest = np.diff(firsts), np.zeros(len(ragged), np.int64)
+        np.maximum.at(longest, np.repeat(np.arange(len(ragged)), counts), items.lengths)
+        sizes: Array = counts * self.field._padding_layout.widths(longest)
+        return sizes
+
+    def _to_json(self, ragged: Ragged) -> list[Any]:
+        items, firsts = _unpack(ragged)
+        listed = self.field._to_json(items)
+        return [listed[start:end] for start, end in itertools.pairwise(firsts.tolist())]
+
+    def _from_json(self, value: Any) -> list[Any]:
+        if not isinstance(value, list):
+            raise DataError(f"expected a list of ids for each item; got {excerpt(value)}.")
+        return list(map(self.field._from_json, value))
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        found = self.field._observe(self._flatten(values)[0])
+        return dataclasses.replace(found, units=("items", "tokens"), fills_missing=False)
+
+    def _tally_into(self, total: Any, values: Sequence[Any]) -> Any:
+        return self.field._tally_into(total, self._flatten(values)[0])
+
+    def _needs_data(self) -> bool:
+        return self.field._needs_data()
+
+    def _check_learn_options(self, options: Mapping[str, Any]) -> None:
+        self.field._check_learn_options(options)
+
+    def _set_learned(self, learned: Mapping[str, Any]) -> None:
+        self._field: Field | SubwordField = learned["field"]
+        self._text_pipeline = self._field._text_pipeline
+
+    def _snapshot(self) -> Self:
+        twin = self.__copy__()
+        twin._set_learned({"field": self.field._snapshot()})
+        return twin
+
+    def _registry_entries(self) -> list[Entry]:
+        return [*super()._registry_entries()[:1], *self.field._registry_entries()]
+
+    def _to_state(self, include: SaveOptions) -> State:
+        return dataclasses.replace(super()._to_state(include), probes=[])  # the field has them
+
+    @classmethod
+    def _from_state(cls, state: State, verify: bool) -> Self:
+        state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])
+        return cls(construct(state.parts["field"], verify), **state.options)
+
+
+def unwrap(field: BaseField) -> BaseField:
+    """The field that has the vocabulary: a `ListField`'s inner one, or any other itself."""
+    return field.field if isinstance(field, ListField) else field
+
+
+def take_over(field: BaseField, saved: BaseField) -> None:
+    """Give `field` the options and vocabulary of `saved`. An inner field stays the same object."""
+    if isinstance(field, ListField) and type(field.field) is type(unwrap(saved)):
+        field.field.__dict__ = vars(unwrap(saved))
+        saved._set_learned({"field": field.field})
+    field.__dict__ = vars(saved)
+
+
+def _as_list(value: Any) -> Sequence[Any] | None:
+    items = value.tolist() if isinstance(value, np.ndarray) else value
+    return items if isinstance(items, list | tuple) else None
+
+
+def _locate(offsets: Array, counts: Array) -> tuple[Array, Array]:
+    """Where packed rows have their items' lengths, and whether each place holds an id."""
+    length_places = index_runs(offsets[:-1] + 1, counts)
+    is_id = np.ones(offsets[-1], bool)
+    is_id[offsets[:-1]] = is_id[length_places] = False
+    return length_places, is_id
+
+
+def _unpack(ragged: Ragged) -> tuple[Ragged, Array]:
+    """The ids of each item in what `to_ragged` gave, and the offsets of the rows among the items."""
+    packed, sizes = ragged.values, ragged.lengths
+    if packed.ndim == 1 and packed.dtype.kind in "iu" and sizes.all():
+        counts = packed[ragged.offsets[:-1]].astype(np.int64)
+        if ((counts >= 0) & (counts < sizes)).all():
+            length_places, is_id = _locate(ragged.offsets, counts)
+            lengths, firsts = packed[length_places].astype(np.int64), offsets_from(counts)
+            offsets = offsets_from(lengths)
+            if (lengths >= 0).all() and (np.diff(offsets[firsts]) == sizes - counts - 1).all():
+                return unchecked_ragged(packed[is_id], offsets), firsts
+    raise DataError("These are not a ListField's rows. If they are cached, cache again.")
