@@ -108,7 +108,10 @@ def _expand_wildcards(argument: str) -> list[str]:
         return sorted(glob.glob(pattern.replace("[", "[[]")))
 
     name, equals, pattern = argument.partition("=")
-    return match(argument) or [name + equals + path for path in match(pattern)] or [argument]
+    found = match(argument) or [name + equals + path for path in match(pattern)]
+    if not found and "*" in argument:
+        raise UsageError(f"{argument}: No file matches this pattern.")
+    return found or [argument]
 
 
 def _format_version() -> str:
@@ -145,6 +148,8 @@ def _explain(error: Exception, args: argparse.Namespace) -> str:
         return join_message(error.place, _format_option(error.option, args), reason, error.cli_hint)
     if isinstance(error, OSError) and error.strerror:
         name = error.filename2 or error.filename
+        if isinstance(error, PermissionError) and name and os.path.isdir(name) and os.name == "nt":
+            return f"{name}: Is a directory."  # Windows says that permission is denied
         return f"{name}: {error.strerror}." if name else f"{error.strerror}."
     return f"Unexpected {describe(error)}. Add --traceback to see where."
 

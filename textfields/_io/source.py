@@ -14,6 +14,7 @@ from .stream import COMPRESSIONS, SIGNATURE_SIZE, identify, open_compressed
 
 _TICK_SECONDS = 0.02
 _COARSE_TICK_SECONDS = 2.0
+_INVALID_NAME = 123  # Windows' code for a name that no file can have, such as one with *
 
 
 class NoSuchFileError(DataError, FileNotFoundError):
@@ -102,7 +103,8 @@ class Source:
         return stamp, digest.hexdigest()
 
     def _unreadable(self, error: Exception) -> DataError:
-        kind = NoSuchFileError if isinstance(error, FileNotFoundError) else DataError
+        is_invalid = getattr(error, "winerror", None) == _INVALID_NAME
+        kind = NoSuchFileError if isinstance(error, FileNotFoundError) or is_invalid else DataError
         reason = getattr(error, "strerror", None) or error
         hint = cli_hint = "Check the path."
         if "*" in self.path:
