@@ -6,16 +6,19 @@ batched a pool at a time. A pass is a pure function of seed, epoch and worker sh
 it, and skips the collation of batches that were already yielded.
 """
 
+import contextlib
 import functools
 import itertools
-import random
+import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.ragged import Array, Ragged, gather
+from .._data.iterators import read_once
 from .._data.rows import check_collection, is_indexable, keyed_row
+from .._fields.raw import name_raw_rows
 from .._schema.encoder import Encoder
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, TextFieldsError, UsageError, describe
@@ -23,8 +26,21 @@ from .._utils.optional import torch
 from .._utils.rng import StableRNG
 from .map_style import make_sizes
 from .plans import Batching, Plan, Planner
+from .ranks import SharedNotes
+from .same_order import (
+    Checksum,
+    OrderCheck,
+    PrivateGenerators,
+    RowChecksums,
+    seed_global_generators,
+    sort_if_unordered,
+)
 from .torch_private import hide_worker_info
 from .workers import Workers
+
+_REPLAY_SECONDS = (
+    0.05  # `timeout` applies to each task, so resuming replays in tasks of about this long
+)
 
 
 def list_shards(data: Any) -> list[Any] | None:
@@ -54,16 +70,33 @@ class WorkerShard(NamedTuple):
 
 
 class StartPass(NamedTuple):
-    """A worker's task: open a shard, skip up to `skip` batches, and return how many were skipped."""
+    """A worker's task: open a shard, of which up to `skip` batches are to be skipped."""
 
     worker_shard: WorkerShard
     skip: int
+    has_other_ranks: bool
+    can_compare_ranks: bool
+
+
+class SkipBatches(NamedTuple):
+    """A worker's task: skip some more of those batches."""
+
+    worker_shard: WorkerShard
 
 
 class NextBatch(NamedTuple):
     """A worker's task: return the shard's next batch, or None at its end."""
 
     worker_shard: WorkerShard
+
+
+class Reply(NamedTuple):
+    """What a worker returns for any task."""
+
+    checksums: list[Checksum]
+    batch: Any = None
+    skipped: int | None = None  # None for `NextBatch`
+    has_more_to_skip: bool = False
 
 
 class _Row(NamedTuple):
@@ -100,9 +133,31 @@ class _Pool:
     def batch(self, place: int) -> Any:
         picked: Array = self.plan[place]
         encoded = {name: gather(ragged, picked) for name, ragged in self.encoded.items()}
-        return self.worker.encoder.collate(
-            encoded, indices=[self.rows[i].batch_index for i in picked]
-        )
+        rows = [self.rows[i] for i in picked]
+        batch = self.worker.encoder.collate(encoded, indices=[row.batch_index for row in rows])
+        return name_raw_rows(batch, lambda i: self.worker.where(*rows[i][:2]))
+
+
+class _WorkerPass:
+    """How far a worker is in its shard."""
+
+    def __init__(
+        self, batches: Iterator[Callable[[], Any]], checksums: RowChecksums, skip: int
+    ) -> None:
+        self.batches, self.checksums, self.skip = batches, checksums, skip
+
+    def next_batch(self) -> Reply:
+        make_batch = next(self.batches, None)
+        return Reply(self.checksums.take(), None if make_batch is None else make_batch())
+
+    def skip_batches(self) -> Reply:
+        skipped, deadline = 0, time.monotonic() + _REPLAY_SECONDS
+        while self.skip and time.monotonic() < deadline:
+            if next(self.batches, None) is None:
+                self.skip = 0
+            else:
+                self.skip, skipped = self.skip - 1, skipped + 1
+        return Reply(self.checksums.take(), skipped=skipped, has_more_to_skip=self.skip > 0)
 
 
 class IterableWorker:
@@ -110,6 +165,7 @@ class IterableWorker:
 
     def __init__(
         self,
+        data: Any,
         shards: list[Any],
         encoder: Encoder,
         batching: Batching,
@@ -117,62 +173,82 @@ class IterableWorker:
         pool_size: int,
         in_workers: bool,
     ) -> None:
-        self.in_workers = in_workers
+        self.data, self.in_workers = data, in_workers
         self.shards, self.encoder, self.batching, self.sort_by = shards, encoder, batching, sort_by
         in_order = not batching.shuffle and not batching.needs_lengths
         self.pool_size = batching.round_to_batches(1 if in_order else pool_size)
         self.planner = Planner(batching)
-        self._open: dict[WorkerShard, Iterator[Callable[[], Any]]] = {}
+        self._main_hash = hash(__name__)  # a worker that was not forked hashes texts differently
+        self._pass: _WorkerPass | None = None
 
-    def __getitem__(self, task: StartPass | NextBatch) -> Any:
-        if isinstance(task, NextBatch):
-            make_batch = next(self._open[task.worker_shard], None)
-            return None if make_batch is None else make_batch()
-        self._open = {task.worker_shard: self._iter_batches(task.worker_shard)}
-        return sum(1 for _ in itertools.islice(self._open[task.worker_shard], task.skip))
+    def __getitem__(self, task: StartPass | SkipBatches | NextBatch) -> Reply:
+        if isinstance(task, StartPass):
+            checksums = RowChecksums()
+            self._pass = _WorkerPass(self._iter_batches(task, checksums), checksums, task.skip)
+        assert self._pass is not None
+        return self._pass.next_batch() if isinstance(task, NextBatch) else self._pass.skip_batches()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_open": {}}
+        return vars(self) | {"_pass": None}
 
     def where(self, shard: int, number: int) -> str:
         """Return a row's place in the data, for errors."""
         return f"shard {shard}, row {number}" if len(self.shards) > 1 else f"row {number}"
 
-    def _iter_batches(self, worker_shard: WorkerShard) -> Iterator[Callable[[], Any]]:
-        rows = self._iter_rows(worker_shard)
+    def _iter_batches(
+        self, task: StartPass, checksums: RowChecksums
+    ) -> Iterator[Callable[[], Any]]:
+        worker_shard = task.worker_shard
+        rows = self._iter_rows(task, checksums)
+        generators = (
+            PrivateGenerators() if self._seeds_main_process(task) else contextlib.nullcontext()
+        )
         for number in itertools.count():
-            with hide_worker_info():
+            with hide_worker_info(), generators:
                 held = list(itertools.islice(rows, self.pool_size))
             if not held:
                 return
             pool = _Pool(self, held, (*worker_shard, number))
             yield from (functools.partial(pool.batch, place) for place in range(len(pool)))
 
-    def _iter_rows(self, worker_shard: WorkerShard) -> Iterator[_Row]:
-        epoch, repetition, worker, total_workers = worker_shard
+    def _takes_whole_shards(self, task: StartPass) -> bool:
+        return self.batching.shuffle and len(self.shards) >= task.worker_shard.total_workers
+
+    def _seeds_main_process(self, task: StartPass) -> bool:
+        """Ranks that cannot compare their orders get one seed while they read, as workers do."""
+        unchecked = task.has_other_ranks and not task.can_compare_ranks
+        return unchecked and not self.in_workers and not self._takes_whole_shards(task)
+
+    def _iter_rows(self, task: StartPass, checksums: RowChecksums) -> Iterator[_Row]:
+        epoch, repetition, worker, total_workers = task.worker_shard
         count, rng = len(self.shards), StableRNG(self.batching.seed, epoch, repetition)
         order = (rng.permutation(count) if self.batching.shuffle else np.arange(count)).tolist()
-        read = functools.partial(self._read, (self.batching.seed, epoch, repetition))
-        if self.batching.shuffle and count >= total_workers:
-            return itertools.chain(*map(read, order[worker::total_workers]))
-        if self.in_workers:
-            _seed_this_worker(int(rng.bits(1)[0]) >> 32)
-        everything = enumerate(itertools.chain(*map(read, order)))
+        sort_sets = task.has_other_ranks or hash(__name__) != self._main_hash
+        read = functools.partial(self._read, (self.batching.seed, epoch, repetition), sort_sets)
+        if self._takes_whole_shards(task):
+            yield from itertools.chain.from_iterable(map(read, order[worker::total_workers]))
+            return
+        if self.in_workers or self._seeds_main_process(task):
+            seed_global_generators(int(rng.bits(1)[0]) >> 32)
+        rows = itertools.chain.from_iterable(map(read, order))
+        everything = enumerate(checksums.watch(rows) if total_workers > 1 else rows)
         if self.batching.shuffle:
-            return (row for place, row in everything if place % total_workers == worker)
-        return (  # a pool at a time, so that round-robin workers keep the data's order
-            row._replace(batch_index=place)
-            for place, row in everything
-            if place // self.pool_size % total_workers == worker
-        )
+            yield from (row for place, row in everything if place % total_workers == worker)
+            return
+        for place, row in everything:
+            # A pool at a time, so that round-robin workers keep the data's order.
+            if place // self.pool_size % total_workers == worker:
+                yield _Row(row.shard, row.number, place, row.value)
 
-    def _read(self, key: tuple[int, ...], index: int) -> Iterator[_Row]:
+    def _read(self, key: tuple[int, ...], sort_sets: bool, index: int) -> Iterator[_Row]:
         shard, rows, end = self.shards[index], None, object()
         for number in itertools.count():
             try:
                 with keyed_row((*key, index, number)):
                     if rows is None:
-                        rows = iter(shard if hasattr(shard, "__iter__") else shard())
+                        source = shard if hasattr(shard, "__iter__") else shard()
+                        source = sort_if_unordered(source) if sort_sets else source
+                        rows = read_once(source, "The Loader")
                     row = next(rows, end)
             except TextFieldsError:
                 raise
@@ -185,18 +261,12 @@ class IterableWorker:
             yield _Row(index, number, number, row)
 
 
-def _seed_this_worker(seed: int) -> None:
-    """Workers that divide a dataset row by row must all see one order, even if it shuffles itself."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.default_generator.manual_seed(seed)
-
-
 class IterableBatches:
     """Takes a Loader's batches from this rank's worker shards, round-robin."""
 
     def __init__(
         self,
+        data: Any,
         shards: list[Any],
         encoder: Encoder,
         batching: Batching,
@@ -207,12 +277,11 @@ class IterableBatches:
         num_workers: int,
         options: Mapping[str, Any],
     ) -> None:
-        self._workers = Workers(
-            IterableWorker(shards, encoder, batching, sort_by, pool_size, bool(num_workers)),
-            num_workers,
-            options,
+        worker = IterableWorker(
+            data, shards, encoder, batching, sort_by, pool_size, bool(num_workers)
         )
-        self._batching, self._steps, self._repeat = batching, steps, repeat
+        self._workers = Workers(worker, num_workers, options)
+        self._steps, self._repeat = steps, repeat
         layouts = [
             list(o.field._padding_layout.to_saved().values()) for o in encoder.outputs.values()
         ]
@@ -225,11 +294,8 @@ class IterableBatches:
             "shards": len(shards),
             "num_workers": self._workers.count,
         }
-        self._readable_once = any(isinstance(shard, Iterator) for shard in shards)
-        self._was_read = False
-        self._paused: tuple[int, Iterator[Any]] | None = None
-        if self._readable_once and self._workers.count:
-            raise _make_iterator_error("Workers cannot share")
+        self._passes = _Passes(shards, self._workers, batching.seed, repeat or steps is not None)
+        self._paused: tuple[tuple[int, int], Iterator[Any]] | None = None
 
     def settings(self, world_size: int) -> dict[str, Any]:
         """Everything that the sequence of batches depends on, as far as can be known without reading."""
@@ -249,12 +315,13 @@ class IterableBatches:
         """A rank's batches from `start` on, each with the position after it."""
         # With repeat=True, each epoch continues where the last one stopped.
         first = epoch * self._steps if self._repeat and self._steps else 0
-        if self._paused is not None and self._paused[0] == first + start:
+        first_epoch = 0 if self._repeat and self._steps else epoch
+        place = first_epoch, first + start
+        if self._paused is not None and self._paused[0] == place and self._workers.are_alive():
             source = self._paused[1]
         else:
-            source = self._run_passes(
-                0 if self._repeat and self._steps else epoch, first + start, rank, world_size
-            )
+            self._passes.meet_ranks(self.settings(world_size), rank, world_size)
+            source = self._passes.run(*place, rank, world_size)
         positions = (
             itertools.count(start + 1) if self._steps is None else range(start + 1, self._steps + 1)
         )
@@ -263,16 +330,39 @@ class IterableBatches:
             if (batch := next(source, None)) is None:
                 return
             if self._repeat:
-                self._paused = first + position, source
+                self._paused = (first_epoch, first + position), source
             yield position, batch
 
-    def _run_passes(self, epoch: int, skip: int, rank: int, world_size: int) -> Iterator[Any]:
+
+class _Passes:
+    """Runs passes over the data.
+
+    It has no reference to `IterableBatches`, which keeps a paused pass: in a cycle, the workers would
+    outlive a deleted Loader.
+    """
+
+    def __init__(self, shards: list[Any], workers: Workers, seed: int, restarts: bool) -> None:
+        self._shards, self._workers, self._seed, self._restarts = shards, workers, seed, restarts
+        self._order = OrderCheck()
+        self._readable_once = any(isinstance(shard, Iterator) for shard in shards)
+        self._was_read = False
+        if self._readable_once and workers.count:
+            raise _make_iterator_error("Workers cannot share")
+
+    def meet_ranks(self, settings: Mapping[str, Any], rank: int, world_size: int) -> None:
+        """Start comparing the data's order with the other ranks, if they are in a process group."""
+        if self._order.notes is None:
+            self._order.notes = SharedNotes.open(settings, rank, world_size)
+        self._order.compare_shards(self._shards)
+
+    def run(self, epoch: int, skip: int, rank: int, world_size: int) -> Iterator[Any]:
+        """Yield a rank's batches, except the first `skip`."""
         for repetition in itertools.count():
             if self._readable_once and self._was_read:
                 raise _make_iterator_error("A second pass cannot be made over")
             self._was_read = True
             count = yield from self._run_pass(epoch, repetition, skip, rank, world_size)
-            if not self._repeat and self._steps is None:
+            if not self._restarts:
                 return
             if count == 0:
                 raise DataError(
@@ -290,26 +380,33 @@ class IterableBatches:
             for i in range(workers)
         ]
 
-        def tasks() -> Iterator[StartPass | NextBatch]:
+        ranks = world_size > 1, self._order.notes is not None
+        is_skipping = [skip >= workers] * workers
+
+        def tasks() -> Iterator[StartPass | SkipBatches | NextBatch]:
             """A DataLoader sends these to its workers round-robin, so each keeps to its own shard."""
-            yield from (StartPass(worker_shard, skip // workers) for worker_shard in worker_shards)
+            yield from (StartPass(shard, skip // workers, *ranks) for shard in worker_shards)
+            while any(is_skipping):
+                yield from map(SkipBatches, worker_shards)
             yield from itertools.cycle(map(NextBatch, worker_shards))
 
-        results = self._workers.run(
-            tasks,
-            lambda _: "the iterable dataset's next batch",
-            self._batching.seed,
-            epoch,
-            repetition,
-            rank,
-        )
-        count: int = sum(itertools.islice(results, workers))
-        exhausted = 0
-        while exhausted < workers:
-            batch = next(results)
-            exhausted = exhausted + 1 if batch is None else 0
-            if batch is not None and (count := count + 1) > skip:
-                yield batch
+        self._order.start_pass(epoch, repetition)
+        keys = self._seed, epoch, repetition, rank
+        replies = self._workers.run(tasks, lambda _: "the iterable dataset's next batch", *keys)
+        count = exhausted = 0
+        with contextlib.closing(
+            replies
+        ):  # or the traceback of an error here would keep the workers
+            for worker, reply in zip(itertools.cycle(range(workers)), replies):
+                self._order.compare_rows(reply.checksums)
+                if reply.skipped is not None:
+                    count, is_skipping[worker] = count + reply.skipped, reply.has_more_to_skip
+                elif reply.batch is not None:
+                    count, exhausted = count + 1, 0
+                    if count > skip:
+                        yield reply.batch
+                elif (exhausted := exhausted + 1) == workers:
+                    break
         return count
 
 

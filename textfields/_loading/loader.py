@@ -11,12 +11,13 @@ from .._schema.schema import Schema
 from .._serialization.checkpoints import leave_packed
 from .._utils.checks import check_bool, check_int, check_keys, check_optional_int
 from .._utils.errors import StateError, UsageError, excerpt, listing, warn
-from .._utils.optional import require_torch, torch
+from .._utils.optional import require_torch
 from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
 from .cursor import Cursor, check_rank, describe_mismatches
 from .iterable import IterableBatches, list_shards
 from .map_style import MapStyleBatches
 from .plans import Batching, check_lengths
+from .ranks import gather_from_ranks, get_group_rank
 from .workers import list_dataloader_options
 
 
@@ -130,7 +131,16 @@ class Loader:
             raise UsageError("lengths= is for map-style datasets, and this one is iterable.")
         else:
             self._batches = IterableBatches(
-                shards, encoder, batching, sort_by, pool_size, steps, repeat, num_workers, options
+                data,
+                shards,
+                encoder,
+                batching,
+                sort_by,
+                pool_size,
+                steps,
+                repeat,
+                num_workers,
+                options,
             )
 
         self._given_rank = (
@@ -200,6 +210,11 @@ class Loader:
         """Itself: Lightning calls `loader.sampler.set_epoch`."""
         return self
 
+    @property
+    def batch_sampler(self) -> None:
+        """None. Lightning reads it from every loader that has a `sampler`."""
+        return None
+
     def set_epoch(self, epoch: int) -> None:
         """Select the epoch. A position that was restored within that epoch is kept.
 
@@ -247,6 +262,11 @@ class Loader:
                     "one set of workers. Make a second Loader for that."
                 )
         if cursor.epoch == epoch:
+            if cursor.position == 0 and rank[0] == 0:  # a later rank may rightly get none
+                warn(
+                    "The Loader gave no batches. Is the dataset empty, or smaller than a batch with "
+                    "drop_last? A generator, or a file opened in __init__, serves for one pass only."
+                )
             cursor.set_epoch(epoch + 1)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -269,11 +289,7 @@ class Loader:
 
     def _get_rank(self) -> tuple[int, int]:
         """Look up the rank when it is needed, since a Loader is often made before the process group."""
-        if self._given_rank is not None:
-            return self._given_rank
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            return torch.distributed.get_rank(), torch.distributed.get_world_size()
-        return 0, 1
+        return self._given_rank or get_group_rank()
 
     def _settings(self) -> dict[str, Any]:
         return self._batches.settings(self._get_rank()[1]) | {"fingerprint": self._fingerprint}
@@ -295,8 +311,7 @@ class Loader:
         world_size = self._get_rank()[1]
         if self._ranks_agree or self._given_rank is not None or world_size == 1:
             return
-        gathered: list[Any] = [None] * world_size
-        torch.distributed.all_gather_object(gathered, self._settings())
+        gathered = gather_from_ranks(self._settings())
         for rank, settings in enumerate(gathered):
             if found := describe_mismatches(gathered[0], settings, "rank 0", f"rank {rank}"):
                 raise StateError(

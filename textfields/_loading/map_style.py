@@ -9,6 +9,7 @@ import numpy as np
 
 from .._arrays.ragged import Array
 from .._data.rows import Rows, as_rows, keyed_epoch
+from .._fields.raw import name_raw_rows
 from .._schema.cached import CachedRows
 from .._schema.encoder import Encoder
 from .._serialization.state import digest
@@ -39,7 +40,7 @@ class MapStyleWorker:
 
     def __init__(self, data: Any, encoder: Encoder, batching: Batching) -> None:
         self.rows, self.encoder, self.batching = as_rows(data, "Loader"), encoder, batching
-        self.checks_budget = batching.max_tokens is not None
+        self.data, self.checks_budget = data, batching.max_tokens is not None
 
     def __getitem__(self, task: MeasureRows | MakeBatch) -> Any:
         indices, epoch = task.indices, task.epoch if isinstance(task, MakeBatch) else 0
@@ -49,7 +50,8 @@ class MapStyleWorker:
             return self.encoder.lengths(encoded, len(indices))
         if self.checks_budget and len(indices) > 1:
             self._check_budget(self.encoder.lengths(encoded, len(indices)))
-        return self.encoder.collate(encoded, indices=list(indices))
+        batch = self.encoder.collate(encoded, indices=list(indices))
+        return name_raw_rows(batch, lambda i: self.rows._where(indices[i]))
 
     def _check_budget(self, lengths: Array) -> None:
         if (cells := len(lengths) * int(lengths.max(initial=0))) > (self.batching.max_tokens or 0):

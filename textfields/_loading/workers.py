@@ -1,14 +1,16 @@
 """Running a Loader's tasks through a stock DataLoader."""
 
+import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
 from .._utils.checks import check_int
 from .._utils.errors import TextFieldsError, UsageError
 from .._utils.optional import torch
 from .._utils.rng import StableRNG
-from .torch_private import one_pass
+from .torch_private import are_workers_alive, one_pass, set_worker_dataset
 
 _SET_BY_LOADER = (
     "dataset",
@@ -46,8 +48,18 @@ def _return_unchanged(result: Any) -> Any:
     return result
 
 
+def _start_worker(worker_init_fn: Callable[[int], None] | None, worker_id: int) -> None:
+    info: Any = torch.utils.data.get_worker_info()
+    set_worker_dataset(info.dataset.data)
+    if worker_init_fn is not None:
+        worker_init_fn(worker_id)
+
+
 class Workers:
-    """Runs `dataset[task]` in order. Tasks carry the epoch, so that it reaches persistent workers."""
+    """Runs `dataset[task]` in order. Tasks carry the epoch, so that it reaches persistent workers.
+
+    `dataset.data` is the user's own dataset, which is what `get_worker_info()` shows.
+    """
 
     def __init__(self, dataset: Any, num_workers: int, options: Mapping[str, Any]) -> None:
         self.count = check_int("num_workers", num_workers)
@@ -57,6 +69,8 @@ class Workers:
             torch.Generator(),
         )  # the global one is left alone
         options.setdefault("generator", self._generator)
+        options["worker_init_fn"] = functools.partial(_start_worker, options.get("worker_init_fn"))
+        self._get_results: Callable[[], Any] = lambda: None
         try:
             self._loader = torch.utils.data.DataLoader(
                 dataset,
@@ -69,13 +83,18 @@ class Workers:
         except (TypeError, ValueError) as error:
             raise UsageError(f"The DataLoader refused its options: {error}") from error
 
+    def are_alive(self) -> bool:
+        """Whether the workers of the latest `run` still run. Ctrl-C ends them."""
+        return are_workers_alive(self._get_results())
+
     def run(
         self, tasks: Callable[[], Iterator[Any]], describe: Callable[[Any], str], *keys: int
-    ) -> Iterator[Any]:
+    ) -> Generator[Any, None, None]:
         """Yield the results of `tasks()`. `keys` seed the workers' own global generators."""
         self._generator.manual_seed(int(StableRNG(*keys).bits(1)[0]))
         self._sampler.make = tasks
         with one_pass(self._loader) as results:
+            self._get_results = weakref.ref(results)
             for task in tasks():
                 try:
                     result = next(results)

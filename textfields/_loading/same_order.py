@@ -1,0 +1,188 @@
+"""Making, and checking, that all workers and ranks see an iterable dataset in the same order.
+
+Each keeps the rows at certain positions, so rows are lost and repeated if their orders differ.
+"""
+
+import collections
+import contextlib
+import functools
+import marshal
+import os
+import random
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._utils.errors import DataError, StateError, warn
+from .._utils.optional import torch
+from .ranks import SharedNotes
+
+_FIRST_CHECK = 16  # rows; each later check comes after four times as many
+_MAX_DEPTH, _MAX_ITEMS = 4, 16  # how much of a shard, or of an unusual row, is looked at
+_ADVICE = (
+    "Each worker of each rank reads the whole dataset and keeps its share, so all must read the same "
+    "rows in the same order. Sort sets and lists of files, open files inside __iter__, draw random "
+    "numbers from row_rng(), and leave shuffling and sharding to the Loader. If each rank has data "
+    "of its own, pass world_size=1."
+)
+
+
+class Checksum(NamedTuple):
+    """What one worker has read of a pass so far."""
+
+    rows: int
+    in_order: int
+    in_any_order: int
+    is_final: bool
+
+
+class RowChecksums:
+    """Sums up the rows that a worker reads, for `OrderCheck`."""
+
+    def __init__(self) -> None:
+        self._ready: list[Checksum] = []
+
+    def watch(self, rows: Iterable[Any]) -> Iterator[Any]:
+        """Yield `rows`, which have their content in `value`."""
+        count = in_order = in_any_order = 0
+        next_check = _FIRST_CHECK
+        for count, row in enumerate(rows, 1):
+            try:
+                content = marshal.dumps(row.value, 2)  # later versions depend on reference counts
+            except ValueError:
+                content = ascii(_summarize(row.value, objects=False)).encode()
+            in_order = zlib.crc32(content, in_order)
+            in_any_order += zlib.crc32(content)
+            if count == next_check:
+                self._ready.append(Checksum(count, in_order, in_any_order, False))
+                next_check *= 4
+            yield row
+        self._ready.append(Checksum(count, in_order, in_any_order, True))
+
+    def take(self) -> list[Checksum]:
+        """Return the checksums that are new since the last call."""
+        ready, self._ready = self._ready, []
+        return ready
+
+
+class OrderCheck:
+    """Compares the checksums of this rank's workers with each other, and with other ranks'."""
+
+    def __init__(self) -> None:
+        self.notes: SharedNotes | None = None
+        self._attempts: collections.Counter[tuple[int, int]] = collections.Counter()
+        self._first: dict[str, list[Any]] = {}
+        self._pass_name = ""
+        self._has_warned = False
+
+    def start_pass(self, epoch: int, repetition: int) -> None:
+        """Forget the last pass. A dataset may have another order in each."""
+        self._first = {}
+        if self.notes is not None:
+            self._attempts[epoch, repetition] += 1
+            self._pass_name = f"{epoch}/{repetition}/{self._attempts[epoch, repetition]}"
+
+    def compare_rows(self, checksums: list[Checksum]) -> None:
+        """Raise if rows are surely lost. Other content alone may be augmentation, so that only warns."""
+        for own in reversed(checksums):  # the last tells the most
+            key = f"{self._pass_name}/{'end' if own.is_final else own.rows}"
+            if key not in self._first:
+                self._first[key] = self.notes.setdefault(key, [*own]) if self.notes else [*own]
+            if (other := Checksum(*self._first[key])) == own:
+                continue
+            if other.rows != own.rows:
+                raise DataError(
+                    f"One worker or rank read {other.rows:,} rows from the iterable dataset, and "
+                    f"another {own.rows:,}, so rows are lost or repeated. {_ADVICE}"
+                )
+            if other.in_any_order == own.in_any_order:
+                raise DataError(
+                    "Workers or ranks read the iterable dataset in different orders, so rows are "
+                    f"lost and repeated. {_ADVICE}"
+                )
+            if not self._has_warned:
+                self._has_warned = True
+                warn(
+                    f"The first {own.rows:,} rows of the iterable dataset differ among workers or "
+                    f"ranks. Unless that is only augmentation, rows are lost and repeated. {_ADVICE}"
+                )
+
+    def compare_shards(self, shards: list[Any]) -> None:
+        """Raise if another rank has the same shards in another order."""
+        if self.notes is None or len(shards) < 2:
+            return
+        names = [ascii(_summarize(shard, objects=True)) for shard in shards]
+        own = [zlib.crc32("".join(order).encode()) for order in (names, sorted(names))]
+        other = self.notes.setdefault("shards", own)
+        if other != own and other[1] == own[1]:
+            raise StateError(
+                "The ranks list the same shards in different orders, so some would be read twice and "
+                "others never. Sort the list, as in sorted(glob(...)); the Loader shuffles it."
+            )
+
+
+def _summarize(value: Any, objects: bool, depth: int = _MAX_DEPTH) -> Any:
+    """Return the start of the plain data in `value`: the part that is the same in every process.
+
+    With `objects`, that includes attributes, and the arguments that are bound to a function.
+    """
+    if isinstance(value, str | bytes):
+        return value[:1000]
+    if isinstance(value, int | float | range | np.number | os.PathLike):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    parts: Any = ()
+    if isinstance(value, np.ndarray):
+        parts = value.flat[:_MAX_ITEMS].tolist()
+    elif isinstance(value, torch.Tensor) and value.layout == torch.strided:
+        parts = value.flatten()[:_MAX_ITEMS].tolist()
+    elif isinstance(value, list | tuple | Mapping):
+        parts = list(value.values()) if isinstance(value, Mapping) else value
+    elif objects and isinstance(value, functools.partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif objects:
+        bound = ("__name__", "__self__", "__defaults__", "__closure__")
+        parts = [getattr(value, name, None) for name in bound]
+        with contextlib.suppress(AttributeError, ValueError):
+            parts = [value.cell_contents]
+        parts += getattr(value, "__dict__", {}).values()
+    return [_summarize(part, objects, depth - 1) for part in parts[:_MAX_ITEMS] if depth]
+
+
+def sort_if_unordered(rows: Any) -> Any:
+    """Return a set of texts as a sorted list, since its order differs in every process."""
+    if not isinstance(rows, set | frozenset) or os.environ.get("PYTHONHASHSEED", "").isdigit():
+        return rows
+    cells = (cell for row in rows for cell in (row if isinstance(row, tuple) else [row]))
+    return sorted(rows, key=repr) if any(isinstance(cell, str) for cell in cells) else rows
+
+
+def seed_global_generators(seed: int) -> None:
+    """Seed Python, NumPy and torch, so that a dataset that shuffles itself has one order everywhere."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+
+
+class PrivateGenerators:
+    """A second state for the global generators, which is in effect only inside `with`."""
+
+    def __init__(self) -> None:
+        self._other = self._get_states()
+
+    def __enter__(self) -> None:
+        self._swap()
+
+    def __exit__(self, *_: object) -> None:
+        self._swap()
+
+    def _swap(self) -> None:
+        (python, numpy, pytorch), self._other = self._other, self._get_states()
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(pytorch)
+
+    @staticmethod
+    def _get_states() -> tuple[Any, Any, Any]:
+        return random.getstate(), np.random.get_state(legacy=False), torch.get_rng_state()
