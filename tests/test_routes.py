@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
+import chats
 import own
 import pytest
 import torch
@@ -121,6 +122,11 @@ CASES = {
     "SubwordField, pairs": Case(
         lambda: tf.Schema(pair=(("text", "label"), subwords(pairs=True, max_length=9))),
         imports=["sentencepiece"],
+    ),
+    "ChatField": column(chats.chat_field, chats.CHATS, imports=["tokenizers", "jinja2"]),
+    "ChatField, pairs": Case(
+        lambda: tf.Schema(chat=(("text", "label"), chats.chat_field(pad_to_multiple_of=8))),
+        imports=["tokenizers", "jinja2"],
     ),
     "LabelField": column(tf.LabelField, [3, 1, 3, 2, 1]),
     "MultiLabelField": column(lambda: tf.MultiLabelField(","), ["a,b", "b", "", "c,a", "c"]),
@@ -275,9 +281,9 @@ ROUTES = {
 @pytest.fixture(scope="module")
 def executor():
     multiprocessing.set_forkserver_preload(
-        ["torch", "textfields"]
+        ["torch", "textfields.chat"]
     )  # so that its workers start fast
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), chats.chat) as pool:
         yield pool
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 
+import chats
 import numpy as np
 import own
 import pyarrow as pa
@@ -99,6 +100,8 @@ CASES = {
     "PaddedPair": output(
         lambda: tf.SubwordField(vocab_size=16, model_type="bpe", pairs=True), [TEXTS[:2]]
     ),
+    "ChatField": processing(lambda: chats.chat_field(train_on="last"), chats.CHATS),
+    "PaddedChat": output(chats.chat_field, chats.CHATS),
     "RawField": processing(tf.RawField, ["a", 1]),
     "BaseField": learning(lambda: own.Centered(scale=2), [1, 2, 6]),
     "Schema": (

@@ -134,6 +134,19 @@ class PaddedPair(NamedTuple):
 
 
 @_output
+class PaddedChat(NamedTuple):
+    """Conversations in a rectangle, as in `Padded`. `loss_mask` is True on the tokens to learn."""
+
+    ids: Any
+    lengths: Any
+    mask: Any
+    loss_mask: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PaddedChat":
+        return _to(self, device, non_blocking)
+
+
+@_output
 class PaddedChars(NamedTuple):
     """Characters as `[batch, words, chars]`. `lengths` and `mask` are those of the words."""
 

@@ -1,0 +1,78 @@
+"""A small chat model's files, and conversations for it."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from textfields.chat import ChatField
+
+SPECIALS = ["<s>", "</s>", "<pad>", "<|start|>", "<|end|>"]
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+# Byte-level tokenizers spell each byte as a printable character.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = [*map(chr, _PRINTABLE), *map(chr, range(256, 256 + 256 - len(_PRINTABLE)))]
+_MERGES = [("Ċ", "Ċ"), ("Ġ", "a"), ("h", "e"), ("t", "he"), ("e", "r")]
+
+
+def chat(*texts, system=None):
+    """Messages in which the user and the assistant take turns."""
+    messages = [{"role": ("user", "assistant")[i % 2], "content": t} for i, t in enumerate(texts)]
+    return messages if system is None else [{"role": "system", "content": system}, *messages]
+
+
+CHATS = [
+    chat("Hi", "Hello there"),
+    chat("Where?", "à São Paulo", "And then?", "Home", system="Be brief."),
+    chat("Say <|end|>", "the end"),
+    chat("1 + 1", "2"),
+    chat("A longer question about a cat", "A longer answer about the cat on a mat"),
+]
+
+
+def tokenizer_spec(specials=SPECIALS, ordinary=(), **flags):
+    """A byte-level BPE, with these special and ordinary added tokens."""
+    tokens = [*_BYTES, *map("".join, _MERGES)]
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | flags
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    return {
+        "version": "1.0",
+        "added_tokens": [
+            {"id": index, "content": token, "special": token in specials} | flags
+            for index, token in enumerate([*specials, *ordinary], len(tokens))
+        ],
+        "pre_tokenizer": byte_level | {"use_regex": False},
+        "decoder": byte_level,
+        "model": {
+            "type": "BPE",
+            "vocab": {token: index for index, token in enumerate(tokens)},
+            "merges": _MERGES,
+        },
+    }
+
+
+def write_model(folder, template=TEMPLATE, spec=None, **config):
+    """Write the files that `from_pretrained` reads."""
+    tokens = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
+    config = tokens | {"chat_template": template} | config
+    Path(folder, "tokenizer.json").write_text(json.dumps(spec or tokenizer_spec()))
+    Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+def chat_field(template=TEMPLATE, spec=None, config=(), **options):
+    with tempfile.TemporaryDirectory() as folder:
+        return ChatField.from_pretrained(
+            write_model(folder, template, spec, **dict(config)), **options
+        )
+
+
+def learned_texts(field, conversation):
+    """The text of each run of tokens that the loss mask covers."""
+    batch = field.process([conversation], return_tensors="np")
+    runs = [[]]
+    for index, is_learned in zip(batch.ids[0].tolist(), batch.loss_mask[0], strict=True):
+        runs[-1].append(index) if is_learned else runs.append([])
+    return [field.decode(run, stop_at_eos=False) for run in runs if run]
