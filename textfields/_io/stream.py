@@ -13,6 +13,7 @@ from typing import Any
 
 from .._utils.errors import DataError, printable
 from .._utils.optional import require
+from .multistream import DECOMPRESSORS, MultistreamReader
 
 BLOCK = 1 << 18
 SIGNATURES = {
@@ -141,6 +142,8 @@ def decompress(stream: Stream, file: InputFile) -> Stream:
     """Undo one layer of compression. Returns `stream` itself if there is none."""
     if (kind := identify(stream.peek_line(SIGNATURE_SIZE))) not in COMPRESSIONS:
         return stream
+    if kind in DECOMPRESSORS:
+        return file.guard(MultistreamReader(kind, stream.read_available).read)
     return file.guard(open_compressed(kind, stream).read1)
 
 
