@@ -1,9 +1,9 @@
 """Where indexes are kept: in memory for small files, and in the cache folder for large ones.
 
-An entry holds a UTF-8 copy of the file (if it needs one), the records' offsets, JSON metadata, and
-the metadata's length. It is named for a path and options, so a new version replaces the old.
-Windows cannot replace an entry that is mapped, so there the new one may be a spare, whose name also
-has the file's digest.
+An entry holds a UTF-8 copy of the file (if it needs one), the records' offsets, JSON metadata with
+their CRC-32, and the metadata's length. It is named for a path and options, so a new version
+replaces the old. Windows cannot replace an entry that is mapped, so there the new one may be a spare,
+whose name also has the file's digest.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ import mmap
 import os
 import tempfile
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +23,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from .._io.stamps import stamp_handle
 from .._utils.atomic import FileInUseError, atomic_write
 from .._utils.errors import DataError, printable
 from .._utils.folders import cache_folder
@@ -29,6 +31,9 @@ from .._utils.folders import cache_folder
 _MAX_IN_MEMORY = 32 << 20
 _DAY = 86_400
 _KEPT_DAYS = 30
+_PIECE = 1 << 18
+
+_verified: dict[str, list[int]] = {}  # the stamp of each entry when this process last checked it
 
 
 class TooLargeForMemoryError(Exception):
@@ -51,7 +56,7 @@ class IndexWriter:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._in_memory = isinstance(file, io.BytesIO)
-        self._copy_size = 0
+        self._copy_size = self._copy_crc = self._crc = 0
         self.size = 0
 
     def write(self, data: bytes) -> None:
@@ -60,6 +65,8 @@ class IndexWriter:
         if self._in_memory and self.size > _MAX_IN_MEMORY:
             raise TooLargeForMemoryError
         self._file.write(data)
+        if not self._in_memory:
+            self._crc = zlib.crc32(data, self._crc)
 
     def read(self, start: int, stop: int) -> bytes:
         """Bytes that were written earlier."""
@@ -72,14 +79,14 @@ class IndexWriter:
 
     def begin_index(self) -> None:
         """End the copy."""
-        self._copy_size = self.size
+        self._copy_size, self._copy_crc = self.size, self._crc
         self.clear_index()
 
     def clear_index(self) -> None:
         """Forget the records that were added."""
         self._file.seek(self._copy_size)
         self._file.truncate()
-        self.size = self._copy_size
+        self.size, self._crc = self._copy_size, self._copy_crc
         self.write(bytes(-self.size % 8))
 
     def add(self, records: NDArray[np.int64]) -> None:
@@ -89,7 +96,7 @@ class IndexWriter:
     def finish(self, metadata: dict[str, Any]) -> None:
         """End the index, and describe the entry."""
         sizes = {"copy": self._copy_size, "records": (self.size - self._copy_size) // 24}
-        text = json.dumps(metadata | sizes).encode()
+        text = json.dumps(metadata | sizes | {"crc32": self._crc}).encode()
         self.write(text + len(text).to_bytes(8, "little"))
 
 
@@ -116,7 +123,7 @@ def build_on_disk(name: str, digest: str, write: Callable[[IndexWriter], None]) 
                 with contextlib.suppress(PermissionError):  # another process has mapped its equal
                     error.kept.replace(file)
                 error.kept.unlink(missing_ok=True)
-            return _load(str(file))
+            return _load(str(file), is_new=True)
         except DataError:
             raise
         except OSError as error:
@@ -130,10 +137,12 @@ def build_on_disk(name: str, digest: str, write: Callable[[IndexWriter], None]) 
 def find(name: str) -> FileIndex | None:
     """Return the entry of that name, if there is an undamaged one."""
     for folder in _FOLDERS:
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError, ValueError, KeyError):
             entry = _load(str(folder() / name))
+            # Mark it as used, so that `sweep` keeps it. Seldom, since others then check it again.
             with contextlib.suppress(OSError):
-                os.utime(folder() / name)  # mark it as used, so that `sweep` keeps it
+                if time.time() - (folder() / name).stat().st_mtime > _DAY:
+                    os.utime(folder() / name)
             return entry
     return None
 
@@ -169,7 +178,8 @@ def _is_stale(file: Path) -> bool:
     if file.suffix != ".index":
         return file.suffix in (".tmp", ".spare") and days > 1
     try:
-        return days > _KEPT_DAYS or not os.path.exists(_load(str(file)).metadata["path"])
+        with open(file, "rb") as opened:
+            return days > _KEPT_DAYS or not os.path.exists(_map(opened).metadata["path"])
     except ValueError:
         return True
 
@@ -202,9 +212,22 @@ def _load_cached(file: str, digest: str) -> FileIndex:
     return entry
 
 
-def _load(file: str) -> FileIndex:
+def _load(file: str, *, is_new: bool = False) -> FileIndex:
+    """Map an entry. Each process reads it through once, to check its CRC-32."""
     with open(file, "rb") as opened:
-        return _parse(memoryview(mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)), file)
+        stamp, entry = stamp_handle(opened.fileno()), _map(opened)
+        if not is_new and _verified.get(file) != stamp:
+            crc, size = 0, len(entry.copy) + -len(entry.copy) % 8 + entry.records.nbytes
+            for start in range(0, size, _PIECE):  # not through the map, which would fill memory
+                crc = zlib.crc32(opened.read(min(_PIECE, size - start)), crc)
+            if crc != entry.metadata.get("crc32"):
+                raise ValueError("the entry is damaged")
+    _verified[file] = stamp
+    return entry
+
+
+def _map(file: BinaryIO) -> FileIndex:
+    return _parse(memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)), file.name)
 
 
 def _parse(data: memoryview, file: str | None) -> FileIndex:
