@@ -18,7 +18,9 @@ def originals(folder):
     schema, found = samples.schema(), []
     for only in (*([name] for name in schema), list(schema)):
         schema.cache(samples.ROWS, path := folder / f"{len(found)}.cache", only=only)
-        found.append((schema._encoder(only), as_tree(tensorfile.mapped(path)), path.read_bytes()))
+        found.append(
+            (schema._encoder(only), as_tree(tensorfile.loads(path.read_bytes())), path.read_bytes())
+        )
     return found
 
 

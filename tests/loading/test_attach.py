@@ -5,7 +5,20 @@ import torch
 from helpers import built
 from safetensors.torch import load_file, save_file
 
-from textfields import Field, LabelField, Loader, Schema, StateError, attach
+from textfields import (
+    Field,
+    LabelField,
+    ListField,
+    Loader,
+    Schema,
+    StateError,
+    StepError,
+    Vectors,
+    attach,
+    register,
+)
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def schema(text="a a b", labels="xy", **options):
@@ -60,7 +73,8 @@ def test_an_extended_vocabulary_and_other_lengths_pass():
     weights, grown = model(schema()).state_dict(), schema(max_length=5)
     target = model(grown)
     grown["text"].extend_vocab(["new"])
-    target.load_state_dict(weights)
+    with pytest.warns(UserWarning, match="'max_length' was the default, and is 5"):
+        target.load_state_dict(weights)
     assert "new" in Schema.from_state_dict(target.state_dict())["text"].vocab
 
 
@@ -101,3 +115,117 @@ def test_a_checkpoint_that_also_holds_a_loader(tmp_path):
     loader = Loader([("a", "x")], schema(), batch_size=1)
     torch.save({"model": model(schema()).state_dict(), "loader": loader}, tmp_path / "c.pt")
     assert Schema.load(tmp_path / "c.pt").fingerprint == schema().fingerprint
+
+
+def define(behaviour):
+    @register("tests.attached")
+    def step(text):
+        return behaviour(text)
+
+    return Field(step, vocab=["<unk>", "<pad>", "a"])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ListField, lambda f: Schema(a=f, b=ListField(f))])
+def test_an_edited_step_is_refused_before_anything_is_copied(wrap):
+    old = wrap(define(str.split))
+    weights, target = model(old).state_dict(), model(wrap(define(lambda t: t.lower().split())))
+    before = target[0].weight.clone()
+    with pytest.raises(StepError, match=r"'tests.attached' has changed.*check=False"):
+        target.load_state_dict(weights, strict=False)
+    assert torch.equal(target[0].weight, before)
+    attach(target, old).load_state_dict(weights)  # it keeps its code, whatever is registered now
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"on_unknown": "drop"},
+        {"on_empty": "unk"},
+        {"max_length": 3},
+        {"padding_side": "left"},
+        {"truncation_side": "left"},
+        {"batch_first": False},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_other_options_load_with_a_warning_that_names_them(options):
+    for saved, attached in [(schema(), schema(**options)), (schema(**options), schema())]:
+        weights, target = model(saved).state_dict(), model(attached)
+        with pytest.warns(UserWarning, match=f"'field.text': '{next(iter(options))}' was"):
+            target.load_state_dict(weights)
+        assert torch.equal(target[0].weight, weights["0.weight"])
+
+
+def test_other_columns_warn_and_harmless_options_do_not():
+    weights, fields = model(schema()).state_dict(), schema()
+    with pytest.warns(UserWarning, match="'columns' had.*'title'"):
+        model(Schema(text=("title", fields["text"]), label=fields["label"])).load_state_dict(
+            weights
+        )
+    model(schema(dtype="int32", pad_to_multiple_of=8)).load_state_dict(weights)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ListField, lambda f: Schema(text=f)])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda field: field.build_vocab(["b b a"]),
+        lambda field: field.load_state_dict(built(Field(), "b b a").state_dict()),
+        lambda field: setattr(field, "vocab", ["<unk>", "<pad>", "b", "a"]),
+    ],
+)
+def test_saving_old_weights_with_new_ids_warns(wrap, change):
+    attached = wrap(field := built(Field(), "a a b"))
+    trained = model(attached)
+    field.build_vocab(["a a b"])
+    field.extend_vocab(["c"])
+    trained.state_dict()
+    change(field)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="built or loaded again(.|\\n)*moved to another id"):
+            trained.state_dict()
+    attach(trained, attached).state_dict()
+
+
+def test_restoring_the_schema_and_then_the_weights_does_not_warn():
+    weights, other = model(schema()).state_dict(), schema("b b a")
+    target = model(other)
+    other.load_state_dict(weights)
+    target.load_state_dict(weights)
+    assert Schema.from_state_dict(target.state_dict()).fingerprint == schema().fingerprint
+
+
+def test_a_field_may_be_built_after_it_is_attached():
+    target = model(field := Field())
+    field.build_vocab(["a a b"])
+    target.state_dict()
+    field.build_vocab(["b b a"])
+    with pytest.warns(UserWarning, match="moved to another id"):
+        target.state_dict()
+
+
+def test_an_average_that_overflows_names_its_cause_and_the_fix(tmp_path):
+    a, b, c = (model(schema()).state_dict() for _ in range(3))
+    averaged = {key: (a[key] + b[key] + c[key]) / 3 for key in a}
+    torch.save(averaged, tmp_path / "mean.pt")
+    save_file(averaged, tmp_path / "mean.safetensors")
+    for use in (
+        lambda: model(schema()).load_state_dict(averaged),
+        lambda: Schema.load(tmp_path / "mean.pt"),
+        lambda: Schema.load(tmp_path / "mean.safetensors"),
+    ):
+        with pytest.raises(StateError, match=r"averaged\['textfields_state'\] = first"):
+            use()
+    averaged["textfields_state"] = a["textfields_state"]
+    model(schema()).load_state_dict(averaged)
+
+
+@pytest.mark.parametrize("save", [torch.save, save_file])
+def test_a_file_of_bfloat16_weights(tmp_path, save):
+    save({k: v.bfloat16() for k, v in model(schema()).state_dict().items()}, tmp_path / "weights")
+    assert Schema.load(tmp_path / "weights").fingerprint == schema().fingerprint
+
+
+def test_vectors_are_left_out():
+    field = built(Field(), "a", vectors=Vectors(["a"], [[1.0, 2.0]]))
+    assert Field.from_state_dict(model(field).state_dict()).vectors is None

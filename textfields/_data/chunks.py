@@ -8,6 +8,7 @@ import itertools
 import os
 import pickle
 import threading
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -131,9 +132,12 @@ def _run_all(
     if isinstance(executor, ThreadPoolExecutor):
         return _submit_in_order(lambda piece: executor.submit(job, piece), pieces, limit)
     packed_job = _dumps(job)
-    return _submit_in_order(
-        lambda piece: executor.submit(_run, packed_job, _dumps(piece)), pieces, limit
-    )
+
+    def submit(piece: Rows) -> Future[T]:
+        # Dask gives equal tasks one result, which merging would then change for both.
+        return executor.submit(_run, packed_job, _dumps(piece), uuid.uuid4().hex)
+
+    return _submit_in_order(submit, pieces, limit)
 
 
 def _submit_in_order(
@@ -158,7 +162,7 @@ def _dumps(value: object) -> bytes:
     class Pickler(require("cloudpickle", "executor=").Pickler):  # type: ignore[misc]
         def reducer_override(self, value: object) -> Any:
             if isinstance(value, Serializable):
-                return reduce_for_worker(value)
+                return reduce_for_worker(value, same_code=True)
             return super().reducer_override(value)
 
     file = io.BytesIO()
@@ -166,5 +170,5 @@ def _dumps(value: object) -> bytes:
     return file.getvalue()
 
 
-def _run(job: bytes, piece: bytes) -> Any:
+def _run(job: bytes, piece: bytes, _task_id: str) -> Any:
     return pickle.loads(job)(pickle.loads(piece))

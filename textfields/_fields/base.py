@@ -22,6 +22,7 @@ from .._utils.checks import to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, entry_of, look_up
 from .._utils.row_errors import with_row_context
+from .changes import report_change
 from .collator import Collator
 from .observation import Observation
 from .options import check_layout, defaults_of, format_option, option_to_json
@@ -231,6 +232,7 @@ class BaseField(Serializable):
                 f"Options are read-only. Make a copy with field.replace({name}=...)."
             )
         super().__setattr__(name, value)
+        report_change(self)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -375,17 +377,18 @@ class BaseField(Serializable):
         for probe in step_probes:
             look_up(probe["step"], module=probe.get("module"))
         self = cls(**state.options)
-        steps = self._text_pipeline.steps() if self._text_pipeline and verify else []
-        if verify and len(steps) != len(step_probes):
-            raise damaged("its probes do not match its steps")
-        for step, probe in zip(steps, step_probes, strict=False):
-            probes.check(step, probe)
         parts = {name: construct(part, verify) for name, part in state.parts.items()}
         self._set_learned(state.data | state.arrays | parts)
-        for probe in state.probes[len(step_probes) :] if verify else ():
-            if (now := to_plain_json("run_probes()", self.run_probes())) != probe["field"]:
-                raise _changed_field_error(state.kind, probe["field"], now)
+        if verify:
+            self._check_probes(state)
         return self
+
+    def _check_probes(self, state: State) -> None:
+        steps = self._text_pipeline.steps() if self._text_pipeline else []
+        if len(steps) != len(state.probes):
+            raise damaged("its probes do not match its steps")
+        for step, probe in zip(steps, state.probes, strict=True):
+            probes.check(step, probe)
 
 
 class ReadOnlyError(UsageError, AttributeError):

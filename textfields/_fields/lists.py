@@ -194,6 +194,9 @@ class ListField(BaseField):
     def _to_state(self, include: SaveOptions) -> State:
         return dataclasses.replace(super()._to_state(include), probes=[])  # the field has them
 
+    def _check_probes(self, state: State) -> None:
+        self.field._check_probes(state.parts["field"])
+
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
         state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])

@@ -1,12 +1,13 @@
 """Rows that are encoded already: `Ragged` in a memory-mapped file."""
 
+import contextlib
 import functools
 import itertools
 import json
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,28 +24,66 @@ from .._arrays.strings import from_bytes
 from .._data.rows import Rows
 from .._serialization import checkpoints, tensorfile
 from .._serialization.serializable import pack, with_file_context
-from .._serialization.state import CACHE, CHECKSUM, State, damaged, unflatten
-from .._utils.errors import StateError, UsageError, excerpt, listing
+from .._serialization.state import CACHE, CHECKSUM, SPEC, State, damaged, digest, to_json, unflatten
+from .._utils.errors import StateError, UsageError, excerpt, listing, printable
 from .._utils.pickling import pickle_as_public
 
 AS_JSON = "+json"  # ends the signature of a column of Python objects
+CODE = "code"  # in a cache's data, the digest of the users' code that made it
 _MAX_EMPTY_SHAPE = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
+
+
+class MappedFile:
+    """The file that a cache is mapped from. Writing into it changes the ids, or crashes a reader."""
+
+    def __init__(self, path: str, status: os.stat_result, flat: Mapping[str, Array]) -> None:
+        self._path, self._status, self._flat = path, status, flat
+        self._checksum = flat[CHECKSUM].tobytes()
+
+    def check(self) -> None:
+        """Refuse a file whose bytes have changed. One that was only touched passes."""
+        try:
+            now, before = os.stat(self._path), self._status
+        except OSError:
+            return  # a map outlives its file, also when another is renamed into its place
+        if now.st_ino != before.st_ino or now.st_dev != before.st_dev:
+            return
+        if now.st_size == before.st_size and self._flat[CHECKSUM].tobytes() == self._checksum:
+            if now.st_ctime_ns == before.st_ctime_ns and now.st_mtime_ns == before.st_mtime_ns:
+                return
+            with contextlib.suppress(StateError):
+                unflatten(self._flat)
+                self._status = now
+                return
+        raise _rewritten_error(self._path)
+
+
+def _rewritten_error(path: object) -> StateError:
+    return StateError(f"The cache {printable(path)} has been rewritten. Call schema.cache again.")
 
 
 class CacheContents(NamedTuple):
     """Everything that a cache holds. Other modules read it through `CachedRows._contents`."""
 
     state: State
+    file: MappedFile | None = None
+
+    def check_unchanged(self) -> None:
+        """Refuse a file that has been written into. Call this before reading from the arrays."""
+        if self.file is not None:
+            self.file.check()
 
     def lengths_of(self, names: Sequence[str]) -> Array | None:
         """The rows' lengths in these outputs, if they were stored."""
+        self.check_unchanged()
         lengths, held = self.state.arrays["lengths"], self.state.data["sequences"]
         if not set(names) <= set(held):
             return None
-        return lengths if list(names) == held else lengths[:, [held.index(name) for name in names]]
+        return lengths.take([held.index(name) for name in names], axis=1)  # a copy, safe to keep
 
     def check_made_by(self, signatures: Mapping[str, str]) -> None:
-        """Refuse a schema that would encode the rows differently."""
+        """Refuse a schema that would encode the rows differently, or a file that has changed."""
+        self.check_unchanged()
         for name, signature in signatures.items():
             if not name:
                 raise UsageError("A cache goes with the schema that made it, not with one field.")
@@ -79,17 +118,26 @@ class CachedRows(Rows):
     Args:
         state: The encoded rows. Only `Schema.cache` makes these.
         path: The file that they are mapped from, if any.
-        checksum: That file's checksum, to notice if it is rewritten.
+        checksum: That file's checksum, to notice if it is replaced.
+        file: What notices if it is written into.
     """
 
-    def __init__(self, state: State, path: str | None = None, checksum: str = "") -> None:
-        vars(self)["_contents"] = CacheContents(_check_cache(state))
+    def __init__(
+        self,
+        state: State,
+        path: str | None = None,
+        checksum: str = "",
+        file: MappedFile | None = None,
+    ) -> None:
+        vars(self)["_contents"] = CacheContents(_check_cache(state), file)
         self._path, self._checksum = path, checksum
 
-    @property
+    @functools.cached_property
     def lengths(self) -> Array:
         """Each row's length with special tokens: `[rows]`, or `[rows, columns]` for several sequences."""
-        lengths = self._contents.state.arrays["lengths"]
+        self._contents.check_unchanged()
+        lengths = self._contents.state.arrays["lengths"].copy()
+        lengths.flags.writeable = False
         return lengths[:, 0] if lengths.shape[1] == 1 else lengths
 
     def __len__(self) -> int:
@@ -113,9 +161,7 @@ class CachedRows(Rows):
         """After unpickling, the file is opened again when it is first needed."""
         reopened = open_cache(str(self._path), verify=False)
         if reopened.__getstate__()["checksum"] != self._checksum:
-            raise StateError(
-                f"The cache {excerpt(self._path)} has been rewritten. Call schema.cache again."
-            )
+            raise _rewritten_error(self._path)
         return reopened._contents
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
@@ -127,10 +173,24 @@ class CachedRows(Rows):
 
 def open_cache(path: str, *, verify: bool) -> CachedRows:
     """Map a cache file. `verify` also reads all of it, to check the checksums."""
-    with with_file_context(path):
-        flat = tensorfile.mapped(path)
+    with open(path, "rb") as file:
+        return map_cache(file, verify=verify)
+
+
+def map_cache(file: BinaryIO, *, verify: bool) -> CachedRows:
+    """`open_cache`, for a file that is open already."""
+    path, status = os.path.abspath(file.name), os.fstat(file.fileno())
+    with with_file_context(file.name):
+        flat = tensorfile.map_arrays(file)
         state = unflatten(flat, check_arrays=verify)
-        return CachedRows(state, os.path.abspath(path), flat[CHECKSUM].tobytes().hex())
+        return CachedRows(state, path, identify_cache(flat), MappedFile(path, status, flat))
+
+
+def identify_cache(flat: Mapping[str, Array]) -> str:
+    """A cache's checksum, without the digest of the code: ranks may differ in that, and agree on ids."""
+    spec = json.loads(from_bytes(flat[SPEC].tobytes()))
+    spec["object"].get("data", {}).pop(CODE, None)
+    return digest(to_json(spec))
 
 
 class CachedRow(Mapping[str, Array]):
@@ -143,6 +203,7 @@ class CachedRow(Mapping[str, Array]):
         self.index = index
 
     def __getitem__(self, name: str) -> Array:
+        self.cache._contents.check_unchanged()
         return self.cache._contents.gather(name, [self.index]).values
 
     def __iter__(self) -> Iterator[str]:

@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import mmap
-import tempfile
 import unicodedata
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,11 +17,13 @@ from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
+from .._utils.code import CodeSummary
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
 from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
-from .cached import CachedRows, open_cache
+from .cached import CODE, CachedRows, identify_cache, map_cache, open_cache
 from .encoder import Encoder
+from .spool import Spools
 
 _CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
 
@@ -36,76 +36,62 @@ def cache(
         return CachedRows(_encode_all(encoder, rows, executor, None))
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    key = _make_key(encoder, rows)
-    if (old := _find_reusable(target, key)) is not None:
+    keys = _make_keys(encoder, rows)
+    if (old := _find_reusable(target, keys)) is not None:
         return old
     with build_lock(target):
-        if (old := _find_reusable(target, key)) is not None:
+        if (old := _find_reusable(target, keys)) is not None:
             return old
         state = _encode_all(encoder, rows, executor, target.parent)
-        state.data["key"] = key
+        state.data |= keys
+        flat = flatten(state)
         with atomic_write(target) as file:
-            tensorfile.write(file, flatten(state))
-        return open_cache(str(target), verify=False)
+            tensorfile.write(file, flat)
+        # The lock is not certain, so another job may have replaced the file already.
+        with contextlib.suppress(StateError, FileNotFoundError):
+            written = open_cache(str(target), verify=False)
+            if written.__getstate__()["checksum"] == identify_cache(flat):
+                return written
+        return CachedRows(state)
 
 
-def _make_key(encoder: Encoder, rows: Any) -> str | None:
-    """A digest of all that the cache depends on, or None if we cannot know all of that."""
+def _make_keys(encoder: Encoder, rows: Any) -> dict[str, str | None]:
+    """Digests of all that the cache depends on. "key" is None if we cannot know all of that."""
     if not isinstance(rows, Rows) or (source := rows._identity()) is None:
-        return None
-    pipelines = [field._text_pipeline for field in encoder.fields.values() if field._text_pipeline]
+        return {"key": None}
+    fields = encoder.fields.values()
+    pipelines = [field._text_pipeline for field in fields if field._text_pipeline]
+    recorded = [pipeline.probes() for pipeline in pipelines]
+    if not all(probe["results"] for probes in recorded for probe in probes):  # a random step
+        return {"key": None}
     columns = list(encoder.signatures.items())
-    return digest(
-        to_json([source, columns, [p.probes() for p in pipelines], unicodedata.unidata_version])
-    )
+    keys: dict[str, str | None] = {
+        "key": digest(to_json([source, columns, recorded, unicodedata.unidata_version]))
+    }
+    code = [e.target for field in fields for e in field._registry_entries() if not e.built_in]
+    steps = [step._contents for pipeline in pipelines for step in pipeline.steps()]
+    if code := code + [step.run for step in steps if not step.entry.built_in]:
+        keys[CODE] = CodeSummary(code).digest
+    return keys
 
 
-def _find_reusable(path: Path, key: str | None) -> CachedRows | None:
-    """The cache at `path`, if it has this key. What is not plainly a cache is never overwritten."""
+def _find_reusable(path: Path, keys: dict[str, str | None]) -> CachedRows | None:
+    """The cache at `path`, if it has these keys. What is not plainly a cache is never overwritten."""
     if not path.exists() or path.stat().st_size == 0:
         return None
     with open(path, "rb") as file:
         head = file.read(2**20)
-    if not tensorfile.is_tensorfile(head) or _CACHE_MARK not in head:
-        raise UsageError(
-            f"{printable(path)} exists and is not a cache. Choose another path, or delete it."
-        )
-    try:
-        if (
-            key is None
-            or open_cache(str(path), verify=False)._contents.state.data.get("key") != key
-        ):
-            return None
-        return open_cache(str(path), verify=True)
-    except StateError:
-        return None
-
-
-class _Spool:
-    """An array that grows on disk."""
-
-    def __init__(self, file: IO[bytes], empty: Array) -> None:
-        self.file, self.empty, self.count = file, empty, 0
-
-    def append(self, array: Array) -> None:
-        if not self.count:
-            self.empty = np.empty((0, *array.shape[1:]), array.dtype) if len(array) else self.empty
-        elif len(array) and (
-            array.dtype != self.empty.dtype or array.shape[1:] != self.empty.shape[1:]
-        ):
-            raise DataError(
-                f"values here are {array.dtype} of shape {array.shape[1:]}, and earlier ones "
-                f"{self.empty.dtype} of shape {self.empty.shape[1:]}. Make all rows alike."
+        if not tensorfile.is_tensorfile(head) or _CACHE_MARK not in head:
+            raise UsageError(
+                f"{printable(path)} exists and is not a cache. Choose another path, or delete it."
             )
-        self.file.write(array.tobytes())
-        self.count += len(array)
-
-    def mapped(self) -> Array:
-        self.file.flush()
-        content = (
-            mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ) if self.file.tell() else b""
-        )
-        return np.frombuffer(content, self.empty.dtype).reshape(self.count, *self.empty.shape[1:])
+        with contextlib.suppress(StateError):
+            if (
+                keys["key"]
+                and keys.items() <= map_cache(file, verify=False)._contents.state.data.items()
+            ):
+                return map_cache(file, verify=True)
+    return None
 
 
 def _encode_all(
@@ -113,11 +99,8 @@ def _encode_all(
 ) -> State:
     nothing = encoder.encode([], str)
     is_json = {name: ragged.values.dtype.hasobject for name, ragged in nothing.items()}
-    with contextlib.ExitStack() as files:
-
-        def spool(empty: Array) -> _Spool:
-            return _Spool(files.enter_context(tempfile.TemporaryFile(dir=folder)), empty)
-
+    with Spools(folder) as spools:
+        spool = spools.add
         lengths = spool(encoder.lengths(nothing, 0))
         values = {
             n: spool(np.empty(0, np.uint8) if is_json[n] else r.values) for n, r in nothing.items()
@@ -129,6 +112,8 @@ def _encode_all(
         job = functools.partial(_encode_chunk, encoder)
         for encoded, their_lengths in over_chunks(job, [rows], "cache", executor, threads):
             for name, ragged in encoded.items():
+                if folder is not None:
+                    tensorfile.check_storable(f"The Ragged of {excerpt(name)}", ragged.values)
                 offsets[name].append(ragged.offsets[1:] + values[name].count)
                 try:
                     values[name].append(ragged.values)
@@ -137,11 +122,12 @@ def _encode_all(
                         f"from row {lengths.count} on, {excerpt(name)}: {error}"
                     ) from None
             lengths.append(their_lengths)
+        mapped = spools.map_all()
         parts = {
             name: State(
                 "Ragged",
                 data={"signature": encoder.signatures[name]},
-                arrays={"values": values[name].mapped(), "offsets": offsets[name].mapped()},
+                arrays={"values": mapped[values[name]], "offsets": mapped[offsets[name]]},
             )
             for name in nothing
         }
@@ -149,7 +135,7 @@ def _encode_all(
             "sequences": encoder.sequences,
             "source": rows._identity() if isinstance(rows, Rows) else None,
         }
-        return State(CACHE, data=data, arrays={"lengths": lengths.mapped()}, parts=parts)
+        return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
 
 
 def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[dict[str, Ragged], Array]:

@@ -1,6 +1,5 @@
 """Fields under the names of their outputs."""
 
-import collections
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -275,6 +274,10 @@ class Schema(Serializable, Mapping[str, Any]):
         copies = {key: field._snapshot() for key, field in self._distinct().items()}
         return Schema({name: (self._keys[name], copies[id(f)]) for name, f in self._fields.items()})
 
+    def _check_probes(self, state: State) -> None:
+        for name, field in self._fields.items():
+            field._check_probes(state.parts[f"field.{name}"])
+
     def _registry_entries(self) -> list[Entry]:
         return [entry for field in self._distinct().values() for entry in field._registry_entries()]
 
@@ -310,11 +313,12 @@ def _find_shared_inner_fields(schema: Schema) -> dict[str, str]:
 
 
 def _outline(schema: Schema) -> dict[str, Any]:
-    """Each output's kind of field, and the outputs that share that field."""
-    sharers = collections.defaultdict(set)
-    for name, field in schema.items():
-        sharers[id(unwrap(field))].add(name)
-    return {n: (type(f), sharers[id(unwrap(f))]) for n, f in schema.items()}
+    """Each output's kind of field, and the first by name of the outputs that share that field."""
+    first: dict[int, str] = {}
+    return {
+        name: (type(schema[name]), first.setdefault(id(unwrap(schema[name])), name))
+        for name in sorted(schema)
+    }
 
 
 def _column_and_field(name: object, value: object) -> tuple[ColumnKeys | None, BaseField]:

@@ -6,7 +6,7 @@ import os
 import pickle
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .._utils.atomic import StrPath
 from .._utils.errors import StateError, StepError, excerpt, listing, printable
 from .._utils.optional import HAS_TORCH, require_torch, torch
 from . import tensorfile
+from .mapped_copy import copy_mapped
 from .state import CHECKSUM, SPEC, State, damaged, unflatten
 from .tensorfile import PACKED
 
@@ -31,18 +32,51 @@ def read_states(path: StrPath, *, copy: bool = True, check_arrays: bool = True) 
     if os.path.isdir(path):
         raise StateError("This is a folder. Give the path of the saved file inside it.")
     with open(path, "rb") as file:
-        head = file.read(9)
+        before = os.fstat(file.fileno())
+        try:
+            checkpoint = _read_checkpoint(path, file, copy)
+            return find_states(checkpoint, copy=False, check_arrays=check_arrays)
+        except StateError as error:
+            after = os.fstat(file.fileno())
+            if (after.st_size, after.st_mtime_ns) == (before.st_size, before.st_mtime_ns):
+                raise
+            raise StateError(
+                "The file was being written while it was read. Load it again once it is complete."
+            ) from error
+
+
+def _read_checkpoint(path: StrPath, file: BinaryIO, copy: bool) -> object:
+    head = file.read(9)
     if tensorfile.is_tensorfile(head):
-        checkpoint: object = tensorfile.mapped(path)
-    elif head.startswith((b"PK\3\4", b"\x80")):
-        checkpoint = _read_torch(path, is_zip=head.startswith(b"PK"))
-    else:
+        return tensorfile.read_arrays(file) if copy else tensorfile.map_arrays(file)
+    if not head.startswith((b"PK\3\4", b"\x80")):
         raise StateError(
             f"This is neither a safetensors file nor a torch file: it starts with {excerpt(head)}. "
             "Give a file that save() wrote. If this was one, copy it again (with Git LFS: git lfs "
             "pull)."
         )
-    return find_states(checkpoint, copy=copy, check_arrays=check_arrays)
+    checkpoint = _read_torch(path, is_zip=head.startswith(b"PK"))
+    found = list(_search(checkpoint, "", 0, set())) if copy else []
+    copies: dict[str, Any] = {}
+    for place, is_packed, entry in found:
+        if is_packed:
+            copies[_join_keys(place, PACKED)] = _copy_tensor(entry)
+        else:
+            copies[place] = {key: _copy_tensor(value) for key, value in entry.items()}
+    return copies or checkpoint
+
+
+def _copy_tensor(value: Any) -> Any:
+    """A copy of a mapped tensor. Anything else is left to be refused later."""
+    try:
+        if not isinstance(value, torch.Tensor) or not value.is_contiguous() or not value.numel():
+            return value
+        content = value.detach().reshape(-1).view(torch.uint8).numpy()
+        return torch.from_numpy(copy_mapped(content)).view(value.dtype).reshape(value.shape)
+    except (TypeError, RuntimeError):
+        return value
+    except OSError as error:
+        raise damaged(f"it is cut short or altered ({printable(error)})") from error
 
 
 def find_states(
@@ -78,15 +112,24 @@ def select_key(found: dict[str, T], key: str | None) -> dict[str, T]:
 
 def unpack(packed: Any) -> State:
     """The state in a packed entry, even one that was cast to floats along with the weights."""
-    if not isinstance(packed, bytes):
-        if HAS_TORCH and isinstance(packed, torch.Tensor) and packed.is_floating_point():
-            packed = packed.float() if packed.is_contiguous() else None
-        with np.errstate(invalid="ignore"):
-            array = _to_array(PACKED, packed, copy=False)
-            # Averaging checkpoints can turn 42 into 41.99999.
-            array = array.round() if array.dtype.kind == "f" else array
-            packed = array.astype(np.uint8).tobytes()
-    return unflatten(tensorfile.loads(packed))
+    if isinstance(packed, bytes):
+        return unflatten(tensorfile.loads(packed))
+    if HAS_TORCH and isinstance(packed, torch.Tensor) and packed.is_floating_point():
+        packed = packed.float() if packed.is_contiguous() else None
+    array = _to_array(PACKED, packed, copy=False)
+    with np.errstate(invalid="ignore"):
+        # Averaging checkpoints can turn 42 into 41.99999.
+        content = (array.round() if array.dtype.kind == "f" else array).astype(np.uint8).tobytes()
+    try:
+        flat = tensorfile.loads(content)
+    except StateError as error:
+        raise StateError(
+            f"The saved state is damaged: {PACKED!r} no longer holds a field or schema. If "
+            "checkpoints were averaged or merged, that is the cause: it is bytes, not weights, and "
+            f"its sums overflow. Take it from one of them: averaged[{PACKED!r}] = "
+            f"first[{PACKED!r}]. Otherwise copy the checkpoint again, or restore a backup."
+        ) from error
+    return unflatten(flat)
 
 
 def _search(

@@ -1,6 +1,6 @@
 """Why two fingerprints differ, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -15,6 +15,19 @@ def differences(old: State, new: State, *, allow_growth: bool = False) -> list[s
     With `allow_growth`, tokens that were appended to a vocabulary are no difference.
     """
     return list(_compare(old, new, "", allow_growth))
+
+
+def list_option_changes(old: State, new: State, ignored: Collection[str]) -> list[str]:
+    """One line for each option that differs, among those that the fingerprint leaves out."""
+    found = []
+    for name in sorted({*old.incidental, *new.incidental}.difference(ignored)):
+        before, after = old.options.get(name, ...), new.options.get(name, ...)
+        if before is not after and (... in (before, after) or to_json(before) != to_json(after)):
+            found.append(f"{excerpt(name)} {_describe_change(before, after)}")
+    for name in sorted(old.parts.keys() & new.parts.keys()):
+        changes = list_option_changes(old.parts[name], new.parts[name], ignored)
+        found += [f"{excerpt(name)}: {line}" for line in changes]
+    return found
 
 
 def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Saving, loading, copying and pickling of fields, schemas, vocabularies and vectors."""
 
 import contextlib
+import contextvars
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple, Self
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._utils.atomic import StrPath, atomic_write
+from .._utils.code import CodeSummary
 from .._utils.errors import (
     StateError,
+    StepDiffersError,
     StepError,
     TextFieldsError,
     add_place,
@@ -36,6 +39,9 @@ class SaveOptions(NamedTuple):
 
 IDS_ONLY = SaveOptions(vectors=False, counts=False, probes=False)
 
+# Set while an object is described for another process, and while that process rebuilds it.
+between_processes = contextvars.ContextVar("textfields.between_processes", default=False)
+
 
 class Serializable:
     """Subclasses implement `_to_state` and `_from_state`; saving, copying and pickling use those."""
@@ -50,6 +56,9 @@ class Serializable:
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
         raise NotImplementedError
+
+    def _check_probes(self, state: State) -> None:
+        """Raise unless this object still gives what the probes in `state` recorded."""
 
     def _registry_entries(self) -> list[Entry]:
         """The registered code that this object runs."""
@@ -220,26 +229,57 @@ def _restore(state: Mapping[str, Any]) -> object:
     return state if checkpoints.leave_packed.get() else Serializable.from_state_dict(state)
 
 
-def with_code(entries: Iterable[Entry], build: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
-    """A `__reduce__` value that includes users' registered code. For workers only, never files."""
+@contextlib.contextmanager
+def in_transit() -> Iterator[None]:
+    """Set `between_processes` within this block."""
+    token = between_processes.set(True)
+    try:
+        yield
+    finally:
+        between_processes.reset(token)
+
+
+def with_code(
+    entries: Iterable[Entry], build: Callable[..., Any], *args: Any, same_code: bool = False
+) -> tuple[Any, ...]:
+    """A `__reduce__` value that includes users' registered code. For workers only, never files.
+
+    Code that can be imported is sent by name, so the worker may have another version of it. It
+    warns of that, or with `same_code` raises.
+    """
     custom = [entry for entry in entries if not entry.built_in]
     code = require("cloudpickle", "Sending steps to workers").dumps(custom) if custom else None
-    return _build_with_code, (code, build, args)
+    functions = CodeSummary(entry.target for entry in custom).functions
+    return _build_with_code, (code, functions, same_code, build, args)
 
 
-def _build_with_code(code: bytes | None, build: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-    with use_entries(require("cloudpickle", "Receiving steps").loads(code) if code else ()):
+def _build_with_code(
+    code: bytes | None,
+    functions: Mapping[str, str],
+    same_code: bool,
+    build: Callable[..., Any],
+    args: tuple[Any, ...],
+) -> Any:
+    entries = require("cloudpickle", "Receiving steps").loads(code) if code else ()
+    here = CodeSummary(entry.target for entry in entries).functions
+    if edited := [key.split()[0] for key in here if functions.get(key, here[key]) != here[key]]:
+        message = (
+            f"A worker has other code for {listing(edited)} than the process that sent it the work, "
+            "so their ids may differ. Restart whichever was started before that code was edited."
+        )
+        if same_code:
+            raise StepDiffersError(message)
+        warn(message)
+    with use_entries(entries), in_transit():
         return build(*args)
 
 
-def reduce_for_worker(saved: Serializable) -> tuple[Any, ...]:
-    """Pickle an object for a worker. Its code goes along, so it needs no probes."""
-    return with_code(
-        saved._registry_entries(),
-        _unpack_unverified,
-        pack(saved._to_state(SaveOptions(probes=False))),
-    )
+def reduce_for_worker(saved: Serializable, *, same_code: bool = False) -> tuple[Any, ...]:
+    """Pickle an object for a worker, with its code, and with probes for the worker to check."""
+    with in_transit():
+        packed = pack(saved._to_state(SaveOptions()))
+    return with_code(saved._registry_entries(), _unpack_verified, packed, same_code=same_code)
 
 
-def _unpack_unverified(packed: bytes) -> Any:
-    return construct(checkpoints.unpack(packed), False)
+def _unpack_verified(packed: bytes) -> Any:
+    return construct(checkpoints.unpack(packed), True)

@@ -1,25 +1,25 @@
-"""Safetensors files, written as a stream and read through a memory map.
+"""Safetensors files, written as a stream, and read in part or through a memory map.
 
-The library's NumPy writer holds a second copy of everything and its reader cannot map, so the
-library checks a file and this module moves the bytes.
+The library's NumPy writer holds a second copy of everything. Its reader opens a path of its own and
+maps it, so it could check another file than the one that is read, and crash if that is rewritten.
 """
 
 import io
 import json
 import mmap
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from typing import BinaryIO
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from .._arrays.ragged import Array
-from .._utils.atomic import StrPath
 from .._utils.errors import UsageError, excerpt, printable
 from .state import damaged, to_json, view_bytes
 
 PACKED = "textfields_state"  # the key for a whole file of ours, held as one array of bytes
+_MAX_HEADER = 100_000_000  # bytes, as in the library
 
 _CODES = {"bool": "BOOL", "uint8": "U8", "uint16": "U16", "uint32": "U32", "uint64": "U64"}
 _CODES |= {f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)}
@@ -44,6 +44,7 @@ def write(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     entries, end = {}, 0
     for key in keys:
         array = arrays[key]
+        check_storable(excerpt(key), array)
         span = [end, end := end + array.nbytes]
         entries[key] = {
             "dtype": _CODES[array.dtype.name],
@@ -72,23 +73,59 @@ def loads(content: bytes) -> dict[str, Array]:
         raise damaged(printable(error)[:200]) from error
 
 
-def mapped(path: StrPath) -> dict[str, Array]:
-    """Read-only views of a file's arrays, except those of a dtype that NumPy lacks."""
-    with open(path, "rb") as file:
-        try:
-            with safetensors.safe_open(path, "np"):
-                content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            start = 8 + int.from_bytes(content[:8], "little")
-            header = json.loads(content[8:start])
-            header.pop("__metadata__", None)
-            arrays = {}
-            for key, entry in header.items():
-                first, last = entry["data_offsets"]
-                body = np.frombuffer(content, np.uint8, last - first, start + first)
-                if entry["dtype"] in _DTYPES:
-                    arrays[key] = body.view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
-                elif entry["dtype"] == "BF16" and key.endswith(PACKED):  # cast with the weights
+def map_arrays(file: BinaryIO) -> dict[str, Array]:
+    """Read-only views of a file's arrays. Those that are not ours are left empty."""
+    if not os.fstat(file.fileno()).st_size:
+        raise damaged("it is empty")
+    content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return _take_arrays(file, lambda start, size: np.frombuffer(content, np.uint8, size, start))
+
+
+def read_arrays(file: BinaryIO) -> dict[str, Array]:
+    """A file's arrays, read into memory. Those that are not ours, such as weights, are left empty."""
+
+    def read(start: int, size: int) -> Array:
+        file.seek(start)
+        content = np.empty(size, np.uint8)
+        if file.readinto(content) != size:  # type: ignore[attr-defined]
+            raise ValueError("it ends too soon")
+        return content
+
+    return _take_arrays(file, read)
+
+
+def _take_arrays(file: BinaryIO, take: Callable[[int, int], Array]) -> dict[str, Array]:
+    """Check the header, and get each array's bytes from `take(start, size)`."""
+    file.seek(0)
+    length, size = int.from_bytes(file.read(8), "little"), os.fstat(file.fileno()).st_size
+    try:
+        if length > min(_MAX_HEADER, size):
+            raise ValueError("its header is too long")
+        header = json.loads(file.read(length).decode())
+        header.pop("__metadata__", None)
+        arrays, end = {}, 0
+        for key, entry in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+            start, end = end, entry["data_offsets"][1]
+            if entry["data_offsets"][0] != start or not start <= end <= size - 8 - length:
+                raise ValueError("its arrays do not fit the file")
+            arrays[key] = np.empty(0, np.uint8)
+            if key.startswith("textfields.") or key.endswith(PACKED):
+                body = take(8 + length + start, end - start)
+                if entry["dtype"] == "BF16" and key.endswith(PACKED):  # cast with the weights
                     arrays[key] = (body.view("<u2").astype(np.uint32) << 16).view(np.float32)
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-            raise damaged(f"it is cut short or altered ({excerpt(str(error))})") from error
+                elif min(entry["shape"], default=0) < 0:
+                    raise ValueError("a shape is negative")
+                else:
+                    arrays[key] = body.view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
+        if 8 + length + end != size:
+            raise ValueError("its arrays do not fill the file")
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
+        raise damaged(f"it is cut short or altered ({excerpt(str(error))})") from error
     return arrays

@@ -1,9 +1,17 @@
-"""Noticing that a step has changed: what it gave on fixed texts is saved, and checked on loading."""
+"""Noticing that a step has changed: what it gave on fixed texts is recorded, and checked.
 
+This is how everything that was described elsewhere is verified: a file when it is loaded, a
+checkpoint against what is attached, and a worker's copy against its parent. Caches are keyed by it.
+"""
+
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
-from .._utils.errors import StepError, excerpt
-from .step import Step
+from .._serialization.serializable import between_processes, in_transit, with_code
+from .._utils.code import CodeSummary
+from .._utils.errors import StepDiffersError, StepError, excerpt
+from .._utils.rng import warn_of_randomness
+from .step import Step, as_step
 
 # Only characters that Unicode has had for a long time, so that every Python agrees on them.
 TEXTS = (
@@ -15,36 +23,89 @@ TEXTS = (
     "ΟΔΟΣ Привет, мир हिन्दी भाषा 漢字かな。 مرحبا שלום 한국어 \U0001f600",
 )
 
+_RETRIES = 100
+
 
 def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
-    """What `step` gives on our texts and on its own."""
-    inputs = [
-        text.split() if takes_tokens else text for text in TEXTS + step._contents.entry.probes
-    ]
-    probe = {"step": step.name, "results": [[given, _outcome(step, given)] for given in inputs]}
-    return (
-        probe if step._contents.entry.built_in else probe | {"module": step._contents.entry.module}
-    )
+    """What `step` gives on our texts and on its own. Of a random step, nothing is recorded."""
+    entry = step._contents.entry
+    texts = TEXTS + entry.probes
+    if between_processes.get() and not entry.built_in:
+        # A table that only this process has filled shows on the table's own words.
+        texts += (" ".join(CodeSummary([step._contents.run]).words),)
+    inputs = [text.split() if takes_tokens else text for text in texts]
+    results = [[given, _outcome(step, given)] for given in inputs]
+    if entry.built_in:
+        return {"step": step.name, "results": results}
+    if any(_outcome(step, given) != first for given, first in results):
+        warn_of_randomness(step.name)
+        results = []
+    return {"step": step.name, "results": results, "module": entry.module}
 
 
 def check(step: Step, probe: dict[str, Any]) -> None:
     """Refuse a step that no longer gives what `record` saw."""
-    for given, saved in probe["results"]:
-        if (now := _outcome(step, given)) != saved:
-            saved, now = _from_first_difference(saved, now)
-            raise StepError(
-                f"The step {step.name!r} has changed since this was saved. For {excerpt(given)} it "
-                f"gave {excerpt(saved)}, and now gives {excerpt(now)}. The model would get other ids "
-                "than it was trained on. Restore the step's code (or its library's version) and "
-                "register new behaviour under a new version,",
-                hint="or load with verify=False.",
-                cli_hint="or pass --no-verify.",
-            )
+    if between_processes.get() and not step._contents.entry.built_in:
+        _check_on_first_call(step, probe["results"])
+    elif change := _find_change(step, probe["results"]):
+        if between_processes.get():
+            raise _differs_error(step, change)
+        raise StepError(
+            f"The step {step.name!r} has changed since this was saved. For {change[0]} it "
+            f"gave {change[1]}, and now gives {change[2]}. The model would get other ids "
+            "than it was trained on. Restore the step's code (or its library's version) and "
+            "register new behaviour under a new version,",
+            hint="or load with verify=False.",
+            cli_hint="or pass --no-verify.",
+        )
+
+
+def _check_on_first_call(step: Step, results: list[Any]) -> None:
+    """Wait until the step is needed, since `worker_init_fn` may first set up what it uses."""
+    contents, unchecked = step._contents, object.__new__(Step)
+    unchecked._contents = contents
+    # If it raised in the parent, it may be meant to be set up in the workers alone.
+    results = [pair for pair in results if not isinstance(pair[1], dict)]
+
+    def check_and_run(value: Any) -> Any:
+        if step._contents is not contents:
+            if change := _find_change(unchecked, results):
+                raise _differs_error(step, change)
+            step._contents = contents
+        return contents.run(value)
+
+    step._contents = contents._replace(run=check_and_run)
+
+
+def _differs_error(step: Step, change: tuple[str, str, str]) -> StepDiffersError:
+    return StepDiffersError(
+        f"The step {step.name!r} gives other results in a worker than in the process that sent it. "
+        f"For {change[0]} it gave {change[1]} there, and gives {change[2]} here. If it reads a "
+        "global that the main program fills, pass that value as an argument: Step(name, "
+        "words=[...]). If its code or library has changed, restart the workers."
+    )
+
+
+def _find_change(step: Step, results: list[Any]) -> tuple[str, str, str] | None:
+    """The first input with another result, its old result and its new one, ready to be shown."""
+    for given, saved in results:
+        if (now := _outcome(step, given)) == saved:
+            continue
+        # A step that is random only now and then can pass for a steady one when it is recorded.
+        retries = 0 if step._contents.entry.built_in else _RETRIES
+        if any(_outcome(step, given) == saved for _ in range(retries)):
+            warn_of_randomness(step.name)
+            return None
+        saved, now = _from_first_difference(saved, now)
+        return excerpt(given), excerpt(saved), excerpt(now)
+    return None
 
 
 def _outcome(step: Step, given: str | list[str]) -> Any:
     try:
         result = step(given if isinstance(given, str) else list(given))
+    except StepDiffersError:
+        raise
     except Exception as error:
         return {"raises": type(error).__name__}
     if isinstance(result, list | tuple) and all(isinstance(token, str) for token in result):
@@ -58,3 +119,20 @@ def _from_first_difference(a: Any, b: Any) -> tuple[Any, Any]:
     pairs = enumerate(zip(a, b, strict=False))
     start = next((index for index, (x, y) in pairs if x != y), min(len(a), len(b)))
     return a[start:], b[start:]
+
+
+def _reduce_for_worker(step: Step) -> tuple[Any, ...]:
+    """Pickle a step that is in no field. Its role is unknown, so it gets texts and tokens."""
+    with in_transit():
+        recorded = [record(step, takes_tokens=choice)["results"] for choice in (False, True)]
+    probe = {"results": recorded[0] + recorded[1]}
+    return with_code([step._contents.entry], _build_checked, step._contents.to_json(), probe)
+
+
+def _build_checked(spec: dict[str, Any], probe: dict[str, Any]) -> Step:
+    step = as_step(spec)
+    check(step, probe)
+    return step
+
+
+ForkingPickler.register(Step, _reduce_for_worker)

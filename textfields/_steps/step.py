@@ -5,10 +5,9 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
-from .._serialization.serializable import Serializable, with_code
+from .._serialization.serializable import Serializable
 from .._utils.checks import check_keys, check_optional_int, to_plain_json
 from .._utils.errors import StepError, TextFieldsError, UsageError, describe, excerpt, printable
 from .._utils.pickling import pickle_as_public
@@ -151,8 +150,3 @@ def as_step(step: StepLike) -> Step:
     elif isinstance(step, str) or callable(step):
         return Step(step)
     raise UsageError(f"A step is a name, a registered function or a Step; got {excerpt(step)}.")
-
-
-ForkingPickler.register(
-    Step, lambda step: with_code([step._contents.entry], as_step, step._contents.to_json())
-)

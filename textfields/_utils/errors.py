@@ -60,6 +60,10 @@ class StepError(TextFieldsError, ValueError):
     """A step is unregistered, missing, or has changed since it was saved."""
 
 
+class StepDiffersError(StepError):
+    """A step behaves otherwise in a worker than in the process that sent it. No row is at fault."""
+
+
 class StateError(TextFieldsError, ValueError):
     """Saved state is damaged, foreign, too new, or does not fit what it is loaded into."""
 

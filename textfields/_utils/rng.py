@@ -7,6 +7,16 @@ bits of a bit generator, so only those are used.
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import warn
+
+
+def warn_of_randomness(step: str) -> None:
+    """Warn that a step is not deterministic."""
+    warn(
+        f"The step {step!r} is random. No seed reaches it, it would be random in production too, and "
+        "changes to it cannot be detected. Augment in the dataset's __getitem__, with row_rng()."
+    )
+
 
 class StableRNG:
     """A stream of random numbers that depends on its keys alone."""

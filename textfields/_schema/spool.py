@@ -1,0 +1,91 @@
+"""Arrays that grow in temporary files, while a cache is being made."""
+
+import contextlib
+import mmap
+import tempfile
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from .._arrays.ragged import Array
+from .._utils.errors import DataError
+
+_MAX_FILES = 32  # a process may be allowed as few as 256, and each map holds one too
+_ALIGNMENT = 16
+
+
+class Spool:
+    """An array that grows on disk, in a file that it may share with others."""
+
+    def __init__(self, file: IO[bytes], empty: Array) -> None:
+        self.file, self.empty, self.count = file, empty, 0
+        self.spans: list[tuple[int, int]] = []  # the start and the size of each run of its bytes
+
+    def append(self, array: Array) -> None:
+        """Add rows, which must be like the earlier ones."""
+        if not self.count:
+            self.empty = np.empty((0, *array.shape[1:]), array.dtype) if len(array) else self.empty
+        elif len(array) and (
+            array.dtype != self.empty.dtype or array.shape[1:] != self.empty.shape[1:]
+        ):
+            raise DataError(
+                f"values here are {array.dtype} of shape {array.shape[1:]}, and earlier ones "
+                f"{self.empty.dtype} of shape {self.empty.shape[1:]}. Make all rows alike."
+            )
+        self._write(array.tobytes())
+        self.count += len(array)
+
+    def make_contiguous(self) -> None:
+        """If others' bytes lie between its own, copy its own to the end of the file."""
+        if len(self.spans) > 1 or (self.spans and self.spans[0][0] % _ALIGNMENT):
+            scattered, self.spans = self.spans, []
+            self.file.write(bytes(-self.file.tell() % _ALIGNMENT))
+            for start, size in scattered:
+                end = self.file.tell()
+                self.file.seek(start)
+                content = self.file.read(size)
+                self.file.seek(end)
+                self._write(content)
+
+    def _write(self, content: bytes) -> None:
+        if content:
+            start, size = self.file.tell(), self.file.write(content)
+            if self.spans and sum(self.spans[-1]) == start:
+                start, size = self.spans[-1][0], self.spans.pop()[1] + size
+            self.spans.append((start, size))
+
+
+class Spools(contextlib.ExitStack):
+    """Any number of spools, in a few temporary files that are closed when the block ends."""
+
+    def __init__(self, folder: Path | None) -> None:
+        super().__init__()
+        self._folder = folder
+        self._spools: list[Spool] = []
+
+    def add(self, empty: Array) -> Spool:
+        """A new spool, whose array is `empty` until it gets rows."""
+        if len(self._spools) < _MAX_FILES:
+            file: IO[bytes] = self.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+        else:
+            file = self._spools[-_MAX_FILES].file
+        self._spools.append(Spool(file, empty))
+        return self._spools[-1]
+
+    def map_all(self) -> dict[Spool, Array]:
+        """Each spool's whole array, as a read-only map that outlives the block."""
+        for spool in self._spools:
+            spool.make_contiguous()
+        maps = {spool.file: _map(spool.file) for spool in self._spools[:_MAX_FILES]}
+        arrays = {}
+        for spool in self._spools:
+            start, size = spool.spans[0] if spool.spans else (0, 0)
+            flat = np.frombuffer(maps[spool.file][start : start + size], spool.empty.dtype)
+            arrays[spool] = flat.reshape(spool.count, *spool.empty.shape[1:])
+        return arrays
+
+
+def _map(file: IO[bytes]) -> memoryview:
+    file.flush()
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b"")
