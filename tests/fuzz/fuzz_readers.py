@@ -27,8 +27,24 @@ READERS = [
         "a b c d\ne f g h\n\ni j k l\n",
     ),
     (tf.read_conllu, {}, CONLLU),
+    (tf.read_conllu, {}, CONLLU.replace("\t_\n", "\t_\tx\n") + CONLLU),
+    (tf.read_csv, {}, 'text,label\r"a\nb\rc",1\rd,2\r\n'),
+    (tf.read_csv, {}, "label,text,\n1,a, b\n2,c,\n"),
+    (tf.read_csv, {}, 'text\na\n""\nb\n'),
+    (tf.read_csv, {"columns": ["text", "label"]}, TSV + 'c "d"\t3\n'),
+    (lambda path, **more: read_halves(path, **more), {}, 'a "b"\t1\n"c"\t2\n'),
+    (tf.read_conll, {}, "# newdoc\n#\thttp\t[1]\n# id 1\tx\na O\n#end document\n"),
+    (tf.read_conll, {"columns": {"text": 1}}, "#\tx\n1 a b\n# c d\n\n#x\n1 e\n2 f\n"),
+    (tf.read_conll, {"comments": ["%", "##"]}, "% a\n# O\n## b\nc O\n"),
 ]
 ENCODINGS = ["utf-8", "cp1252", "utf-16", "utf-32-be", "gb18030", "utf-8-sig", "utf-7", "utf-8"]
+
+
+def read_halves(path, **options):
+    """Two TSV shards, which must agree on quoting."""
+    head, end, tail = path.read_bytes().partition(b"1\n")
+    halves = [written(path.with_name("a.tsv"), head + end), written(path.with_name("b.tsv"), tail)]
+    return tf.read_csv(halves if end else path, columns=["text", "label"], **options)
 
 
 def seeds(folder):
@@ -37,7 +53,7 @@ def seeds(folder):
             yield bytes([n, e, 0]) + text.encode(encoding)
         yield bytes([n, 0, 0]) + text.encode("utf-16")
         yield bytes([n, 0, 1]) + text.encode()
-        yield bytes([n, 0, 0]) + COMPRESSORS[n % 3](text.encode())
+        yield bytes([n, 0, 0]) + COMPRESSORS[n % len(COMPRESSORS)](text.encode())
 
 
 def run(data, folder):
@@ -53,3 +69,6 @@ def run(data, folder):
         with only_our_errors():
             rows.column(name)[: len(some)]
     assert repr(pickle.loads(pickle.dumps(rows))[: len(some)]) == repr(fetched)
+    if len(rows) == len(some):  # a range of a file is indexed alone, from its layout
+        parts = pickle.loads(pickle.dumps(rows._parts(16)))
+        assert repr([row for part in parts for row in part]) == repr(fetched)

@@ -3,6 +3,7 @@
 import bz2
 import contextlib
 import gzip
+import importlib
 import io
 import lzma
 import tarfile
@@ -10,6 +11,7 @@ import zipfile
 
 from textfields import TextFieldsError
 from textfields._io import source
+from textfields._io.stream import _ZSTD
 
 source._TICK_SECONDS = 0  # or a reader would wait for each file, as it was only just written
 
@@ -73,6 +75,7 @@ COMPRESSORS = [
     lambda content: gzip.compress(content, 1, mtime=0),
     lambda content: bz2.compress(content, 1),
     lambda content: lzma.compress(content, preset=0),
+    lambda content: importlib.import_module(_ZSTD).compress(content),
 ]
 
 

@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BufferedReader
+from pathlib import Path
 from typing import Any, cast
 
 from .._data import read as readers
@@ -40,6 +41,7 @@ _FORMATS_BY_FLAG = {
     "delimiter": {"csv", "tsv"},
     "quoting": {"csv", "tsv"},
     "skip": {"csv", "tsv"},
+    "comments": {"conll"},
 }
 
 
@@ -71,6 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser, column_help: str) -> None:
     add("--delimiter", metavar="CHAR", help=r"of CSV cells, such as ';' or '\t'")
     add("--quoting", choices=("yes", "no"), help="whether quotes in a TSV enclose cells")
     add("--skip", type=int, metavar="N", help="lines above the header of a CSV")
+    add("--comments", action="append", metavar="PREFIX", help="of CoNLL comments; '' for none")
 
 
 def paths(args: argparse.Namespace) -> list[str]:
@@ -162,6 +165,8 @@ def _guess_format(path: str, needs_columns: bool) -> str:
             f"{path}: Is a directory. If it has a folder for each class, pass --format folder. "
             "Otherwise name its files, or pass their --format."
         )
+    if os.path.isdir(path) and any(Path(path).rglob("*.parquet")):
+        return "parquet"
     if needs_columns and not _is_pipe(path):
         raise UsageError(
             f"{path}: Columns are needed, and the suffix does not tell how to find them. "
@@ -191,6 +196,8 @@ def _reader_options(args: argparse.Namespace, format: str) -> dict[str, Any]:
         options["delimiter"] = "\t"
     if args.quoting is not None:
         options["quoting"] = args.quoting == "yes"
+    if args.comments is not None:
+        options["comments"] = list(filter(None, args.comments))
     if args.columns is not None:
         names = [name.strip() for name in args.columns.split(",")]
         options["columns"] = dict(map(_parse_position, names)) if format == "conll" else names

@@ -17,7 +17,7 @@ from .._serialization.serializable import Serializable, reduce_for_worker
 from .._utils.errors import UsageError, excerpt
 from .._utils.optional import require
 from .._utils.progress import progress
-from .rows import DatasetRows, Rows, as_rows, check_collection, is_indexable
+from .rows import DatasetRows, Rows, as_rows, check_collection, is_indexable, is_table
 
 T = TypeVar("T")
 
@@ -39,11 +39,9 @@ class RowsInMemory(DatasetRows):
 
 
 def iterate(source: Any, caller: str) -> Iterator[Any]:
-    """The rows of anything that has rows. A DataFrame's own iterator gives its column names."""
+    """The rows of anything that has rows. A table's own iterator gives its columns."""
     check_collection(source, caller)
-    use_indexing = hasattr(source, "iloc") or (
-        is_indexable(source) and not hasattr(source, "__iter__")
-    )
+    use_indexing = is_table(source) or (is_indexable(source) and not hasattr(source, "__iter__"))
     return iter(as_rows(source, caller) if use_indexing else source)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._utils.errors import DataError, add_place, excerpt, listing
+from .._utils.errors import DataError, add_place, excerpt, listing, printable
 from .._utils.row_errors import Where
 from .rows import Rows, no_such_column
 
@@ -36,7 +36,7 @@ def fetch_columns(
         columns = {}
         for key in wanted:  # one at a time, since a reader also matches a name in another case
             found = fetch_stored_columns(rows, indices, [key])
-            columns |= found or {key: [row.get(key) for row in whole]}
+            columns |= found or {key: [row.get(_match_key(row, key)) for row in whole]}
         return columns
     return pick_columns(whole, wanted, order, lambda at: rows._where(indices[at]))
 
@@ -70,13 +70,9 @@ def pick_columns(
         try:
             cells = row if isinstance(row, Mapping) else _to_mapping(row, wanted, order)
             for key in wanted:
-                if key not in cells:
-                    raise DataError(
-                        no_such_column(key, list(cells)),
-                        hint=_OTHER_COLUMNS if order else "",
-                        cli_hint=_OTHER_COLUMNS_CLI if order else "",
-                    )
-                columns[key].append(cells[key])
+                if (own := _match_key(cells, key)) not in cells:
+                    raise _no_column_error(cells, key, bool(order))
+                columns[key].append(cells[own])
         except DataError as error:
             raise add_place(error, where(index)) from None
     return columns
@@ -106,6 +102,36 @@ def find_positions(names: Sequence[str], header: Sequence[str]) -> list[int] | N
             return None
         positions += matches
     return positions
+
+
+def _match_key(row: Mapping[Any, Any], key: Key) -> Key:
+    """`key` as the row spells it, by the rule that readers apply to a header."""
+    if key in row or not isinstance(key, str):
+        return key
+    names = [name for name in row if isinstance(name, str)]
+    positions = find_positions([key], names)
+    return names[positions[0]] if positions else key
+
+
+def _no_column_error(row: Mapping[Any, Any], key: Key, is_schema: bool) -> DataError:
+    hints = (_OTHER_COLUMNS, _OTHER_COLUMNS_CLI) if is_schema else ("", "")
+    if path := _find_in_lists(row, key):
+        hint = (
+            f"It lies deeper, in the objects of the list {printable('[].'.join(path))}. A file that "
+            "is one JSON document is not JSON Lines: "
+        )
+        hints = (hint + "use json.load, and pass a list of rows.", hint + "write one row a line.")
+    return DataError(no_such_column(key, list(row)), hint=hints[0], cli_hint=hints[1])
+
+
+def _find_in_lists(row: Mapping[Any, Any], key: Key, depth: int = 4) -> list[str]:
+    """The names of the nested lists that lead to objects with this key, if there are any."""
+    for name, value in row.items() if depth else ():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            rest = [] if key in value[0] else _find_in_lists(value[0], key, depth - 1)
+            if rest or key in value[0]:
+                return [str(name)[:60], *rest]
+    return []
 
 
 def _to_mapping(row: Any, wanted: Sequence[Key], order: Sequence[Key]) -> Mapping[Any, Any]:

@@ -8,12 +8,15 @@ from typing import Any, Never
 
 from .._io.source import Source
 from .._io.stream import COMPRESSED_SUFFIX
+from .._io.text import MIXED_LINE_ENDS
 from .._utils.atomic import StrPath
 from .._utils.checks import check_bool, check_encoding, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt, listing, printable, warn
 from .._utils.optional import require
 from .._utils.progress import progress
-from . import index_store
+from . import index_store, partitions
+from .formats import csv_quoting
+from .formats.base import RULES
 from .formats.csv_header import MAX_COLUMNS
 from .reader import FileReader, ParallelReader, Reader, get_shard_class
 from .shard import FileShard, ShardList
@@ -21,6 +24,7 @@ from .shard import FileShard, ShardList
 Paths = StrPath | Iterable[StrPath]
 
 _SMALL = 8 << 20  # up to this many bytes in all, a reader's indexes are held in memory
+_WORD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
 _TSV = re.compile(r"\.(tsv|tab)" + COMPRESSED_SUFFIX, re.IGNORECASE)
 
 
@@ -64,7 +68,14 @@ def read_csv(
         "encoding": check_encoding(encoding),
     }
     rows = _open_files(path, "csv", options)
+    _settle_quoting(rows.shards)
     for shard in rows.shards:
+        if cut := _get_notes(shard).get("cut"):
+            warn(
+                f"{shard.source.label}: {cut[0]:,} row(s), the first on line {cut[1]}, have text "
+                f"after the last named column, {excerpt((shard.names or [])[-1])}. It is left out.",
+                hint=f"Quote a cell that holds {shard.layout['delimiter']!r}, or name the column.",
+            )
         if lines := shard.layout["title"]:
             warn(
                 f"{shard.source.label}: the {lines} line(s) above the header were taken for a title.",
@@ -97,7 +108,11 @@ def read_lines(path: Paths, *, encoding: str = "utf-8") -> Reader:
             gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open_files(path, "lines", {"encoding": check_encoding(encoding)})
+    rows = _open_files(path, "lines", {"encoding": check_encoding(encoding)})
+    for shard, row in zip(rows.shards, rows.shards.edges, strict=False):
+        if shard.count == 1 and "\r" in rows[row].strip("\r"):
+            warn(f"{shard.source.label} is read as one line. If it is several, {MIXED_LINE_ENDS}")
+    return rows
 
 
 def read_parallel(*unnamed: Never, encoding: str = "utf-8", **paths: Paths) -> Reader:
@@ -133,7 +148,11 @@ def read_parallel(*unnamed: Never, encoding: str = "utf-8", **paths: Paths) -> R
 
 
 def read_conll(
-    path: Paths, *, columns: Mapping[str, int] | None = None, encoding: str = "utf-8"
+    path: Paths,
+    *,
+    columns: Mapping[str, int] | None = None,
+    comments: str | Sequence[str] | None = None,
+    encoding: str = "utf-8",
 ) -> Reader:
     """Read files that have one word on each line, as one dict of string lists for each sentence.
 
@@ -144,8 +163,11 @@ def read_conll(
             gzip, bzip2, xz or zstd.
         columns: For each name, the position of its cell in a line. Negative positions count from
             the end. The default is `{"tokens": 0, "tags": -1}`.
+        comments: What comment lines start with: a prefix such as "#", several, or `[]` for none.
+            By default a line that starts with `#` is a word if it looks like one.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
+    is_default = columns is None
     columns = {"tokens": 0, "tags": -1} if columns is None else columns
     if not isinstance(columns, Mapping):
         raise UsageError(
@@ -154,9 +176,13 @@ def read_conll(
         )
     names = _check_names(list(columns))
     places = [check_int(f"columns[{excerpt(name)}]", columns[name], -MAX_COLUMNS) for name in names]
-    return _open_files(
-        path, "conll", {"names": names, "places": places, "encoding": check_encoding(encoding)}
-    )
+    options = {"names": names, "places": places, "encoding": check_encoding(encoding)}
+    if comments is not None:
+        options["comments"] = _check_prefixes(comments)
+    rows = _open_files(path, "conll", options)
+    if is_default:
+        _warn_of_numbered_words(rows)
+    return rows
 
 
 def read_conllu(path: Paths, *, encoding: str = "utf-8") -> Reader:
@@ -177,31 +203,104 @@ def read_conllu(path: Paths, *, encoding: str = "utf-8") -> Reader:
 def read_parquet(path: Paths) -> Reader:
     """Read Parquet files as dicts of Python values. It needs pyarrow.
 
-        rows = read_parquet(sorted(Path("data").glob("train-*.parquet")))
+        rows = read_parquet("data/train")
 
     Args:
-        path: A file, or a list of files with the same columns to read one after another.
+        path: A file, a folder of files with the same columns, or a list of those to read one after
+            another. Folders such as `lang=en` add a column, as in `pyarrow.parquet.read_table`.
     """
     require("pyarrow.parquet", "read_parquet")
-    return _open_files(path, "parquet", {})
+    paths = [source.path for source in _list_sources(path)]
+    files = partitions.list_files(paths, not isinstance(path, str | os.PathLike))
+    shards = _open_shards([file for file, _ in files], "parquet", {})
+    in_all = set.intersection(*(set(shard.layout["names"]) for shard in shards))
+    for shard, (_, values) in zip(shards, files, strict=True):
+        added = {
+            # pandas writes its index only if that is not 0, 1, 2...
+            "dropped": [name for name in _get_notes(shard)["index"] if name not in in_all],
+            "partition": {k: v for k, v in values.items() if k not in shard.layout["names"]},
+        }
+        shard.layout = shard.layout | {key: value for key, value in added.items() if value}
+        _check_same_columns(shards[0], shard)
+    return FileReader(ShardList(shards))
 
 
 def _open_files(path: Paths, kind: str, options: dict[str, Any]) -> FileReader:
+    shards = _open_shards(path, kind, options)
+    for shard in shards:
+        _check_same_columns(shards[0], shard)
+    return FileReader(ShardList(shards))
+
+
+def _open_shards(path: Paths, kind: str, options: dict[str, Any]) -> list[FileShard]:
     sources = _list_sources(path)
     sizes = [source.look()[0] for source in sources]
     total, written = sum(sizes), False
     shards: list[FileShard] = []
     with progress("Indexing", total, "B") as advance:
         for source, size in zip(sources, sizes, strict=True):
-            usual = {"usual": "\t" if _TSV.search(source.path) else ","} if kind == "csv" else {}
-            shard = get_shard_class(kind)(source, kind, options | usual, large=total > _SMALL)
+            more: dict[str, Any] = {"rules": RULES}
+            if kind == "csv":
+                more["usual"] = "\t" if _TSV.search(source.path) else ","
+            shard = get_shard_class(kind)(source, kind, options | more, large=total > _SMALL)
             written |= shard.open() and shard.large
             shards.append(shard)
-            _check_same_columns(shards[0], shard)
             advance(size)
     if written:
         index_store.sweep()
-    return FileReader(ShardList(shards))
+    return shards
+
+
+def _get_notes(shard: FileShard) -> dict[str, Any]:
+    return dict(shard.layout.get("notes", {}))
+
+
+def _settle_quoting(shards: Sequence[FileShard]) -> None:
+    """Index TSV files again where needed, so that all those that can be are read one way."""
+    shown = [set(_get_notes(shard).get("quotes", ())) for shard in shards]
+    signs = set().union(*shown)
+    quoted = csv_quoting.is_quoted(signs)
+    for shard, own in zip(shards, shown, strict=True):
+        is_free = not own & {csv_quoting.ONLY_PLAIN, csv_quoting.ONLY_QUOTED}
+        if csv_quoting.OPENING in own and is_free and shard.layout["quoting"] != quoted:
+            shard.options["settled"] = quoted
+            shard.open()
+    if csv_quoting.is_contradictory(signs):
+        ways = [
+            f"quotes {way} in {listing(labels, 3)}"
+            for quoting, way in ((True, "enclose cells"), (False, "are plain text"))
+            if (labels := [s.source.label for s in shards if s.layout["quoting"] == quoting])
+        ]
+        warn(
+            f"Some cells are quoted as in CSV, and some are not. As read, {', and '.join(ways)}.",
+            hint="Pass quoting=True or quoting=False.",
+            cli_hint="Pass --quoting yes or --quoting no.",
+        )
+
+
+def _warn_of_numbered_words(rows: FileReader) -> None:
+    shard = rows.shards[0]
+    words = [word for row in rows[:3] for word in row["tokens"]]
+    if shard.layout["width"] > 2 and "1" in words and all(map(_WORD_ID.fullmatch, words)):
+        warn(
+            f"{shard.source.label}: the words are read as {listing(words, 3)}, as the first column "
+            "numbers them.",
+            hint="For CoNLL-U use read_conllu. Otherwise pass columns={'tokens': 1, 'tags': ...}.",
+            cli_hint="For CoNLL-U pass --format conllu. Otherwise pass --columns tokens=1,tags=...",
+        )
+
+
+def _check_prefixes(comments: object) -> list[str]:
+    prefixes = [comments] if isinstance(comments, str) else comments
+    if not isinstance(prefixes, list | tuple) or not all(
+        p and isinstance(p, str) for p in prefixes
+    ):
+        raise UsageError(
+            f'must be what comment lines start with, such as "#", or [] for no comments; got '
+            f"{excerpt(comments)}.",
+            option="comments",
+        )
+    return list(prefixes)
 
 
 def _list_sources(path: Any) -> list[Source]:

@@ -20,7 +20,9 @@ from .formats import TEXT_FORMATS
 from .formats.base import Format, Ints, ParseError, Text, prepare
 from .index_store import FileIndex, IndexWriter
 
-_VERSION = 1  # of entries, and of the rules by which bytes become rows
+_VERSION = 1  # it is part of every identity, which saved Loader states hold
+# Options whose whole effect shows in the layout, and the part of a layout that has no effect.
+_NOT_IN_IDENTITY = ("usual", "rules", "settled", "notes")
 _ROWS_PER_PARSE = 4096  # so that a large fetch needs little more memory than its result
 
 
@@ -100,10 +102,11 @@ class FileShard:
     def identity(self) -> str:
         """A digest of the bytes, the options and the range."""
         self.source.check()
-        options = {key: value for key, value in self.options.items() if key != "usual"}
-        return hash_values(
-            self.source.digest, self.kind, options, self.layout, self.first, self.count
+        options, layout = (
+            {key: value for key, value in values.items() if key not in _NOT_IN_IDENTITY}
+            for values in (self.options, self.layout)
         )
+        return hash_values(self.source.digest, self.kind, options, layout, self.first, self.count)
 
     def locate(self, row: int) -> str:
         """Return a row's place in the file, such as 'line 812'."""
@@ -145,7 +148,8 @@ class FileShard:
 
     def _write_index(self, writer: IndexWriter) -> dict[str, Any]:
         """Write the copy and the index, and give the layout."""
-        text = prepare(self.source, self.options["encoding"], writer)
+        ends_with_cr = TEXT_FORMATS[self.kind].make_cr_test(self.options)
+        text = prepare(self.source, self.options["encoding"], writer, ends_with_cr)
         writer.begin_index()
         return TEXT_FORMATS[self.kind].build_index(text, self.options, writer).to_saved()
 

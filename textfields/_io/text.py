@@ -9,6 +9,9 @@ from .._utils.errors import DataError
 from .stream import SIGNATURE_SIZE, InputFile, Stream, decompress, identify
 
 MAX_RECORD = 32 << 20
+MIXED_LINE_ENDS = (
+    "some lines end with CR and some with LF. Save the file with one kind of line end."
+)
 
 _SAMPLE_SIZE = 4096
 _NOT_TEXT: dict[str | None, tuple[str, str]] = {
@@ -29,6 +32,11 @@ _BOMS = {  # UTF-32 first, since its byte-order mark begins with that of UTF-16
 
 def open_text(raw: Stream, label: str, encoding: str) -> Stream:
     """Decompress and decode a data file. Returns `raw` itself, past any BOM, if it needs neither."""
+    return convert_cr(decode_text(raw, label, encoding), MAX_RECORD + 1, _mixed_line_ends(label))
+
+
+def decode_text(raw: Stream, label: str, encoding: str) -> Stream:
+    """As `open_text`, but the line ends stay as they are."""
     file = InputFile(label)
     stream = decompress(raw, file)
     head = raw.peek_line(SIGNATURE_SIZE) if stream is raw else stream.peek(_SAMPLE_SIZE)
@@ -45,7 +53,7 @@ def open_text(raw: Stream, label: str, encoding: str) -> Stream:
             hint='For the latter, pass encoding="utf-16-le" or "utf-16-be".',
             cli_hint="For the latter, pass --encoding utf-16-le or utf-16-be.",
         )
-    return convert_cr(to_utf8(stream, encoding, file), MAX_RECORD + 1, too_long(label, 1))
+    return to_utf8(stream, encoding, file)
 
 
 def skip_bom(stream: Stream) -> str | None:
@@ -101,14 +109,18 @@ def decode_utf8(block: bytes, label: str, line: int) -> str:
         raise _undecodable(label, line, "UTF-8", block[error.start : error.end]) from None
 
 
-def too_long(label: str, line: int) -> DataError:
+def too_long(label: str, line: int, hint: str = "") -> DataError:
     """The error for a row that is longer than `MAX_RECORD`."""
     return DataError(
         f"this row is longer than {MAX_RECORD >> 20} MiB, the limit.",
         place=label,
         line=line,
-        hint="Look for an unclosed quote or missing line ends, or divide the row.",
+        hint=hint or "Look for an unclosed quote or missing line ends, or divide the row.",
     )
+
+
+def _mixed_line_ends(label: str) -> DataError:
+    return too_long(label, 1, f"If it is many rows, {MIXED_LINE_ENDS}")
 
 
 def _undecodable(label: str, line: int, encoding: str, found: bytes) -> DataError:

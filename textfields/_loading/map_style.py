@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.ragged import Array
-from .._data.rows import Rows, as_rows, keyed_epoch
+from .._data.rows import Rows, as_rows, is_table, keyed_epoch
 from .._fields.raw import name_raw_rows
 from .._schema.cached import CachedRows
 from .._schema.encoder import Encoder
@@ -77,7 +77,7 @@ class MapStyleBatches:
         options: Mapping[str, Any],
     ) -> None:
         worker = MapStyleWorker(data, encoder, batching)
-        self._is_in_memory = type(data) in (list, tuple, CachedRows) or hasattr(data, "iloc")
+        self._is_in_memory = type(data) in (list, tuple, CachedRows) or is_table(data)
         self._rows: Rows = worker.rows
         self._encoder, self._batching, self._given_lengths, self._sort_by = (
             encoder,

@@ -23,6 +23,10 @@ _USE_A_SCHEMA = (
     "For whole rows, use a schema:\n\n    schema = Schema(text=field, label=LabelField())\n"
     "    schema.build_vocab(rows)\n    DataLoader(rows, collate_fn=schema.collator())"
 )
+_SEVERAL_COLUMNS = (
+    'A field that reads several columns gets a tuple of their values. For one text, use join=" "; '
+    "for a pair, SubwordField(pairs=True); for numbers, ArrayField; or give each column a field."
+)
 
 
 def is_missing(value: object) -> bool:
@@ -92,8 +96,18 @@ def find_bad_row(
         try:
             work([values[0], values[index]] if index else [values[0]])
         except Exception as own:
-            place, error = where(index), own
+            place = where(index)
+            error = _advise_in_schema(own, values[index]) if named else own
             break
     if not isinstance(error, TextFieldsError):
         error = DataError(f"the field raised {describe(error)}.")
     return add_place(error, ", ".join([place, *named]), DataError)
+
+
+def _advise_in_schema(error: Exception, value: object) -> Exception:
+    """Replace the advice to use a schema, for a field that is in one already."""
+    if not isinstance(error, DataError) or not error.hint.endswith(_USE_A_SCHEMA):
+        return error
+    more = _SEVERAL_COLUMNS if isinstance(value, tuple) else ""
+    hint = f"{error.hint.removesuffix(_USE_A_SCHEMA)}{more}".strip()
+    return DataError(error.reason, place=error.place, hint=hint, cli_hint=error.cli_hint)

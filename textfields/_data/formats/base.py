@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import functools
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,11 +14,18 @@ from numpy.typing import NDArray
 from ..._arrays.line_ends import line_ends
 from ..._io.source import Source
 from ..._io.stream import BLOCK, SIGNATURE_SIZE, Stream
-from ..._io.text import MAX_RECORD, decode_utf8, open_text, too_long
+from ..._io.text import MAX_RECORD, decode_text, decode_utf8, open_text, too_long
 from ..._utils.errors import DataError
 from ..index_store import IndexWriter
 
 Ints = NDArray[np.int64]
+
+RULES = 2
+"""The version of the rules by which bytes become rows, which a reader keeps as the option "rules".
+
+A reader that was pickled under version 1 lacks the option, and is indexed as it was then.
+"""
+SWAP_LINE_ENDS = bytes.maketrans(b"\r\n", b"\n\r")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,22 +37,34 @@ class Text:
     start: int
     stop: int
     line: int = 1
+    is_swapped: bool = False  # whether the copy has LF for the file's CR, and CR for its LF
 
 
-def prepare(source: Source, encoding: str, writer: IndexWriter) -> Text:
-    """Give random access to `source`: itself if it is UTF-8 with LF, or else a copy in `writer`."""
+def prepare(
+    source: Source,
+    encoding: str,
+    writer: IndexWriter,
+    ends_with_cr: Callable[[Stream], bool] | None = None,
+) -> Text:
+    """Give random access to `source`: itself if it is UTF-8 with LF, or else a copy in `writer`.
+
+    A format whose rows can hold line breaks decides with `ends_with_cr` which kind ends a row.
+    """
     with io.BufferedReader(source.opened(), BLOCK) as file:
         raw = Stream(file.read)
         start = 3 if raw.peek_line(SIGNATURE_SIZE).startswith(codecs.BOM_UTF8) else 0
-        if (stream := open_text(raw, source.label, encoding)) is raw:
+        stream = (decode_text if ends_with_cr else open_text)(raw, source.label, encoding)
+        is_swapped = ends_with_cr is not None and ends_with_cr(stream)
+        if stream is raw and not is_swapped:
             return Text(source.label, source.read_range, start, source.stamp[0])
         line_size = 0
         while block := stream.read(BLOCK):
+            block = block.translate(SWAP_LINE_ENDS) if is_swapped else block
             writer.write(block)
             line_size = 0 if b"\n" in block else line_size + len(block)
             if line_size > MAX_RECORD:  # indexing will refuse this line, so the rest is not needed
                 break
-    return Text(source.label, writer.read, 0, writer.size)
+    return Text(source.label, writer.read, 0, writer.size, is_swapped=is_swapped)
 
 
 class ParseError(Exception):
@@ -70,16 +90,33 @@ class Format(ABC):
 
     saved_keys: ClassVar[tuple[str, ...]] = ()
     """The key under which each dataclass field is saved, in order. These must never change."""
+    too_long_hint: ClassVar[str] = ""
+    line = 1  # the number of the first line of the block that `scan` is given
+
+    @functools.cached_property
+    def notes(self) -> dict[str, Any]:
+        """What indexing has noticed, for warnings. It is no part of a reader's identity."""
+        return {}
 
     def to_saved(self) -> dict[str, Any]:
-        """The layout of a file, as it is kept in indexes and pickled readers."""
-        values = dataclasses.astuple(cast(Any, self))
-        return dict(zip(self.saved_keys, values, strict=True))
+        """The layout of a file, as it is kept in indexes and pickled readers.
+
+        A field at its default is left out, so that adding one changes no reader's identity.
+        """
+        fields = zip(self.saved_keys, dataclasses.fields(cast(Any, self)), strict=True)
+        saved = {k: value for k, f in fields if (value := getattr(self, f.name)) != f.default}
+        return saved | ({"notes": self.notes} if self.notes else {})
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> Self:
         """The format that `to_saved` described."""
-        return cls(*(saved[key] for key in cls.saved_keys))
+        fields = zip(cls.saved_keys, dataclasses.fields(cast(Any, cls)), strict=True)
+        return cls(**{field.name: saved[key] for key, field in fields if key in saved})
+
+    @classmethod
+    def make_cr_test(cls, options: dict[str, Any]) -> Callable[[Stream], bool] | None:
+        """The `ends_with_cr` for `prepare`, if rows can hold line breaks."""
+        return None
 
     @classmethod
     @abstractmethod
@@ -111,6 +148,7 @@ class Format(ABC):
         start, line, size = text.start, text.line, BLOCK
         while start < text.stop:
             block, ends, final = read_whole_lines(text, start, size, line)
+            self.line = line
             try:
                 first, last, used = self.scan(block, ends, final)
             except ParseError as error:
@@ -119,7 +157,7 @@ class Format(ABC):
                 ) from None
             if not used:
                 if size > MAX_RECORD:
-                    raise too_long(text.label, line)
+                    raise too_long(text.label, line, self.too_long_hint)
                 size = min(size * 4, MAX_RECORD + 1)
                 continue
             edges = np.concatenate([[0], ends]) + start

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import IndexWriter
@@ -14,25 +15,40 @@ from .base import Format, Ints, ParseError, ScanResult, Text, decode_records, it
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")
+_LABEL = re.compile(r"# (id |text=|(sent_id|newdoc|newpar)\b)|#(begin|end) document\b")
+_COMMENTS = ("comments=", "--comments")
 _NOT_A_WORD = re.compile(r"[0-9]++[-.][0-9]++\t")
 
 
 @dataclasses.dataclass
 class Conll(Format):
-    """Lines of `width` cells, of which those at `places` are the columns `names`."""
+    """Lines of `width` cells, of which those at `places` are the columns `names`.
 
-    saved_keys = ("names", "places", "width", "tabbed")
+    If no place counts from the end, each sentence may have a width of its own.
+    `comments` are the prefixes of comment lines, if they were given.
+    `has_labels` says that lines such as `# newdoc` are comments though they have a word's width.
+    """
+
+    saved_keys = ("names", "places", "width", "tabbed", "comments", "has_labels")
 
     names: list[str]
     places: list[int]
     width: int
     tabbed: bool
+    comments: list[str] | None = None
+    has_labels: bool = False
+
+    def __post_init__(self) -> None:
+        self._prefixes = None if self.comments is None else tuple(self.comments)
+        self._may_vary = min(self.places) >= 0
+        self._least = max(self.places) + 1 if self._may_vary else len(set(self.places))
+        self.met_label = self.refuses_cr = False
 
     @classmethod
     def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
-        names, places = options["names"], options["places"]
+        names, places, comments = options["names"], options["places"], options.get("comments")
         needed = max(place + 1 if place >= 0 else -place for place in places)
-        number, line = _find_first_word(text)
+        number, line = _find_first_word(text, comments)
         width = len(_split_cells(line)) if line else needed
         if line and (width < needed or len({p % width for p in places}) < len(set(places))):
             raise DataError(
@@ -43,18 +59,26 @@ class Conll(Format):
                 cli_hint="Cells are divided by tabs or spaces; for words without tags, pass "
                 "--columns tokens=0.",
             )
-        return cls(names, places, width, "\t" in line).add_to_index(text, writer)
+        layout = cls(names, places, width, "\t" in line, comments)
+        layout.has_labels = layout.refuses_cr = "rules" in options
+        layout.add_to_index(text, writer)
+        layout.has_labels = layout.met_label  # off if it can be, as it is part of the identity
+        return layout
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         first: list[int] = []
         last: list[int] = []
-        words = used = 0
-        for at, line in enumerate(block.decode().split("\n")[:-1]):
-            line = line.rstrip(" \t\r")
+        words = used = width = 0
+        lines = [line.rstrip(" \t\r") for line in block.decode().split("\n")[:-1]]
+        for at, line in enumerate(lines):
+            if self.refuses_cr and "\r" in line:
+                self._refuse_cr(line, at)
             if self._ends_sentence(line):
-                words = 0
-            elif self._is_word(line, words):
-                self._check(line, at, words)
+                words = width = 0
+            elif not (width := width or self._find_width(lines, at, final)):
+                break
+            elif self._is_word(line, words, width):
+                self._check(line, at, words, width)
                 if words:
                     last[-1] = at
                 else:
@@ -82,7 +106,9 @@ class Conll(Format):
         columns: list[list[Any]] = [[] for _ in names]
         for sentence in decode_records(data, sizes):
             lines = [line.rstrip(" \t\r") for line in sentence.split("\n")]
-            words = [_split_cells(line) for at, line in enumerate(lines) if self._is_word(line, at)]
+            words = [_split_cells(lines[0])]
+            width = len(words[0])
+            words += [_split_cells(line) for line in lines[1:] if self._is_word(line, 1, width)]
             for column, place in zip(columns, places, strict=True):
                 column.append([word[place] for word in words])
         return columns
@@ -92,37 +118,79 @@ class Conll(Format):
             return _split_cells(line)[0] == "-DOCSTART-"
         return not line or (line.isspace() and self.width > 1)
 
-    def _is_word(self, line: str, words_before: int) -> bool:
+    def _find_width(self, lines: list[str], start: int, final: bool) -> int:
+        """The width of the sentence from line `start`, or 0 if only the next block can tell."""
+        if not self._may_vary:
+            return self.width
+        for at in range(start, len(lines)):
+            if self._ends_sentence(line := lines[at]):
+                return self.width
+            if self._is_surely_word(line):
+                return len(_split_cells(line))
+        return self.width if final else 0
+
+    def _is_surely_word(self, line: str) -> bool:
+        return not line.startswith("#" if self._prefixes is None else self._prefixes)
+
+    def _is_word(self, line: str, words_before: int, width: int) -> bool:
+        if self._prefixes is not None:
+            return not line.startswith(self._prefixes)
         if line[0] != "#":
             return True
         if _METADATA.match(line):
             return False
-        if "\t" in line or (not self.tabbed and len(_split_cells(line)) == self.width):
-            return True
-        return words_before > 0 and not line.startswith("# ")  # a word that has lost its tag
+        fits = len(_split_cells(line)) == width
+        if "\t" in line:
+            is_word = fits or words_before > 0
+        else:  # inside a sentence it may be a word that has lost its tag
+            is_word = (fits and not self.tabbed) or (words_before > 0 and not line.startswith("# "))
+        if is_word and self.has_labels and _LABEL.match(line):
+            self.met_label = True
+            return False
+        return is_word
 
-    def _check(self, line: str, at: int, words_before: int) -> None:
-        if (width := len(_split_cells(line))) != self.width:
-            raise ParseError(
-                at,
-                f"{excerpt(line)} has {width} cell(s), where {self.width} are due. Each word "
-                "needs a value in every column; write _ for none.",
-            )
+    def _check(self, line: str, at: int, words_before: int, width: int) -> None:
+        found = len(_split_cells(line))
+        if found == width >= self._least:
+            return
+        hint = cli_hint = ""
+        if line[0] == "#":
+            hint, cli_hint = (f"If it is a comment, give its start with {o}." for o in _COMMENTS)
+        elif not words_before and not self._may_vary and found > 2:
+            hint = cli_hint = "If sentences differ in width, count every column from the left."
+        raise ParseError(
+            at,
+            f"{excerpt(line)} has {found} cell(s), where {max(width, self._least)} are due. Each "
+            "word needs a value in every column; write _ for none.",
+            hint=hint,
+            cli_hint=cli_hint,
+        )
+
+    def _refuse_cr(self, line: str, at: int) -> None:
+        """One CR may be part of a word, but not with a whole word's cells on either side."""
+        parts = [part for part in line.split("\r") if not part.startswith("#")]
+        if sum(len(_split_cells(part)) >= self._least for part in parts) > 1:
+            raise ParseError(at, f"{excerpt(line)} holds several words, as {MIXED_LINE_ENDS}")
 
 
 @dataclasses.dataclass
 class Conllu(Conll):
-    """Universal Dependencies' ten columns."""
+    """Universal Dependencies' ten columns. Any further ones are left out."""
 
     @classmethod
     def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
-        return cls(_CONLLU, list(range(10)), 10, True).add_to_index(text, writer)
+        layout = cls(_CONLLU, list(range(10)), 10, True)
+        layout.refuses_cr = "rules" in options
+        return layout.add_to_index(text, writer)
 
-    def _is_word(self, line: str, words_before: int) -> bool:
+    def _is_surely_word(self, line: str) -> bool:
+        return self._is_word(line, 0, 0)
+
+    def _is_word(self, line: str, words_before: int, width: int) -> bool:
         return line[0] != "#" and not _NOT_A_WORD.match(line.lstrip(" "))
 
-    def _check(self, line: str, at: int, words_before: int) -> None:
-        super()._check(line, at, words_before)
+    def _check(self, line: str, at: int, words_before: int, width: int) -> None:
+        super()._check(line, at, words_before, width)
         if not line.startswith(f"{words_before + 1}\t") and _split_cells(line)[0] != str(
             words_before + 1
         ):
@@ -141,14 +209,16 @@ def _split_cells(line: str) -> list[str]:
     return [cell.strip(" ") or cell for cell in line.split("\t")]
 
 
-def _find_first_word(text: Text) -> tuple[int, str]:
+def _find_first_word(text: Text, comments: list[str] | None) -> tuple[int, str]:
     """The first line that is surely a word, or else the first that may be one."""
     doubtful = (0, "")
     for number, (line, _) in enumerate(iter_first_lines(text), text.line):
         line = line.rstrip(" \t\r")
-        if not line.strip() or line.startswith("-DOCSTART-") or _METADATA.match(line):
+        if not line.strip() or line.startswith("-DOCSTART-"):
             continue
-        if line[0] != "#":
+        if _METADATA.match(line) if comments is None else line.startswith(tuple(comments)):
+            continue
+        if line[0] != "#" or comments is not None:
             return number, line
         if not doubtful[0] and ("\t" in line or not line.startswith("# ")):
             doubtful = (number, line)

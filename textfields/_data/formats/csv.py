@@ -1,21 +1,32 @@
 """CSV and TSV."""
 
 import dataclasses
+import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._io.stream import BLOCK
+from ..._io.stream import Stream
+from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import IndexWriter
+from . import csv_quoting
 from .base import Format, Ints, ParseError, ScanResult, Text, decode_records
-from .csv_cells import QUOTE, find_quotes, split_record, split_records
-from .csv_header import DialectSniffer
+from .csv_cells import (
+    CR,
+    QUOTE,
+    find_quotes,
+    refuse_backslashes,
+    split_record,
+    split_records,
+    swap_line_ends,
+)
+from .csv_header import DialectSniffer, ends_with_cr
 
 
 @dataclasses.dataclass
@@ -24,9 +35,14 @@ class Delimited(Format):
 
     `title` is the number of title lines that were detected.
     `spaced` says that a space follows delimiters.
+    `swapped` says that line breaks in cells must be swapped back: see `Text.is_swapped`.
+    `keeps_empty` says that a lone quoted cell is a row even if it is blank.
     """
 
-    saved_keys = ("names", "width", "delimiter", "quoting", "title", "spaced")
+    saved_keys = (
+        *("names", "width", "delimiter", "quoting", "title", "spaced"),
+        *("swapped", "keeps_empty"),
+    )
 
     names: list[str]
     width: int
@@ -34,39 +50,76 @@ class Delimited(Format):
     quoting: bool
     title: int
     spaced: bool
+    swapped: bool = False
+    keeps_empty: bool = False
+
+    def __post_init__(self) -> None:
+        # What `scan` has met.
+        self.signs: set[str] = set()
+        self.has_line_breaks = self.has_empty_rows = False
+
+    @classmethod
+    def make_cr_test(cls, options: dict[str, Any]) -> Callable[[Stream], bool] | None:
+        return functools.partial(ends_with_cr, options=options) if "rules" in options else None
 
     @classmethod
     def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Delimited":
         sniffer = DialectSniffer(text, options)
-
-        def read_header(quoting: bool) -> tuple[Delimited, Text]:
-            header, body = sniffer.read_header(quoting)
-            return cls(delimiter=sniffer.delimiter, quoting=quoting, **header), body
-
-        def index_with(quoting: bool) -> Delimited:
-            layout, body = read_header(quoting)
-            writer.clear_index()
-            return layout.add_to_index(body, writer)
-
-        if options["quoting"] is not None or sniffer.delimiter != "\t":
-            return index_with(options["quoting"] is not False)
-        if not _has_quoted_cell(text):
-            return index_with(False)
-        # Some programs quote TSV and some never do, so only the whole file can tell.
         try:
-            quoted = index_with(True)
+            if options["quoting"] is not None or sniffer.delimiter != "\t":
+                return cls._index(sniffer, options["quoting"] is not False, writer)
+            if "settled" in options:  # by the reader's other files
+                return cls._index(sniffer, options["settled"], writer)
+            layout, signs = cls._index_tsv(text, sniffer, writer)
+        except DataError:
+            sniffer.refuse_wrong_columns()
+            raise
+        if signs:
+            layout.notes["quotes"] = sorted(signs)
+        return layout
+
+    @classmethod
+    def _read_header(cls, sniffer: DialectSniffer, quoting: bool) -> tuple["Delimited", Text]:
+        header, body = sniffer.read_header(quoting)
+        layout = cls(delimiter=sniffer.delimiter, quoting=quoting, **header)
+        layout.swapped = body.is_swapped
+        layout.keeps_empty = quoting and layout.width == 1 and not sniffer.has_first_rules
+        return layout, body
+
+    @classmethod
+    def _index(cls, sniffer: DialectSniffer, quoting: bool, writer: IndexWriter) -> "Delimited":
+        layout, body = cls._read_header(sniffer, quoting)
+        writer.clear_index()
+        layout.add_to_index(body, writer)
+        # These stay off where they make no difference, as they are part of the reader's identity.
+        layout.swapped, layout.keeps_empty = layout.has_line_breaks, layout.has_empty_rows
+        return layout
+
+    @classmethod
+    def _index_tsv(
+        cls, text: Text, sniffer: DialectSniffer, writer: IndexWriter
+    ) -> tuple["Delimited", set[str]]:
+        """Index a file of which only the whole can tell whether it is quoted. Give the signs too."""
+        signs = csv_quoting.search_quotes(text)
+        if csv_quoting.OPENING not in signs:
+            return cls._index(sniffer, False, writer), signs
+        try:
+            quoted = cls._index(sniffer, True, writer)
         except DataError as quoted_error:
             try:
-                return index_with(False)
+                return cls._index(sniffer, False, writer), signs | {csv_quoting.ONLY_PLAIN}
             except DataError as plain_error:
                 # The reading that got further is the likelier one.
                 raise max(plain_error, quoted_error, key=lambda error: error.line) from None
+        signs |= quoted.signs
         try:
-            plain, body = read_header(False)
+            plain, body = cls._read_header(sniffer, False)
             count = sum(map(len, plain.find_records(body)))
         except DataError:
-            return quoted
-        if line := _find_multiline_record(*read_header(True)):
+            return quoted, signs | {csv_quoting.ONLY_QUOTED}
+        if not csv_quoting.is_quoted(signs) and not sniffer.has_first_rules:
+            return cls._index(sniffer, False, writer), signs
+        if line := _find_multiline_record(*cls._read_header(sniffer, True)):
             raise DataError(
                 f"{text.label}, line {line}: a quote opens here and closes on a later line, yet "
                 f"the file also reads as {count:,} rows with quotes as plain text.",
@@ -75,18 +128,24 @@ class Delimited(Format):
                 cli_hint="Pass --quoting yes if a spreadsheet or a CSV library wrote it, or else "
                 "--quoting no.",
             )
-        return quoted
+        return quoted, signs
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         data = np.frombuffer(block, np.uint8)
         last = np.arange(len(ends))
         edges = np.flatnonzero(data == ord(self.delimiter))
+        marks = edges[:0]
         if self.quoting and b'"' in block:
             marks = find_quotes(block, self.delimiter, final)
             last = last[np.searchsorted(marks, ends - 1) % 2 == 0]
             edges = edges[np.searchsorted(marks, edges) % 2 == 0]
             if self.spaced:
                 _refuse_spaced_quotes(data, edges, ends)
+            if self.delimiter == "\t":
+                self.signs |= csv_quoting.find_signs(block, marks)
+        if self.swapped:
+            self._check_line_breaks(block, marks, ends, final)
+            self.has_line_breaks |= len(last) < len(ends)
         if not len(last):
             return ScanResult(last, last, 0)
         first = np.concatenate([[0], last[:-1] + 1])
@@ -102,11 +161,28 @@ class Delimited(Format):
         blank = re.compile(rf"(?:{empty}[ \t\r\n{edge}]++)*+".encode()).fullmatch
         spans = zip(starts[doubtful].tolist(), stops[doubtful].tolist(), strict=True)
         keep[doubtful] = [not blank(block, start, stop) for start, stop in spans]
+        if (
+            self.keeps_empty
+            and (empty_rows := ~keep & (data[starts] == QUOTE) & (widths == 1)).any()
+        ):
+            keep |= empty_rows
+            self.has_empty_rows = True
 
         least = max(at for at, name in enumerate(self.names) if name) + 1
         for at in np.flatnonzero(keep & ((widths < least) | (widths > self.width)))[:1]:
             record = block[starts[at] : stops[at]].decode().rstrip("\r\n")
+            around = block[max(starts[at] - 3, 0) : stops[at]]
+            refuse_backslashes(around, self.delimiter, int(first[at]))
             raise self._width_error(int(first[at]), record, int(widths[at]), least)
+        if self.width > least:
+            wide = np.flatnonzero(keep & (widths > least))
+            tails = edges[np.searchsorted(edges, starts[wide]) + least - 1]
+            filler = widths[wide] - least + 1 + (data[stops[wide] - 2] == CR)
+            longer = stops[wide] - tails > filler
+            for at, tail in zip(wide[longer].tolist(), tails[longer].tolist(), strict=True):
+                if not blank(block, tail, stops[at]):
+                    count, start = self.notes.get("cut") or (0, self.line + int(first[at]))
+                    self.notes["cut"] = [count + 1, start]
         self._refuse_another_header(block, starts, stops, first)
         return ScanResult(first[keep], last[keep], int(last[-1]) + 1)
 
@@ -131,10 +207,20 @@ class Delimited(Format):
                 for one in decode_records(data, sizes)
             ]
             columns = [[row[place] for row in rows] for place in places]
+        if self.swapped:
+            columns = [list(map(swap_line_ends, column)) for column in columns]
         return [
             [cell.removeprefix(" ") for cell in column] if self.spaced and place else column
             for place, column in zip(places, columns, strict=True)
         ]
+
+    def _check_line_breaks(self, block: bytes, marks: Ints, ends: Ints, final: bool) -> None:
+        """Where CR ends the rows, LF may stand only in a quoted cell or at the end of the file."""
+        content = block.rstrip(b"\r\n") if final else block
+        breaks = np.flatnonzero(np.frombuffer(content, np.uint8) == CR)
+        self.has_line_breaks |= len(breaks) > 0
+        for bare in breaks[np.searchsorted(marks, breaks) % 2 == 0][:1]:
+            raise ParseError(int(np.searchsorted(ends, bare, "right")), MIXED_LINE_ENDS)
 
     def _refuse_another_header(self, block: bytes, starts: Ints, stops: Ints, lines: Ints) -> None:
         """Files that were joined end to end have their headers among the rows."""
@@ -155,6 +241,8 @@ class Delimited(Format):
                     )
 
     def _width_error(self, at: int, record: str, width: int, least: int) -> ParseError:
+        if "\r" in record and '"' not in record and width > least:
+            return ParseError(at, f"{excerpt(record)} has {width} cells, as {MIXED_LINE_ENDS}")
         fix = "Add what is missing, and quote a cell that holds a line break."
         if width > least:
             fix = f"Quote a cell that holds {self.delimiter!r}, with no space before the quote."
@@ -187,13 +275,3 @@ def _refuse_spaced_quotes(data: NDArray[np.uint8], edges: Ints, ends: Ints) -> N
             hint="Remove such spaces, or pass quoting=False if quotes are plain text.",
             cli_hint="Remove such spaces, or pass --quoting no if quotes are plain text.",
         )
-
-
-def _has_quoted_cell(text: Text) -> bool:
-    before = b"\n"
-    for start in range(text.start, text.stop, BLOCK):
-        block = before + text.read(start, min(start + BLOCK, text.stop))
-        if b'"' in block and (b'\n"' in block or b'\t"' in block):
-            return True
-        before = block[-1:]
-    return False

@@ -13,6 +13,7 @@ from .base import Ints, ParseError
 
 QUOTE, LF, CR = b'"\n\r'
 QUOTED = r'"([^"]*+(?:""[^"]*+)*+)"'
+_SWAP = str.maketrans("\r\n", "\n\r")
 _NOT_AT_CELL_START = re.compile("\1(?<![\0\1]\1)")
 
 
@@ -37,19 +38,39 @@ def find_quotes(block: bytes, delimiter: str, final: bool) -> Ints:
         if cell[1] is None and not final:
             return np.array([*found, start], np.int64)
         if cell[2] is None:
+            line = block.count(b"\n", 0, start)
+            refuse_backslashes(block[start : cell.end()], '"', line)
             problem = "is never closed"
             if cell[1]:
                 below = block.count(b"\n", start, cell.end())
                 problem = "is followed by more text after its closing quote"
                 problem += f", {below} line(s) below" if below else ""
             raise ParseError(
-                block.count(b"\n", 0, start),
+                line,
                 f'a quoted cell {problem}. Inside a quoted cell, write a quote as "".',
                 hint="If quotes are plain text, pass quoting=False.",
                 cli_hint="If quotes are plain text, pass --quoting no.",
             )
         found += (start, cell.end() - 1)
     return np.array(found, np.int64)
+
+
+def refuse_backslashes(flawed: bytes, delimiter: str, at: int) -> None:
+    """Raise if text that cannot be parsed has a backslash before a quote, delimiter or line end."""
+    if found := re.search(rf'\\["\r\n{re.escape(delimiter)}]'.encode(), flawed):
+        raise ParseError(
+            at,
+            f"a backslash escapes {found[0][1:].decode()!r} here, but in CSV a cell is quoted, and "
+            "a quote inside it is doubled.",
+            hint='Use the DataFrame from pandas.read_csv(path, escapechar="\\\\", dtype=str, '
+            "keep_default_na=False) as the rows.",
+            cli_hint="Export the file again without backslash escapes.",
+        )
+
+
+def swap_line_ends(cell: str) -> str:
+    """Exchange CR and LF."""
+    return cell.translate(_SWAP) if "\r" in cell or "\n" in cell else cell
 
 
 def split_record(record: str, delimiter: str, quoting: bool) -> list[str]:

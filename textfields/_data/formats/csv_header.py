@@ -1,16 +1,19 @@
 """Detecting a CSV file's delimiter, its header, and where its rows begin."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
+import json
 import re
 from typing import Any, NamedTuple
 
-from ..._io.text import MAX_RECORD
+from ..._io.stream import Stream
+from ..._io.text import MAX_RECORD, MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt, listing
 from .base import Text, iter_first_lines
-from .csv_cells import QUOTED, split_record
+from .csv_cells import QUOTED, split_record, swap_line_ends
 
 MAX_COLUMNS = 100_000
 _DELIMITERS = ",\t;|"
@@ -36,12 +39,31 @@ class _Record(NamedTuple):
     last: _Line
 
 
+def ends_with_cr(stream: Stream, options: dict[str, Any]) -> bool:
+    """Whether CR ends the rows: at the top of the file, LF is only in quoted cells or comes last."""
+    first_lf = stream.peek_line(MAX_RECORD + 1).find(b"\n")
+    if first_lf < 0:
+        return b"\r" in stream.peek(MAX_RECORD + 1)
+    head = stream.peek(first_lf + _SAMPLE_BYTES)
+    is_whole = len(head) < first_lf + _SAMPLE_BYTES
+    if head.count(b"\r") == head.count(b"\r\n"):
+        return False
+    if options["quoting"] is not False:
+        edges = re.escape(options["delimiter"] or _DELIMITERS) + "\r\n"
+        end = rf'"(?![^{edges}])' + ("" if is_whole else r"|\Z")
+        head = re.sub(rf'(?<![^{edges}])"(?:[^"]++|"")*+(?:{end})'.encode(), b"x", head)
+    if is_whole and head.rstrip(b"\r").endswith(b"\n"):
+        head = head.rstrip(b"\r\n")
+    return b"\r" in head and b"\n" not in head
+
+
 class DialectSniffer:
     """Looks at the first lines of a file, after any that are skipped or that declare the delimiter."""
 
     def __init__(self, text: Text, options: dict[str, Any]) -> None:
         self.text, self.columns, self.skip = text, options["columns"], options["skip"]
         self.lines: list[_Line] = []
+        self.has_first_rules = "rules" not in options
         declared = None
         for number, (content, stop) in enumerate(iter_first_lines(text), text.line):
             line = _Line(number, content, stop)
@@ -49,6 +71,8 @@ class DialectSniffer:
                 declared = match[1]
                 self.text = _skip_past(text, line)
             elif number <= (self.skip or 0) or not (self.lines or content.strip(" \t\r,;")):
+                if "\r" in content.strip("\r") and not self.has_first_rules:
+                    raise DataError(MIXED_LINE_ENDS, place=text.label, line=number)
                 self.text = _skip_past(text, line)
             else:
                 self.lines.append(line)
@@ -56,9 +80,46 @@ class DialectSniffer:
                 enough = size > _SAMPLE_BYTES and len(self.lines) > _MAX_TITLES + 2
                 if enough or len(self.lines) >= _SAMPLE_LINES or size > MAX_RECORD:
                     break
-        self.delimiter: str = (
-            options["delimiter"] or declared or self._detect_delimiter(options["usual"])
-        )
+        if self.columns is None and not self.has_first_rules:
+            self._refuse_json()
+        given = options["delimiter"] or declared
+        self._likely = given or "\t" + options["usual"]
+        self.delimiter: str = given or self._detect_delimiter(options["usual"])
+
+    def refuse_wrong_columns(self) -> None:
+        """For a file that failed to parse: raise if the cause is that `columns` does not fit it."""
+        if self.columns is None:
+            return
+        self._refuse_json()
+        for delimiter in self._likely + self.delimiter:
+            for quoting in (True, False) if delimiter == "\t" else (True,):
+                records = self._split_records(delimiter, quoting)
+                widths = {len(record.cells) for record in records}
+                if widths == {len(self.columns)} and delimiter == self.delimiter:
+                    return
+                if len(widths) == 1 and (width := widths.pop()) not in (1, len(self.columns)):
+                    raise DataError(
+                        f"the rows have {width} cells, divided by {delimiter!r}, but "
+                        f"{len(self.columns)} column(s) are named: {listing(self.columns)}.",
+                        place=self.text.label,
+                        line=records[0].number,
+                        hint="Give columns= one name for each cell, also for those you do not use.",
+                        cli_hint="Give --columns one name for each cell, also for unused ones.",
+                    ) from None
+
+    def _refuse_json(self) -> None:
+        for line in self.lines[:1]:
+            row = None
+            with contextlib.suppress(ValueError, RecursionError):
+                row = json.loads(line.text) if line.text.startswith("{") else None
+            if row:
+                raise DataError(
+                    "this is a JSON object, so the file is JSON Lines and not CSV.",
+                    place=self.text.label,
+                    line=line.number,
+                    hint="Use read_jsonl.",
+                    cli_hint="Pass --format jsonl.",
+                ) from None
 
     def read_header(self, quoting: bool) -> tuple[dict[str, Any], Text]:
         """Return the fields of a `Delimited` but for its dialect, and the text below the header."""
@@ -151,11 +212,13 @@ class DialectSniffer:
                 hint="Give them with columns=.",
                 cli_hint="Give them with --columns.",
             )
-        if any("\r" in name.replace("\r\n", "") for name in names):
+        if '"' not in header.last.text and any("\r" in name for name in names):
             raise error(
                 "lines end with CR here and with LF further on. "
                 "Save the file again with one kind of line end."
             )
+        if self.text.is_swapped:  # a line break in a name is spelled LF either way
+            names = [name if "\r" not in name else swap_line_ends(name) for name in names]
         twice = [name for name, n in collections.Counter(names).items() if name and n > 1]
         if twice:
             raise error(

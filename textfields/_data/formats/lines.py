@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import excerpt
 from ..columns import index_columns
 from ..index_store import IndexWriter
@@ -41,6 +42,8 @@ class Lines(Format):
 @dataclasses.dataclass
 class JsonLines(Lines):
     """Every line that is not blank is a JSON object."""
+
+    too_long_hint = "A file that is one JSON document is not JSON Lines: use json.load."
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         starts = np.concatenate([[0], ends])[:-1]
@@ -87,5 +90,9 @@ def parse_json_line(line: str, at: int, any_value: bool = False) -> Any:
     else:
         reason = f"is not a JSON object: {cause}. Each line must hold one whole object."
     hint = "For a file that is one array, use json.load and pass the list itself."
+    if line == "{" or (line.startswith('"') and not any_value):
+        hint = "A file that is one JSON document is not JSON Lines: use json.load, and pass a list of rows."
+    if "}\r" in line:
+        raise ParseError(at, f"{excerpt(line)} is not one JSON value, as {MIXED_LINE_ENDS}")
     cli_hint = _CLI_HINTS.get(line[:1], "For CSV or another format, pass --format.")
     raise ParseError(at, f"{excerpt(line)} {reason}", hint=hint, cli_hint=cli_hint)

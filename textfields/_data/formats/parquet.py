@@ -20,19 +20,29 @@ _BATCH = 1024
 
 
 class ParquetShard(FileShard):
-    """A shard whose index holds the start, the stop and the first row of each batch."""
+    """A shard whose index holds the start, the stop and the first row of each batch.
+
+    The reader may add to the layout: "partition" has columns of one value, from the names of the
+    file's folders, and "dropped" has columns to leave out.
+    """
+
+    @property
+    def names(self) -> list[str]:
+        dropped = self.layout.get("dropped", ())
+        stored = [name for name in self.layout["names"] if name not in dropped]
+        return [*stored, *self.layout.get("partition", ())]
 
     def locate(self, row: int) -> str:
         return f"row {self.first + row}"
 
     def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[Any] | None:
-        known = self.layout["names"]
+        known = self.names
         if names is None:
             kind = Nested if self.layout["nested"] else dict
-            columns = self._read_columns(rows, list(range(len(known))))
+            columns = self._get_columns(rows, known)
             return [kind(zip(known, row, strict=True)) for row in zip(*columns, strict=True)]
         if (places := find_positions(names, known)) is not None:
-            return self._read_columns(rows, places)
+            return self._get_columns(rows, [known[place] for place in places])
         return index_columns(self.fetch(rows, None) or [], names)  # for dotted names
 
     def find_splits(self, size: int) -> list[int]:
@@ -40,22 +50,27 @@ class ParquetShard(FileShard):
         firsts = index[split_by_size(index[:, 0], size), 2] - self.first
         return [0, *(row for row in firsts.tolist() if 0 < row < self.count)] if self.count else []
 
-    def _read_columns(self, rows: Ints, places: list[int]) -> list[list[Any]]:
+    def _get_columns(self, rows: Ints, names: list[str]) -> list[list[Any]]:
+        partition = self.layout.get("partition", {})
+        stored = iter(self._read_columns(rows, [name for name in names if name not in partition]))
+        return [[partition[n]] * len(rows) if n in partition else next(stored) for n in names]
+
+    def _read_columns(self, rows: Ints, names: list[str]) -> list[list[Any]]:
         arrow = require("pyarrow", "read_parquet")
         self.source.check()
         entry = self._get_index()[0]
         rows = rows + self.first
         batches = np.searchsorted(entry.records[:, 2], rows, "right") - 1
         edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
-        columns: list[list[Any]] = [[] for _ in places]
+        columns: list[list[Any]] = [[] for _ in names]
         with self._wrap_arrow_errors():
             for low, high in itertools.pairwise(edges):
                 start, stop, first = entry.records[batches[low]].tolist()
                 stream = arrow.ipc.open_stream(arrow.py_buffer(entry.copy[start:stop]))
                 batch, picks = stream.read_next_batch(), rows[low:high] - first
                 straight = (np.diff(picks) == 1).all()
-                for column, place in zip(columns, places, strict=True):
-                    values = batch.column(place)
+                for column, name in zip(columns, names, strict=True):
+                    values = batch.column(name)
                     if straight:
                         column += values.slice(int(picks[0]), len(picks)).to_pylist()
                     else:
@@ -71,6 +86,8 @@ class ParquetShard(FileShard):
                 file = parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
                 names = file.schema_arrow.names
                 nested = any(map(arrow.types.is_struct, file.schema_arrow.types))
+                index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+                notes = {"index": [name for name in names if name in index]}
             if len(set(names)) < len(names):
                 raise DataError(
                     f"{self.source.label} repeats a column's name: {listing(names)}. Rename it."
@@ -81,16 +98,25 @@ class ParquetShard(FileShard):
                 count += rows
         writer.begin_index()
         writer.add(np.array(records, np.int64))
-        return {"names": names, "nested": nested, "count": count}
+        return {"names": names, "nested": nested, "count": count, "notes": notes}
 
     def _iter_batches(self, arrow: Any, file: Any) -> Iterator[tuple[bytes, int]]:
         with self._wrap_arrow_errors():
+            # Each batch would carry a column's whole dictionary. So dictionaries are decoded, and
+            # as pyarrow copies them for every read, more is read at a time.
+            schema = arrow.schema([_without_dictionary(arrow, f) for f in file.schema_arrow])
+            is_plain = schema.types == file.schema_arrow.types
+            size = _BATCH if is_plain else 64 * _BATCH
             for group in range(file.num_row_groups):
-                for batch in file.iter_batches(_BATCH, [group], use_threads=False):
-                    sink = arrow.BufferOutputStream()
-                    with arrow.ipc.new_stream(sink, batch.schema) as stream:
-                        stream.write_batch(batch)
-                    yield sink.getvalue().to_pybytes(), batch.num_rows
+                for whole in file.iter_batches(size, [group], use_threads=False):
+                    for start in range(0, whole.num_rows, _BATCH):
+                        batch = whole.slice(start, _BATCH)
+                        if not is_plain:
+                            batch = _decode_dictionaries(arrow, batch, schema)
+                        sink = arrow.BufferOutputStream()
+                        with arrow.ipc.new_stream(sink, batch.schema) as stream:
+                            stream.write_batch(batch)
+                        yield sink.getvalue().to_pybytes(), batch.num_rows
 
     def _count_rows(self, entry: FileIndex) -> int:
         return int(entry.metadata["layout"]["count"])
@@ -106,3 +132,21 @@ class ParquetShard(FileShard):
                 f"{self.source.label} cannot be read as Parquet ({printable(error)[:200]}). "
                 "Check that it is a Parquet file, and whole."
             ) from None
+
+
+def _without_dictionary(arrow: Any, field: Any) -> Any:
+    kind = field.type
+    if arrow.types.is_dictionary(kind):
+        kind = kind.value_type
+    elif arrow.types.is_struct(kind):
+        kind = arrow.struct([_without_dictionary(arrow, member) for member in kind])
+    elif arrow.types.is_list(kind):
+        kind = arrow.list_(_without_dictionary(arrow, kind.value_field))
+    elif arrow.types.is_large_list(kind):
+        kind = arrow.large_list(_without_dictionary(arrow, kind.value_field))
+    return field.with_type(kind)
+
+
+def _decode_dictionaries(arrow: Any, batch: Any, schema: Any) -> Any:
+    columns = [column.cast(kind) for column, kind in zip(batch.columns, schema.types, strict=True)]
+    return arrow.RecordBatch.from_arrays(columns, schema.names)

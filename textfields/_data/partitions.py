@@ -1,0 +1,47 @@
+"""Parquet datasets: the files in a folder, and the columns that folders such as `lang=en` add."""
+
+import contextlib
+import os
+from typing import Any
+
+from .._utils.errors import DataError, printable
+from .._utils.optional import require
+
+
+def list_files(paths: list[str], is_list: bool) -> list[tuple[str, dict[str, Any]]]:
+    """Each file in or under `paths`, with its partition's values, as pyarrow finds them."""
+    if any(map(os.path.isdir, paths)):
+        found = [_list_folder(path) if os.path.isdir(path) else [(path, {})] for path in paths]
+        return [file for files in found for file in files]
+    values: list[dict[str, Any]] = [{} for _ in paths]
+    if is_list and all("=" in os.path.basename(os.path.dirname(path)) for path in paths):
+        with contextlib.suppress(OSError, ValueError, TypeError):  # each file may still be sound
+            values = [keys for _, keys in _discover(paths)]
+    return list(zip(paths, values, strict=True))
+
+
+def _list_folder(path: str) -> list[tuple[str, dict[str, Any]]]:
+    try:
+        files = _discover(path)
+    except (OSError, ValueError, TypeError) as error:
+        raise DataError(
+            f"the folder cannot be read as Parquet ({printable(error)[:400]}).",
+            place=printable(path),
+            hint="If it holds other files too, give the Parquet files as a list.",
+            cli_hint="If it holds other files too, name the Parquet files, as in folder/*.parquet.",
+        ) from None
+    if not files:
+        raise DataError(f"{printable(path)} is a folder with no Parquet files. Check the path.")
+    return files
+
+
+def _discover(source: str | list[str]) -> list[tuple[str, dict[str, Any]]]:
+    arrow = require("pyarrow.dataset", "read_parquet")
+    dataset = arrow.dataset(source, format="parquet", partitioning="hive")
+    files = [
+        (fragment.path, arrow.get_partition_keys(fragment.partition_expression))
+        for fragment in dataset.get_fragments()
+    ]
+    present = {name for _, keys in files for name in keys}
+    names = [name for name in dataset.schema.names if name in present]
+    return [(path, {name: keys.get(name) for name in names}) for path, keys in files]
