@@ -10,6 +10,7 @@ from .._arrays.ragged import Array, Ragged, to_lists, unchecked_ragged
 from .._arrays.tables import TokenCounts
 from .._serialization.serializable import SaveOptions
 from .._steps import Pipeline, StepLike
+from .._steps.text_input import TextInput
 from .._utils.checks import check_choice, check_int
 from .._utils.errors import UsageError
 from .._utils.optional import require_torch, torch
@@ -38,6 +39,8 @@ class BagField(TokenField):
         vocab: A vocabulary to use in place of building one: a `Vocab`, or tokens in id order.
         weighting: With "tfidf", give each distinct id of a row with its weight, as scikit-learn's
             `TfidfVectorizer` computes it. `build_vocab` learns the idf, also for a given `vocab`.
+        missing: The text to use for None or NaN. By default they raise.
+        join: Make one text of a tuple or list of texts, such as several columns, with this between them.
 
     >>> field = BagField(transform="word_ngrams")
     >>> field.build_vocab(["not good"])
@@ -46,7 +49,7 @@ class BagField(TokenField):
     """
 
     learned = (*TokenField.learned, "idf")
-    incidental = ("on_unknown", "on_empty", "vectors", "given")
+    incidental = ("on_unknown", "on_empty", "missing", "vectors", "given")
 
     weighting: str | None
     _idf: Array | None = None  # of each token, and then of an unseen one
@@ -64,13 +67,17 @@ class BagField(TokenField):
         hash_buckets: int = 0,
         vocab: Vocab | Sequence[str] | None = None,
         weighting: str | None = None,
+        missing: str | Sequence[str] | None = None,
+        join: str | None = None,
     ) -> None:
         self._is_weighted = weighting is not None
-        pipeline = Pipeline(tokenize, lower, normalize, transform)
+        text_input = TextInput(missing, join, is_split=tokenize is None)
+        pipeline = Pipeline(tokenize, lower, normalize, transform, text_input)
         super().__init__(
             pipeline,
             vocab,
             **pipeline.options(),
+            **text_input.options(),
             unk_token=unk_token,
             on_unknown=on_unknown,
             on_empty=on_empty,

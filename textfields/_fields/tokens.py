@@ -257,7 +257,8 @@ class TokenField(BaseField):
         )
         added = (self.bos_token is not None) + (self.eos_token is not None)
         lengths = np.maximum(lengths, int(self.on_empty == "unk")) + added
-        return Observation(lengths, getattr(self, "max_length", None), ("rows", "tokens"), found)
+        limit, fills = getattr(self, "max_length", None), pipeline.input.missing is not None
+        return Observation(lengths, limit, ("rows", "tokens"), found, fills_missing=fills)
 
     def _built(self) -> Vocab:
         self._check_built()

@@ -114,9 +114,11 @@ def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None
     )
     for name, output in encoder.outputs.items():
         values, meter = output.values(columns) if output.keys else chunk[:], meters[name]
-        cells = [columns[key] for key in output.keys] or [values]
-        lacking = zip(*(map(meter.lacks, column) for column in cells), strict=True)
-        places = [index for index, lacks in enumerate(lacking) if not any(lacks)]
+        leader: Any = getattr(output.field, "follows", None)
+        is_filled = leader in meters and meters[leader].fills_missing
+        keys = [k for k in output.keys if not (is_filled and k in encoder.outputs[leader].keys)]
+        cells = [columns[key] for key in keys] if output.keys else [values]
+        places = [at for at in range(len(values)) if not any(meter.lacks(c[at]) for c in cells)]
         if meter.fills_missing:
             meter.filled += len(values) - len(places)
             places = list(range(len(values)))

@@ -1,4 +1,4 @@
-"""Raw values to tokens: normalize, tokenize, lower, transform."""
+"""Raw values to tokens: fill in and join, normalize, tokenize, lower, transform."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from .._utils.errors import DataError, UsageError, describe, excerpt
 from .._utils.row_errors import wrong_value
 from . import probes, tokenizers
 from .step import Step, StepLike, as_step
+from .text_input import TextInput, not_one_text
 
 MAX_STEPS = 100
 
@@ -43,14 +44,16 @@ class Pipeline:
         lower: bool = False,
         normalize: StepLike | Sequence[StepLike] = (),
         transform: StepLike | Sequence[StepLike] = (),
+        text_input: TextInput | None = None,
     ) -> None:
+        self.input = text_input or TextInput()
         self.normalize = _steps("normalize", normalize)
         self.tokenize = None if tokenize is None else _steps("tokenize", [tokenize])[0]
         self.lower = check_bool("lower", lower)
         self.transform = _steps("transform", transform)
         number = (
             kernel.TOKENIZERS.get(self.tokenize.name)
-            if self.tokenize and not self.transform
+            if self.tokenize and not self.tokenize._contents.args and not self.transform
             else None
         )
         self.fused: Fused | None = (
@@ -80,9 +83,9 @@ class Pipeline:
     def words(self, values: Sequence[Any]) -> list[Sequence[str]]:
         """Each value's tokens, before lowercasing and transforms."""
         if self.tokenize is None:
-            rows = [token_list(value) for value in values]
+            rows = [token_list(value) for value in self.input.read(values)]
             return [self.normalize_texts(row) for row in rows] if self.normalize else rows
-        return _run(self.tokenize, self.normalize_texts(check_texts(values)), list)
+        return _run(self.tokenize, self._read_texts(values), list)
 
     def tokens(
         self, values: Sequence[Any], words: list[Sequence[str]] | None = None
@@ -90,7 +93,7 @@ class Pipeline:
         """Each value's tokens, ready for look-up. Pass the values' `words` if they are at hand."""
         split = self.tokenize._contents.run if self.tokenize else None
         if words is None and split is tokenizers.whitespace:  # lowercase the whole text at once
-            texts = self.normalize_texts(check_texts(values))
+            texts = self._read_texts(values)
             rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
         else:
             rows = self.words(values) if words is None else words
@@ -122,8 +125,11 @@ class Pipeline:
         )
 
     def _for_kernel(self, values: Sequence[Any]) -> list[Any]:
-        texts = self.normalize_texts(check_texts(values)) if self.normalize else values
+        texts = self._read_texts(values) if self.normalize else self.input.read(values)
         return texts if type(texts) is list else list(texts)
+
+    def _read_texts(self, values: Sequence[Any]) -> Sequence[str]:
+        return self.normalize_texts(check_texts(self.input.read(values)))
 
     def normalize_texts(self, texts: Sequence[str]) -> Sequence[str]:
         """Run the normalizers on each text."""
@@ -137,9 +143,8 @@ def check_texts(values: Sequence[Any]) -> Sequence[str]:
     if not _all_are(values, str):
         value = next(value for value in values if not isinstance(value, str))
         hint = "If values are already tokens, {}." if isinstance(value, list) else ""
-        raise wrong_value(
+        raise not_one_text(
             value,
-            "one text",
             hint.format("pass tokenize=None"),
             hint.format("build with --tokenize none"),
         )
