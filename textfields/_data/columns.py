@@ -59,6 +59,8 @@ def pick_columns(
     schema it is empty: one column is wanted, and a plain tuple has only positions.
     """
     kinds, keys = set(map(type, rows)), wanted
+    if kinds == {str} and len(set(order)) == 1:
+        return {key: list(rows) for key in wanted}
     is_plain = kinds <= ({dict} if order else {dict, tuple, list})
     if not order and len(kinds) == 1 and isinstance(rows[0], tuple):  # perhaps named tuples
         fields = getattr(rows[0], "_fields", ())
@@ -146,6 +148,10 @@ def _to_mapping(row: Any, wanted: Sequence[Key], order: Sequence[Key]) -> Mappin
             f"{excerpt(row)} has no column {excerpt(key)}. "
             "Mappings have columns by name, and tuples by position."
         )
+    if isinstance(row, str) and len(set(order)) == 1:
+        return {order[0]: row}
+    if isinstance(row, Rows):
+        raise DataError("this row is a whole dataset. To mix datasets, give the Loader shares=.")
     if hasattr(row, "to_dict"):  # a row of a DataFrame
         return dict(row.to_dict())
     if not isinstance(row, tuple | list):
