@@ -281,9 +281,9 @@ ROUTES = {
 @pytest.fixture(scope="module")
 def executor():
     multiprocessing.set_forkserver_preload(
-        ["torch", "textfields.chat"]
+        ["torch", "textfields"]
     )  # so that its workers start fast
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), chats.chat) as pool:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         yield pool
 
 

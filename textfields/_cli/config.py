@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from .._fields.base import BaseField
 from .._fields.lists import ListField, unwrap
 from .._fields.options import defaults_of
-from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._schema.schema import Schema
 from .._utils.checks import check_choice, check_keys
@@ -23,7 +22,7 @@ from .._utils.errors import (
     listing,
     suggestion,
 )
-from .._utils.registry import list_names, look_up
+from .._utils.registry import OPT_IN_MODULES, list_names, look_up
 from . import streams
 
 MAX_CHARACTERS = 16 << 20
@@ -129,8 +128,9 @@ def _make_field(
         if options.get(name) is False:  # TOML has no null
             options[name] = None
     parameters = defaults_of(kind.__init__)
-    loaders = _TOKENIZERS if issubclass(kind, SubwordField) else ()
-    check_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *parameters))
+    loaders = [name for name in _TOKENIZERS if hasattr(kind, name) and name not in parameters]
+    revision = ["revision"] if "from_pretrained" in loaders and "from_pretrained" in options else []
+    check_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *revision, *parameters))
     for name in loaders:
         if name in options:
             field: BaseField = getattr(kind, name)(options.pop(name), **options)
@@ -151,6 +151,8 @@ def _look_up_kind(name: object) -> type[BaseField]:
         target: Any = look_up(name).target if isinstance(name, str) else None
     except TextFieldsError:
         target = None
+        if name in OPT_IN_MODULES:
+            raise UsageError(f"A {name} needs --import {OPT_IN_MODULES[name]}.") from None
     if not is_field(target):
         kinds = sorted(known for known in list_names() if is_field(look_up(known).target))
         raise UsageError(

@@ -373,8 +373,7 @@ class BaseField(Serializable):
     def _from_state(cls, state: State, verify: bool) -> Self:
         state.expect(defaults_of(cls.__init__), state.options)
         state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])
-        step_probes = [probe for probe in state.probes if "field" not in probe]
-        for probe in step_probes:
+        for probe in _list_step_probes(state):
             look_up(probe["step"], module=probe.get("module"))
         self = cls(**state.options)
         parts = {name: construct(part, verify) for name, part in state.parts.items()}
@@ -385,10 +384,13 @@ class BaseField(Serializable):
 
     def _check_probes(self, state: State) -> None:
         steps = self._text_pipeline.steps() if self._text_pipeline else []
-        if len(steps) != len(state.probes):
+        if len(steps) != len(step_probes := _list_step_probes(state)):
             raise damaged("its probes do not match its steps")
-        for step, probe in zip(steps, state.probes, strict=True):
+        for step, probe in zip(steps, step_probes, strict=True):
             probes.check(step, probe)
+        for probe in state.probes[len(steps) :]:
+            if (now := to_plain_json("run_probes()", self.run_probes())) != probe["field"]:
+                raise _changed_field_error(state.kind, probe["field"], now)
 
 
 class ReadOnlyError(UsageError, AttributeError):
@@ -401,6 +403,10 @@ def no_rows_error() -> DataError:
         hint="build_vocab got no rows. Is the file empty, or the generator used up?",
         cli_hint="The data has no rows.",
     )
+
+
+def _list_step_probes(state: State) -> list[Any]:
+    return [probe for probe in state.probes if "field" not in probe]
 
 
 def _changed_field_error(kind: str, saved: Any, now: Any) -> StateError:

@@ -247,7 +247,7 @@ def with_code(
     Code that can be imported is sent by name, so the worker may have another version of it. It
     warns of that, or with `same_code` raises.
     """
-    custom = [entry for entry in entries if not entry.built_in]
+    custom = [entry for entry in entries if not entry.always_registered]
     code = require("cloudpickle", "Sending steps to workers").dumps(custom) if custom else None
     functions = CodeSummary(entry.target for entry in custom).functions
     return _build_with_code, (code, functions, same_code, build, args)

@@ -29,17 +29,7 @@ class Template:
     """A compiled template. `variables` and `date` are all that it sees besides the messages."""
 
     def __init__(self, source: str, variables: Mapping[str, Any], date: str | None) -> None:
-        environment = _make_environment()
-        try:
-            tree = environment.parse(source)
-            constants = tree.find_all(require("jinja2.nodes", "A chat template").Const)
-            self.literals = {node.value for node in constants if isinstance(node.value, str)}
-            self._compiled = environment.from_string(tree)
-        except Exception as error:  # also Python's own, for a template that is nested too deeply
-            line = f" (line {error.lineno})" if hasattr(error, "lineno") else ""
-            raise UsageError(
-                f"The chat template cannot be compiled{line}: {describe(error)}."
-            ) from error
+        self._compiled, self.literals = _compile(source)
         clock = {"strftime_now": functools.partial(_format_date, date)}
         self._variables = {"tools": None, "documents": None} | clock | dict(variables)
 
@@ -90,6 +80,22 @@ def check_date(date: object) -> str | None:
         raise UsageError(
             f'must be a day, such as "2026-01-31"; got {excerpt(date)}.', option="date"
         ) from None
+
+
+@functools.lru_cache(maxsize=8)
+def _compile(source: str) -> tuple[Any, frozenset[str]]:
+    """A template's program, and the strings in it."""
+    environment = _make_environment()
+    try:
+        tree = environment.parse(source)
+        constants = tree.find_all(require("jinja2.nodes", "A chat template").Const)
+        literals = frozenset(node.value for node in constants if isinstance(node.value, str))
+        return environment.from_string(tree), literals
+    except Exception as error:  # also Python's own, for a template that is nested too deeply
+        line = f" (line {error.lineno})" if hasattr(error, "lineno") else ""
+        raise UsageError(
+            f"The chat template cannot be compiled{line}: {describe(error)}."
+        ) from error
 
 
 class _Refusal(Exception):

@@ -10,6 +10,8 @@ from ._template import Template
 
 _TEXTS = ("Question1", "Answer1", "Question2", "Answer2")
 _SAMPLE = list(zip(itertools.cycle(("user", "assistant")), _TEXTS))
+# Some templates start a turn differently if it has reasoning.
+_WITH_REASONING = [*_SAMPLE[:3], ("assistant", f"<think>\nHmm.\n</think>\n\n{_TEXTS[3]}")]
 # Texts are compared in these units, so that `<think>` and `</think>` have nothing in common.
 _UNIT = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|\w+|.", re.DOTALL)
 
@@ -43,16 +45,18 @@ class TurnFormat(NamedTuple):
 def find_turn_format(template: Template, tokens: re.Pattern[str], eos: str | None) -> TurnFormat:
     """Read the format off a sample conversation. `tokens` matches the tokenizer's added tokens."""
     try:
-        _, before_first, after_first, before_last, after_last = _split_sample(template, 4)
-        after_question = _split_sample(template, 3)[-1]
-        prompt = _split_sample(template, 3, as_prompt=True)[-1]
+        _, before_first, after_first, before_last, after_last = _split_sample(template, _SAMPLE)
+        before_reasoning = _split_sample(template, _WITH_REASONING)[-2]
+        after_question = _split_sample(template, _SAMPLE[:3])[-1]
+        prompt = _split_sample(template, _SAMPLE[:3], as_prompt=True)[-1]
     except DataError as error:
         raise UsageError(f"On a plain conversation, {error}") from error.__cause__
 
     # Some templates have no generation prompt: what closes the user's turn opens the assistant's.
     closing = _common_start(prompt, after_question)
     skipped = len(closing) if prompt[len(closing) :].strip() else 0
-    shared = [_common_start(prompt, before)[skipped:] for before in (before_first, before_last)]
+    openings = (before_first, before_last, before_reasoning)
+    shared = [_common_start(prompt, opening)[skipped:] for opening in openings]
     headers = sorted({prompt[skipped:], *shared}, key=len, reverse=True) if all(shared) else []
 
     endings = [_leading_tokens(after, tokens) for after in (after_first, after_last)]
@@ -62,8 +66,8 @@ def find_turn_format(template: Template, tokens: re.Pattern[str], eos: str | Non
         end_tokens = [eos]
     else:
         end_tokens = sorted({ending[0] for ending in endings})
-    opening = tokens.findall(prompt[skipped:])[:1]
-    return TurnFormat(headers, end_tokens, {*opening, *tokens.findall(after_first), *end_tokens})
+    first = tokens.findall(prompt[skipped:])[:1]
+    return TurnFormat(headers, end_tokens, {*first, *tokens.findall(after_first), *end_tokens})
 
 
 def match_any(texts: Collection[str]) -> str:
@@ -82,10 +86,12 @@ def _match_any(texts: list[str], depth: int) -> str:
     return "|".join(reversed(branches))
 
 
-def _split_sample(template: Template, count: int, *, as_prompt: bool = False) -> list[str]:
-    """The template's own text around the first `count` messages of the sample."""
-    parts = re.split(f"({'|'.join(_TEXTS)})", template.render(_SAMPLE[:count], as_prompt=as_prompt))
-    if parts[1::2] != list(_TEXTS[:count]):
+def _split_sample(
+    template: Template, sample: list[tuple[str, str]], *, as_prompt: bool = False
+) -> list[str]:
+    """The template's own text around the messages of a sample."""
+    parts = re.split(f"({'|'.join(_TEXTS)})", template.render(sample, as_prompt=as_prompt))
+    if parts[1::2] != list(_TEXTS[: len(sample)]):
         raise DataError(
             "the chat template does not write each message's text once. Templates that need a list "
             "of parts as content, as some for images do, cannot be used."
