@@ -4,10 +4,11 @@ import json
 import subprocess
 import textwrap
 
+import pytest
 from helpers import command, environment, script
 
 RANK = """
-    import json, sys, torch, torch.distributed as dist
+    import functools, json, random, sys, warnings, torch, torch.distributed as dist
     import textfields as tf
 
     rank = int(sys.argv[1])
@@ -19,6 +20,7 @@ RANK = """
     model = torch.nn.parallel.DistributedDataParallel(tf.attach(torch.nn.EmbeddingBag(7, 2), schema))
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     batches = []
+    dist.all_gather_object = None  # under NCCL it would need torch.cuda.set_device
     for batch in loader:
         torch.nn.functional.cross_entropy(model(batch["text"].ids), batch["label"]).backward()
         optimizer.step()
@@ -28,28 +30,78 @@ RANK = """
         complaint = len(list(tf.Loader(rows, schema, batch_size=4)))
     except tf.StateError as error:
         complaint = str(error)
-    print(json.dumps([batches, model.module.weight.tolist(), loader.state_dict(), complaint]))
+
+    def outcome(data, **options):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            loader = tf.Loader(data, tf.RawField(), batch_size=4, **options)
+            try:
+                result = [value for _ in range(2) for batch in loader for value in batch]
+            except tf.TextFieldsError as error:
+                result = str(error)
+        return result, [str(w.message) for w in caught if "steps_per_epoch" not in str(w.message)]
+
+    random.seed(rank)
+    shards = [functools.partial(range, n, n + 5) for n in range(0, 20, 5)]
+    streams = {
+        "sound": outcome(lambda: range(20)),
+        "sound shards": outcome(shards, shuffle=True),
+        "set": outcome({str(n) for n in range(20)}),
+        "shuffled": outcome(lambda: random.sample(range(20), 20), shuffle=True),
+        "given rank": outcome(lambda: random.sample(range(20), 20), rank=rank, world_size=2),
+        "shards": outcome(shards[:: 1 - 2 * rank], shuffle=True),
+        "sharded twice": outcome(lambda: range(rank, 40, 2)),
+    }
+    print(json.dumps([streams, batches, model.module.weight.tolist(), loader.state_dict(), complaint]))
     dist.destroy_process_group()
 """
 
 
-def test_ddp_finishes_an_epoch_and_ranks_that_differ_are_told(tmp_path):
+@pytest.fixture(scope="module")
+def two_ranks(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("ranks")
     (tmp_path / "rank.py").write_text(textwrap.dedent(RANK))
     ranks = [
         subprocess.Popen(
             command(tmp_path / "rank.py", rank, tmp_path / "meeting"),
-            env=environment(),
+            env=environment(PYTHONHASHSEED="random"),
             stdout=subprocess.PIPE,
         )
         for rank in (0, 1)
     ]
     try:
-        first, second = (
-            json.loads(rank.communicate(timeout=120)[0].splitlines()[-1]) for rank in ranks
-        )
+        return [json.loads(rank.communicate(timeout=120)[0].splitlines()[-1]) for rank in ranks]
     finally:
         for rank in ranks:
             rank.kill()
+
+
+@pytest.mark.parametrize("name", ["sound", "sound shards", "set"])
+def test_ranks_get_each_row_of_an_iterable_dataset_once_an_epoch(name, two_ranks):
+    (first, warned), (second, also_warned) = (rank[0][name] for rank in two_ranks)
+    assert sorted(map(int, first + second)) == sorted([*range(20)] * 2)
+    assert warned == also_warned == []
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("shuffled", "read the iterable dataset in different orders"),
+        ("given rank", "read the iterable dataset in different orders"),
+        ("shards", "the same shards in different orders"),
+    ],
+)
+def test_ranks_that_read_in_different_orders_raise(name, message, two_ranks):
+    assert any(message in rank[0][name][0] for rank in two_ranks)
+
+
+def test_a_dataset_that_shards_itself_by_rank_warns(two_ranks):
+    warned = [text for rank in two_ranks for text in rank[0]["sharded twice"][1]]
+    assert warned and all("pass world_size=1" in text for text in warned)
+
+
+def test_ddp_finishes_an_epoch_and_ranks_that_differ_are_told(two_ranks):
+    first, second = (rank[1:] for rank in two_ranks)
     assert len(first[0]) == len(second[0]) and first[0] != second[0]
     assert {row for batch in first[0] + second[0] for row in batch} == set(range(61))
     assert first[1:] == second[1:]
