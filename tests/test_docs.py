@@ -5,12 +5,23 @@ import sys
 import types
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, python
 
 import textfields
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+STARTS_PROCESSES = re.compile(r"num_workers|num_proc|ProcessPool|multiprocessing|__main__")
+RUN_UNDER_SPAWN = """
+import multiprocessing, runpy, warnings
+multiprocessing.set_start_method("spawn")
+warnings.filterwarnings("error", category=UserWarning, module="__main__")
+runpy.run_path("example.py", run_name="__main__")
+"""
+
+
+def get_code(page):
+    return "\n".join(BLOCK.findall(page.read_text("utf-8")))
 
 
 @pytest.mark.parametrize(
@@ -25,6 +36,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for block in BLOCK.finditer(text):
         lines_before = "\n" * text.count("\n", 0, block.start(1))
         exec(compile(lines_before + block[1], page, "exec"), vars(module))
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if STARTS_PROCESSES.search(get_code(p))], ids=lambda p: p.name
+)
+def test_examples_that_start_processes_run_as_a_script_under_spawn(page, tmp_path):
+    """As on macOS and Windows. Each worker imports the script again, so it needs a main guard."""
+    (tmp_path / "example.py").write_text(get_code(page), "utf-8")
+    python("-c", RUN_UNDER_SPAWN, cwd=tmp_path)
 
 
 def copied_registry():

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 from textfields import BucketSampler, Field, LabelField, Loader, Schema, StateError, attach
 
 DEFINE, TRAIN, STOCK = blocks("frameworks.md", "Lightning")
+FABRIC = blocks("frameworks.md", "Fabric")
 QUIET = {
     "accelerator": "cpu",
     "logger": False,
@@ -29,9 +30,16 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(many workers|exists and is no
 class Seen(lightning.Callback):
     def __init__(self):
         self.by_epoch = defaultdict(list)
+        self.evaluated = defaultdict(list)
 
     def on_train_batch_start(self, trainer, task, batch, _):
         self.by_epoch[trainer.current_epoch].append(R.numbers(batch))
+
+    def on_validation_batch_start(self, trainer, task, batch, *_):
+        stage = "sanity" if trainer.sanity_checking else trainer.state.fn.value
+        self.evaluated[stage] += R.numbers(batch)
+
+    on_test_batch_start = on_predict_batch_start = on_validation_batch_start
 
     @property
     def epochs(self):
@@ -76,6 +84,26 @@ def every_step(folder="steps"):
     return ModelCheckpoint(folder, "{step}", every_n_train_steps=1, save_top_k=-1)
 
 
+def train_in_fabric():
+    """This rank's batches, by epoch."""
+    epochs, loss_of = [], R.loss_of
+
+    def watched(model, batch):
+        epochs[-1].append(R.numbers(batch))
+        return loss_of(model, batch)
+
+    class Watched(Loader):
+        def __iter__(self):
+            epochs.append([])
+            return super().__iter__()
+
+    recipe = Recipe(DEFINE)
+    recipe.loss_of, recipe.Loader = watched, Watched
+    with mock.patch("lightning.Fabric", functools.partial(lightning.Fabric, accelerator="cpu")):
+        recipe.run(*FABRIC)
+    return epochs
+
+
 def train_on_a_rank():
     seen, rank = Seen(), torch.distributed.get_rank()
     quiet = functools.partial(lightning.Trainer, callbacks=[seen], **QUIET)
@@ -93,7 +121,13 @@ def train_on_a_rank():
         fit(R.Task(loader(max_tokens=200)), resume=f"steps/step={step}.ckpt", **TWO).steps
         for step in range(1, len(whole))
     ]
-    return {name: seen.epochs for name, seen in runs.items()} | {"whole": whole, "resumed": resumed}
+    return {name: run.epochs for name, run in runs.items()} | {
+        "whole": whole,
+        "resumed": resumed,
+        "evaluated": seen.evaluated,
+        "predictions": sum(map(len, R.predictions)),
+        "fabric": train_in_fabric(),
+    }
 
 
 @pytest.fixture(scope="module")
@@ -101,9 +135,48 @@ def ranks(tmp_path_factory):
     return on_two_ranks(train_on_a_rank, tmp_path_factory.mktemp("lightning"))
 
 
-@pytest.mark.parametrize("run", ["recipe", "uneven epochs", "workers", "stock recipe", "stock"])
+@pytest.mark.parametrize(
+    "run", ["recipe", "uneven epochs", "workers", "stock recipe", "stock", "fabric"]
+)
 def test_two_ranks_see_each_row_once_in_a_new_order(ranks, run):
     check_epochs(ranks[0][run], ranks[1][run], len(R.rows))
+
+
+def test_two_ranks_validate_test_and_predict_each_row_once(ranks):
+    first, second = (rank["evaluated"] for rank in ranks)
+    assert sorted(first["fit"] + second["fit"]) == sorted(3 * [*range(40)])
+    assert sorted(first["test"] + second["test"]) == list(range(40))
+    assert sorted(first["predict"] + second["predict"]) == list(range(len(R.rows)))
+    assert ranks[0]["predictions"] + ranks[1]["predictions"] == len(R.rows)
+
+
+@pytest.mark.parametrize(
+    "make_held_out",
+    [
+        lambda: Loader(R.rows, R.schema, max_tokens=100),
+        lambda: Loader(R.schema.cache(R.rows), R.schema, batch_size=9, bucket=True),
+        lambda: Loader(R.rows, R.schema, batch_size=9, num_workers=1, persistent_workers=True),
+        lambda: Loader(lambda: iter(R.rows), R.schema, batch_size=8),
+    ],
+    ids=["rows", "cache", "workers", "iterable"],
+)
+@pytest.mark.filterwarnings("error:.*(Loader gave|earlier pass|reload_dataloaders)")
+def test_a_whole_job_with_a_plain_trainer(make_held_out):
+    seen, held_out, everything = Seen(), make_held_out(), list(range(len(R.rows)))
+    trainer = lightning.Trainer(max_epochs=2, val_check_interval=0.5, callbacks=[seen], **QUIET)
+    task = Plain(loader(batch_size=8))
+    trainer.fit(task, val_dataloaders=held_out)
+    [validated], [tested] = trainer.validate(task, held_out), trainer.test(task, held_out)
+    predictions = torch.cat(trainer.predict(task, held_out))
+
+    assert sorted(seen.evaluated["fit"]) == sorted(4 * everything) and seen.evaluated["sanity"]
+    for stage in ("validate", "test", "predict"):
+        assert sorted(seen.evaluated[stage]) == everything
+    served = Schema.load(trainer.checkpoint_callback.best_model_path).process(R.rows)
+    assert (
+        validated["loss"] == tested["loss"] == pytest.approx(R.loss_of(task.model, served).item())
+    )
+    assert predictions.tolist() == task.predict_step(served)[seen.evaluated["predict"]].tolist()
 
 
 def test_the_uneven_epochs_include_one_longer_than_the_first(ranks):

@@ -67,7 +67,9 @@ def test_ctrl_c_while_waiting_ends_the_workers(list_workers):
         time.sleep(0.3 * armed.value)
 
     options = {"multiprocessing_context": "fork", "worker_init_fn": wait_for_the_main_process}
-    loader = tf.Loader(rows, SCHEMA, batch_size=2, num_workers=1, persistent_workers=True, **options)
+    loader = tf.Loader(
+        rows, SCHEMA, batch_size=2, num_workers=1, persistent_workers=True, **options
+    )
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
         with pytest.raises(KeyboardInterrupt):

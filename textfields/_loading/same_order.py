@@ -20,6 +20,7 @@ from .._utils.optional import torch
 from .ranks import SharedNotes
 
 _FIRST_CHECK = 16  # rows; each later check comes after four times as many
+_PRIME = 2**32 - 5
 _MAX_DEPTH, _MAX_ITEMS = 4, 16  # how much of a shard, or of an unusual row, is looked at
 _ADVICE = (
     "Each worker of each rank reads the whole dataset and keeps its share, so all must read the same "
@@ -54,7 +55,8 @@ class RowChecksums:
             except ValueError:
                 content = ascii(_summarize(row.value, objects=False)).encode()
             in_order = zlib.crc32(content, in_order)
-            in_any_order += zlib.crc32(content)
+            # A CRC is linear, so without the square, the sums for even and odd numbers are equal.
+            in_any_order += zlib.crc32(content) ** 2 % _PRIME
             if count == next_check:
                 self._ready.append(Checksum(count, in_order, in_any_order, False))
                 next_check *= 4

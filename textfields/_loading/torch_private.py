@@ -1,10 +1,12 @@
 """Every use of torch's private API. Look here first when a new version of torch breaks something."""
 
 import contextlib
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from .._arrays import outputs
 from .._arrays.outputs import Batch
 from .._utils.optional import HAS_TORCH, torch
 
@@ -101,7 +103,8 @@ def _unflatten_batch(values: Iterable[Any], keys: list[str]) -> Batch:
     return batch
 
 
-if HAS_TORCH:  # so that tree_map, torch.export and fully_shard reach a Batch's tensors
+def _register_pytrees() -> None:
+    """Let tree_map, torch.export and fully_shard reach a Batch's tensors, and let exports be saved."""
     torch.utils._pytree.register_pytree_node(
         Batch,
         _flatten_batch,
@@ -109,3 +112,12 @@ if HAS_TORCH:  # so that tree_map, torch.export and fully_shard reach a Batch's 
         serialized_type_name="textfields.Batch",
         flatten_with_keys_fn=_flatten_batch_with_keys,
     )
+    for name, kind in inspect.getmembers(outputs, inspect.isclass):
+        if issubclass(kind, tuple):
+            torch.utils._pytree._register_namedtuple(
+                kind, serialized_type_name=f"textfields.{name}"
+            )
+
+
+if HAS_TORCH:
+    _register_pytrees()
