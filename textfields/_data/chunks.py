@@ -14,9 +14,10 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .._serialization.serializable import Serializable, reduce_for_worker
-from .._utils.errors import UsageError, excerpt
+from .._utils.errors import UsageError, excerpt, warn
 from .._utils.optional import require
 from .._utils.progress import progress
+from .iterators import read_once
 from .rows import DatasetRows, Rows, as_rows, check_collection, is_indexable, is_table
 
 T = TypeVar("T")
@@ -42,7 +43,9 @@ def iterate(source: Any, caller: str) -> Iterator[Any]:
     """The rows of anything that has rows. A table's own iterator gives its columns."""
     check_collection(source, caller)
     use_indexing = is_table(source) or (is_indexable(source) and not hasattr(source, "__iter__"))
-    return iter(as_rows(source, caller) if use_indexing else source)
+    if use_indexing:
+        return iter(as_rows(source, caller))
+    return iter(source) if is_indexable(source) else read_once(source, caller)
 
 
 def chunks(source: Any, caller: str) -> Iterator[Rows]:
@@ -86,7 +89,7 @@ def over_chunks(
         )
     sources = list(sources)
     total = sum(map(len, sources)) if all(isinstance(s, Rows | list) for s in sources) else None
-    pieces = itertools.chain.from_iterable(chunks(source, caller) for source in sources)
+    pieces = _chunk_all(sources, caller)
     with contextlib.ExitStack() as stack:
         advance, limit = stack.enter_context(progress(caller, total)), _IN_FLIGHT
         if executor is None and use_threads and (threads := min(_count_cores(), _MAX_THREADS)) > 1:
@@ -94,6 +97,20 @@ def over_chunks(
         for piece, result in _run_all(job, pieces, executor, limit):
             advance(len(piece))
             yield result
+
+
+def _chunk_all(sources: list[Any], caller: str) -> Iterator[Rows]:
+    """The chunks of every source, with a warning for an empty one."""
+    counts = [0] * len(sources)
+    for number, source in enumerate(sources):
+        for chunk in chunks(source, caller):
+            counts[number] += 1
+            yield chunk
+    if 0 in counts and (
+        any(counts) or caller == "cache"
+    ):  # other callers refuse having no rows at all
+        which = f" from source {counts.index(0)}" if len(sources) > 1 else ""
+        warn(f"{caller} got no rows{which}. Is the file empty, or the generator used up?")
 
 
 def fold_chunks(
