@@ -1,6 +1,7 @@
 """Noticing that a generator, or another one-shot iterator, is read a second time."""
 
 import collections
+import itertools
 import types
 import weakref
 from collections.abc import Iterable, Iterator
@@ -34,9 +35,8 @@ def read_once(source: Iterable[Any], caller: str) -> Iterator[Any]:
         warn(f"{caller} is missing the rows that an earlier pass took. {PASS_A_FUNCTION}")
     if allows_weak_reference := type(rows).__weakrefoffset__ != 0:
         _started[id(rows)] = rows
+    yield row
     # `yield from rows` would call its `__iter__` again, and would close it when this is closed.
-    while row is not end:
-        yield row
-        row = next(rows, end)
+    yield from map(next, itertools.repeat(rows))
     if not allows_weak_reference:
         _exhausted.append(rows)
