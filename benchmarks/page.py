@@ -3,9 +3,6 @@
 import re
 from pathlib import Path
 
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-
 DOCS = Path(__file__).parent.parent / "docs"
 
 
@@ -23,6 +20,10 @@ def write(section: str, content: str) -> None:
 
 def chart(rows: list[tuple[str, float]]) -> None:
     """Draw one bar for each (task, speedup)."""
+    # Imported here, since the environment that has transformers needs only the tables.
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
     names, ratios = zip(*reversed(rows), strict=True)
     figure = Figure(figsize=(8.5, 0.32 * len(rows) + 1), layout="constrained")
     axes = figure.subplots()
