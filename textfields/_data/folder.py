@@ -102,7 +102,7 @@ class FolderReader(Reader):
         return hash_values("folder", list(map(self._get_label, range(len(self)))), self._digests)
 
     def _parts(self, size: int) -> list[Any]:
-        starts = np.cumsum([0, *self._sizes[:-1]]) + np.arange(len(self))
+        starts = np.cumsum([0, *self._sizes[:-1]], dtype=np.int64) + np.arange(len(self))
         spans = itertools.pairwise([*split_by_size(starts, size), len(self)])
         lists: tuple[Any, ...] = (self._names, self._sizes, self._digests)
         return [

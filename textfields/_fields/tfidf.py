@@ -48,7 +48,7 @@ def _restore_counts(tokens: object, texts_with: TokenCounts, num_texts: int) -> 
 
 def weigh(ids: Ragged, idf: Array, num_ids: int) -> tuple[Ragged, Array]:
     """Each row's distinct ids in rising order, and their weights. Hash buckets take the last idf."""
-    cells = np.repeat(np.arange(len(ids)), ids.lengths) * num_ids + ids.values
+    cells = np.repeat(np.arange(len(ids), dtype=np.int64), ids.lengths) * num_ids + ids.values
     cells, counts = np.unique(cells, return_counts=True)
     rows, distinct = np.divmod(cells, num_ids)
     weights: Array = counts * idf.take(distinct, mode="clip")

@@ -255,7 +255,7 @@ def _sort_by_length(lengths: Array, noise: float, rng: StableRNG) -> Array:
 def _fill_token_budget(widths: Array, max_tokens: int, batch_size: int | None) -> Array:
     """How many rows go in each batch, taking as many as fit each time, and at least one."""
     counts, start, guess = [], 0, 64
-    multiples = np.arange(1, len(widths) + 1)
+    multiples = np.arange(1, len(widths) + 1, dtype=np.int64)
     while start < len(widths):
         window = widths[start : start + min(guess, batch_size or guess)]
         costs = np.maximum.accumulate(window) * multiples[: len(window)]
