@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard textfields/_arrays/csrc/*.[ch])
 
-.PHONY: demo test compat lint test-pure test-sanitized test-frameworks test-transformers dist fuzz bench
+.PHONY: demo test compat lint test-pure test-sanitized test-frameworks test-transformers test-windows dist fuzz bench
 
 demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/train.py --out checkpoint
@@ -35,6 +35,10 @@ test-frameworks: $(VENV)/.frameworks
 
 test-transformers: $(VENV)-transformers/.installed
 	$(VENV)-transformers/bin/python -m pytest -q tests/transformers tests/subwords $(ARGS)
+
+# Windows Python under Wine, kept in .venv-windows. It uses only the pip of VENV.
+test-windows: $(VENV)/.base
+	.ci/windows $(BIN)/python $(ARGS)
 
 dist: $(VENV)/.dist
 	.ci/dist $(BIN)/python
