@@ -109,8 +109,8 @@ def test_ddp_finishes_an_epoch_and_ranks_that_differ_are_told(two_ranks):
 
 
 DASK = """
-    import os, pathlib
-    from distributed import Client, LocalCluster
+    import importlib, os, pathlib
+    from dask.distributed import Client, LocalCluster
     import textfields as tf
 
     if __name__ == "__main__":
@@ -142,11 +142,36 @@ DASK = """
             scheduler_kwargs={"dashboard": False}, local_directory=str(here),
         ) as cluster, Client(cluster) as client:
             run("dask", client.get_executor())
+
+            # Equal tasks, which Dask would give one shared result.
+            (here / "a").write_text("x x y")
+            (here / "b").write_text("y y z")
+            repeated, counted = tf.read_lines(["a", "b", "a", "a"]), tf.Field()
+            counted.build_vocab(repeated, executor=client.get_executor())
+            print("counts", [counted.vocab.counts[token] for token in "xyz"])
+
+            # The workers keep the module that they imported first. No probe shows the edit.
+            for body in ("text", "text.replace('&amp;', '&')"):
+                (here / "edited.py").write_text(
+                    f"import textfields\\n@textfields.register('edited')\\n"
+                    f"def step(text): return {body}.split()"
+                )
+                importlib.invalidate_caches()
+                field = tf.Field(importlib.reload(importlib.import_module("edited")).step)
+                try:
+                    field.build_vocab(["a &amp; b"], executor=client.get_executor())
+                    client.run(lambda: importlib.import_module("edited").__name__)
+                except tf.StepError as error:
+                    print(body, error)
 """
 
 
-def test_dask_gives_the_serial_bytes_though_a_worker_is_lost(tmp_path):
-    assert script(tmp_path, DASK).count("dask lost a worker: True") == 2
+def test_dask_gives_the_serial_result_or_an_error(tmp_path):
+    printed = script(tmp_path, DASK)
+    assert printed.count("dask lost a worker: True") == 2
+    assert "counts [6, 5, 1]" in printed
+    assert "'&') A worker has other code for 'edited.step'" in printed
+    assert printed.count("other code") == 1
     for suffix in (".cache", ".safetensors"):
         assert (tmp_path / f"dask{suffix}").read_bytes() == (
             tmp_path / f"serial{suffix}"

@@ -19,6 +19,7 @@ from .._utils.errors import (
     listing,
     suggestion,
 )
+from .._utils.rng import warn_of_randomness
 
 _CHUNK = 1024
 
@@ -26,6 +27,8 @@ RowKey = tuple[int, ...]
 _row_key: contextvars.ContextVar[RowKey | np.random.Generator | None] = contextvars.ContextVar(
     "textfields.row_key", default=None
 )
+# The name of the step that a field is running, for `row_rng` to warn about.
+running_step = contextvars.ContextVar("textfields.running_step", default="")
 _epoch_key: contextvars.ContextVar[RowKey | None] = contextvars.ContextVar(
     "textfields.epoch_key", default=None
 )
@@ -222,6 +225,8 @@ def row_rng() -> np.random.Generator:
             return [word for word in self.rows[index] if row_rng().random() > 0.1]
     """
     key = _row_key.get()
+    if step := running_step.get():
+        warn_of_randomness(step)
     if key is None or isinstance(key, np.random.Generator):
         return np.random.default_rng(key)
     generator = np.random.default_rng(np.random.SeedSequence(key[0], spawn_key=key[1:]))

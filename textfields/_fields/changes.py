@@ -1,7 +1,7 @@
 """Noticing that a field has been built or loaded again since a snapshot was taken of it."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .._serialization.differences import differences
@@ -31,10 +31,16 @@ def remember(field: Any, compute: Callable[[Any], str]) -> str:
 
 
 class Watch:
-    """Compares a field or schema with a snapshot of it. That costs nothing until it is changed."""
+    """Compares a field or schema with a snapshot of it. That costs nothing until it is changed.
 
-    def __init__(self, source: Any, snapshot: Any) -> None:
-        self._fields = weakref.WeakValueDictionary(_name_fields(source))
+    Of a schema, `only` names the outputs to compare; those that they follow are compared too.
+    """
+
+    def __init__(self, source: Any, snapshot: Any, only: Iterable[str] | None = None) -> None:
+        named = _name_fields(source)
+        names = set(named if only is None else only)
+        names |= {getattr(named[name], "follows", name) for name in names & named.keys()}
+        self._fields = weakref.WeakValueDictionary({n: f for n, f in named.items() if n in names})
         self._before = _name_fields(snapshot)
         fields = list(self._fields.values())
         inner = [getattr(field, name, None) for field in fields for name in field.learned]

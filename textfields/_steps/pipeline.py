@@ -9,8 +9,9 @@ import numpy as np
 from .._arrays import kernel
 from .._arrays.ragged import Ragged
 from .._arrays.tables import Fused, Table, TokenCounts
+from .._data.rows import running_step
 from .._utils.checks import check_bool
-from .._utils.errors import DataError, UsageError, describe, excerpt
+from .._utils.errors import DataError, StepDiffersError, UsageError, describe, excerpt
 from .._utils.row_errors import wrong_value
 from . import probes, tokenizers
 from .step import Step, StepLike, as_step
@@ -168,12 +169,18 @@ def _all_are(values: Any, kind: Any) -> bool:
 
 
 def _run(step: Step, values: Sequence[Any], gives: type) -> list[Any]:
-    run = step._contents.run
+    entry, _, run = step._contents
+    token = None if entry.built_in else running_step.set(entry.name)
     try:
         results = [run(value) for value in values]  # map() would stop short at a StopIteration
+    except StepDiffersError:
+        raise
     except Exception as error:
         raise DataError(f"the step {step.name!r} raised {describe(error)}.") from error
-    if step._contents.entry.built_in or _gives(results, gives):
+    finally:
+        if token is not None:
+            running_step.reset(token)
+    if token is None or _gives(results, gives):
         return results
     wrong = next(result for result in results if not _gives([result], gives))
     expected = "a string" if gives is str else "a list of strings"

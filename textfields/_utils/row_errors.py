@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from .errors import (
     DataError,
     MissingPackageError,
+    StepDiffersError,
     TextFieldsError,
     UsageError,
     add_place,
@@ -89,7 +90,7 @@ def find_bad_row(
     Each is tried together with the first, because some errors arise only when two rows differ.
     """
     named = [] if column is None else [f"column {excerpt(column)}"]
-    if isinstance(error, UsageError | MissingPackageError):
+    if isinstance(error, UsageError | MissingPackageError | StepDiffersError):
         return add_place(error, named[0]) if named else copy.copy(error)
     place = f"{where(0)} or a row after it" if len(values) else "an empty batch"
     for index in range(len(values)):
