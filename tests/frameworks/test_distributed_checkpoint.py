@@ -13,7 +13,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
-from textfields import Field, LabelField, Schema, StateError, attach
+from textfields import Field, LabelField, Loader, Schema, StateError, attach
 
 R = Recipe(*blocks("frameworks.md", "torch.distributed.checkpoint"))
 WHOLE = StateDictOptions(full_state_dict=True)
@@ -44,8 +44,25 @@ def weights(model):
     return {key: value.tolist() for key, value in state.items() if value.is_floating_point()}
 
 
+def train_sharded_on_whole_batches():
+    """The rows that `forward` was told of, when `fully_shard` has rebuilt its argument."""
+    indices = []
+
+    class OnBatches(R.Classifier):
+        def forward(self, batch):
+            indices.extend(batch.indices)
+            return super().forward(batch["text"].ids, batch["text"].mask) * batch["weight"]
+
+    model = fully_shard(OnBatches(R.schema), mesh=init_device_mesh("cpu", (2,)))
+    for batch in Loader(R.rows, R.schema, batch_size=16):
+        batch["weight"] = weight = torch.ones(1, requires_grad=True)
+        model(batch).sum().backward()
+        assert weight.grad is not None
+    return indices
+
+
 def round_trips_on_a_rank():
-    found = {}
+    found = {"indices": train_sharded_on_whole_batches()}
     for name, wrap in WRAPS.items():
         saved = wrap(model_for(R.schema))
         R.save(saved, name)
@@ -64,7 +81,9 @@ def round_trips_on_a_rank():
 
 
 def test_two_ranks_round_trip_the_schema_and_the_weights(tmp_path):
-    for rank in on_two_ranks(round_trips_on_a_rank, tmp_path):
+    ranks = on_two_ranks(round_trips_on_a_rank, tmp_path)
+    assert sorted(ranks[0]["indices"] + ranks[1]["indices"]) == list(range(len(R.rows)))
+    for rank in ranks:
         for name in WRAPS:
             fingerprint, before, saved, loaded, broadcast = rank[name]
             assert fingerprint == R.schema.fingerprint

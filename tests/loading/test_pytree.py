@@ -32,3 +32,11 @@ def test_an_exported_model_takes_other_batches_and_saves():
     file.seek(0)
     output = torch.export.load(file).module()(second)
     assert output == Model()(second) and output.indices is None
+
+
+def test_a_compiled_function_maps_over_a_batch():
+    @torch.compile(backend="eager", fullgraph=True)
+    def double(batch):
+        return pytree.tree_map(lambda tensor: tensor * 2, batch)["n"]
+
+    assert [double(b).item() for b in tf.Loader(ROWS, SCHEMA, batch_size=1)] == [2, 4]

@@ -51,6 +51,14 @@ def test_an_endless_dataset_that_differs_warns_once():
     assert len(caught) == 1
 
 
+def test_rows_of_objects_are_compared_by_content():
+    def rows():
+        ballast = [str(n) for n in range(1000 + os.getpid() % 2 * 999)]  # so that addresses differ
+        return [np.array([f"text {n}", len(ballast) > 0], object) for n in range(20)]
+
+    assert len(values(rows, num_workers=2)) == 20
+
+
 def test_augmentation_by_row_rng_is_no_difference():
     def augmented():
         return ((n, tf.row_rng().random(), np.ones(2), object) for n in range(70))

@@ -4,11 +4,12 @@ Each keeps the rows at certain positions, so rows are lost and repeated if their
 """
 
 import collections
-import contextlib
 import functools
+import itertools
 import marshal
 import os
 import random
+import types
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -50,10 +51,7 @@ class RowChecksums:
         count = in_order = in_any_order = 0
         next_check = _FIRST_CHECK
         for count, row in enumerate(rows, 1):
-            try:
-                content = marshal.dumps(row.value, 2)  # later versions depend on reference counts
-            except ValueError:
-                content = ascii(_summarize(row.value, objects=False)).encode()
+            content = _to_bytes(row.value)
             in_order = zlib.crc32(content, in_order)
             # A CRC is linear, so without the square, the sums for even and odd numbers are equal.
             in_any_order += zlib.crc32(content) ** 2 % _PRIME
@@ -77,7 +75,7 @@ class OrderCheck:
         self._attempts: collections.Counter[tuple[int, int]] = collections.Counter()
         self._first: dict[str, list[Any]] = {}
         self._pass_name = ""
-        self._has_warned = False
+        self._has_warned = self._has_compared_shards = False
 
     def start_pass(self, epoch: int, repetition: int) -> None:
         """Forget the last pass. A dataset may have another order in each."""
@@ -112,8 +110,8 @@ class OrderCheck:
                 )
 
     def compare_shards(self, shards: list[Any]) -> None:
-        """Raise if another rank has the same shards in another order."""
-        if self.notes is None or len(shards) < 2:
+        """Raise if another rank has the same shards in another order, and warn if it has others."""
+        if self.notes is None or len(shards) < 2 or self._has_compared_shards:
             return
         names = [ascii(_summarize(shard, objects=True)) for shard in shards]
         own = [zlib.crc32("".join(order).encode()) for order in (names, sorted(names))]
@@ -123,6 +121,24 @@ class OrderCheck:
                 "The ranks list the same shards in different orders, so some would be read twice and "
                 "others never. Sort the list, as in sorted(glob(...)); the Loader shuffles it."
             )
+        self._has_compared_shards = True
+        if other != own:
+            self._has_warned = True
+            warn(
+                "The ranks' shards seem to differ. The Loader divides the shards among the ranks, so "
+                "give each the same list, or rows are lost. If each has its own, pass world_size=1."
+            )
+
+
+def _to_bytes(row: Any) -> bytes:
+    """Return a row's content, as bytes that are the same in every process."""
+    cells = row.values() if type(row) is dict else row if type(row) in (tuple, list) else [row]
+    if np.ndarray not in map(type, cells):  # marshal would write an object array's addresses
+        try:
+            return marshal.dumps(row, 2)  # later versions depend on reference counts
+        except ValueError:
+            pass
+    return ascii(_summarize(row, objects=False)).encode()
 
 
 def _summarize(value: Any, objects: bool, depth: int = _MAX_DEPTH) -> Any:
@@ -134,22 +150,28 @@ def _summarize(value: Any, objects: bool, depth: int = _MAX_DEPTH) -> Any:
         return value[:1000]
     if isinstance(value, int | float | range | np.number | os.PathLike):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
-    parts: Any = ()
-    if isinstance(value, np.ndarray):
-        parts = value.flat[:_MAX_ITEMS].tolist()
-    elif isinstance(value, torch.Tensor) and value.layout == torch.strided:
-        parts = value.flatten()[:_MAX_ITEMS].tolist()
-    elif isinstance(value, list | tuple | Mapping):
-        parts = list(value.values()) if isinstance(value, Mapping) else value
-    elif objects and isinstance(value, functools.partial):
-        parts = [value.func, *value.args, *value.keywords.values()]
-    elif objects:
-        bound = ("__name__", "__self__", "__defaults__", "__closure__")
-        parts = [getattr(value, name, None) for name in bound]
-        with contextlib.suppress(AttributeError, ValueError):
-            parts = [value.cell_contents]
-        parts += getattr(value, "__dict__", {}).values()
-    return [_summarize(part, objects, depth - 1) for part in parts[:_MAX_ITEMS] if depth]
+    try:
+        parts = list(itertools.islice(_get_parts(value, objects), _MAX_ITEMS if depth else 0))
+    except Exception:  # the user's objects may refuse, which must not stop the training
+        return None
+    return [_summarize(part, objects, depth - 1) for part in parts]
+
+
+def _get_parts(value: Any, objects: bool) -> Iterable[Any]:
+    if isinstance(value, np.ndarray | torch.Tensor):
+        return list(value.reshape(-1)[:_MAX_ITEMS].tolist())
+    if isinstance(value, list | tuple | Mapping):
+        return value.values() if isinstance(value, Mapping) else value
+    if not objects:
+        return ()
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__name__, *(value.__defaults__ or ()), *cells]
+    if isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    return list(vars(value).values())
 
 
 def sort_if_unordered(rows: Any) -> Any:
