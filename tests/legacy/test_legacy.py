@@ -173,8 +173,13 @@ def test_named_vectors_come_from_the_old_cache_or_else_from_the_core(write, monk
 
 
 def test_what_is_left_out_says_what_to_use():
-    with pytest.raises(ImportError, match=r"leaves out Multi30k.*TranslationDataset\.splits"):
-        from textfields.legacy.datasets import Multi30k  # noqa: F401
+    from textfields.legacy.datasets import WMT14
+
+    class Unused(WMT14): ...
+
+    for use in (lambda: WMT14.splits, Unused):
+        with pytest.raises(ImportError, match=r"leaves out WMT14.*TranslationDataset\.splits"):
+            use()
     with pytest.raises(ImportError, match="SubwordField"):
         data.ReversibleField()
     assert not hasattr(datasets, "Anything")

@@ -290,6 +290,8 @@ def test_arguments_defaults_and_methods(module):
 
     for name in getattr(legacy, module).__all__:
         theirs, ours = (getattr(getattr(lib, module), name) for lib in (torchtext, legacy))
+        if name in ("AG_NEWS", "pretrained_aliases"):  # its signature is (*args, **kwargs); a dict
+            continue
         assert arguments(ours) == arguments(theirs), name
         for method, function in inspect.getmembers(theirs, inspect.isroutine):
             if not method.startswith("_"):

@@ -14,6 +14,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from small_corpora import FOLDERS_06, place_archives
 from torch.utils.data import DataLoader
 
 import textfields
@@ -112,6 +113,20 @@ def samples(tmp_path_factory):
         (vocab.FastText("xx", cache=folder), looked_up),
         (modern, lambda v: v(["a", "b", "new"])),
     ]
+    place_archives(folder, FOLDERS_06)
+    label = built(
+        data.LabelField(), ["pos", "neg", "positive", "negative", "neutral", "NUM", "LOC"]
+    )
+    for name, arguments in {
+        "IMDB SST TREC": (word, label),
+        "WikiText2 WikiText103 PennTreebank": (word,),
+        "Multi30k": ((".de", ".en"), (word, word)),
+        "UDPOS": (pair,),
+    }.items():
+        listed += [
+            (getattr(datasets, n).splits(*arguments, folder)[0], whole) for n in name.split()
+        ]
+    listed.append((datasets.AG_NEWS(folder)[1], lambda d: (list(d), d.get_vocab().itos)))
     return {type(sample): (sample, ask) for sample, ask in listed}
 
 

@@ -1,7 +1,8 @@
-"""Helpful errors for the parts of torchtext that are not provided."""
+"""The parts of torchtext that are not provided. They can be imported, and fail when used."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .._utils.errors import TextFieldsError
 
@@ -9,19 +10,32 @@ REVTOK = "It needs revtok. Use textfields.SubwordField, whose decode gives the t
 
 
 class LeftOutError(TextFieldsError, ImportError):
-    """A torchtext name that is not provided.
-
-    It is not an AttributeError, because `from ... import` would replace the message of one.
-    """
+    """A torchtext name that is not provided was used."""
 
 
-def make_module_getattr(module: str, advice: Mapping[str, str]) -> Callable[[str], NoReturn]:
-    """Make a module's `__getattr__`. Each key of `advice` is one or more space-separated names."""
+class _LeftOut(type):
+    """Stands for a missing name. It is a class, so `isinstance` and subclass definitions work."""
 
-    def missing(name: str) -> NoReturn:
+    left_out_because: str
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise LeftOutError(cls.left_out_because)
+
+    __getitem__ = __call__
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise AttributeError(name) if name.startswith("_") else LeftOutError(cls.left_out_because)
+
+
+def make_module_getattr(module: str, advice: Mapping[str, str]) -> Callable[[str], Any]:
+    """Make a module's `__getattr__`. A key of `advice` is space-separated names, or "*" for any."""
+
+    @functools.cache
+    def get_placeholder(name: str) -> Any:
         for names, instead in advice.items():
-            if name in names.split():
-                raise LeftOutError(f"{module} leaves out {name}. {instead}")
+            if name in names.split() or (names == "*" and not name.startswith("_")):
+                message = f"{module} leaves out {name}. {instead}"
+                return _LeftOut(name, (), {"left_out_because": message})
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 
-    return missing
+    return get_placeholder

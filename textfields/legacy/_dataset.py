@@ -4,12 +4,14 @@ import json
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import torch.utils.data
 
 from .._utils.errors import DataError, UsageError, excerpt, listing, printable, suggestion
 from .._utils.optional import require
+from ._files import ARCHIVE_SUFFIXES, download_from_url, extract_archive
 from ._order import _Shuffler
 from ._portable import Portable, pickle_under
 
@@ -90,17 +92,19 @@ class Example:
             fields: Two `(name, field)` pairs: for the text, and for the label.
             subtrees: Return a list, with an example for every subtree.
         """
-        tree = require("nltk.tree", "Example.fromtree").Tree.fromstring(data)
-        examples = [
-            cls.fromlist([" ".join(node.leaves()), node.label()], fields)
-            for node in (tree.subtrees() if subtrees else [tree])
-        ]
+        examples = [cls.fromlist(row, fields) for row in read_tree(data, subtrees)]
         return examples if subtrees else examples[0]
 
     def _set_values(self, pairs: Iterable[Any], value: Any) -> None:
         for name, field in pairs:
             if field is not None:
                 setattr(self, name, field.preprocess(value))
+
+
+def read_tree(text: str, subtrees: bool) -> list[tuple[str, str]]:
+    """The words and the label of a parse tree, and with `subtrees` those of each subtree."""
+    tree = require("nltk.tree", "Reading parse trees").Tree.fromstring(text)
+    return [(" ".join(n.leaves()), n.label()) for n in (tree.subtrees() if subtrees else [tree])]
 
 
 def select_json_values(
@@ -189,17 +193,29 @@ class Dataset(Portable, torch.utils.data.Dataset[Any]):
 
     @classmethod
     def download(cls, root: Any, check: Any = None) -> str:
-        """Return the folder `root/name/dirname`, from class attributes. Nothing is downloaded.
+        """Return the folder `root/name/dirname`, from class attributes.
+
+        If `root/name` holds nothing but archives, the class's `urls` are first downloaded to it,
+        unless their files are there, and unpacked.
 
         Args:
             root: The folder that holds datasets.
-            check: The folder that must exist. The default is `root/name`.
+            check: A folder whose existence shows that there is nothing to download or unpack.
         """
-        name = getattr(cls, "name", None)
-        if name is None or not os.path.isdir(check or os.path.join(root, name)):
+        name, urls = getattr(cls, "name", None), getattr(cls, "urls", ())
+        if name is None or not (urls or os.path.isdir(check or os.path.join(root, name))):
             raise UsageError(
-                f"{cls.__name__} downloads nothing. Give splits the files' folder, as in path='.'."
+                f"{cls.__name__} has nothing to download. Give splits the files' folder, as in path='.'."
             )
+        folder = Path(root, name)
+        held = (path for path in folder.glob("[!.]*") if not path.name.endswith(ARCHIVE_SUFFIXES))
+        if not (os.path.isdir(check) if check else any(held)):
+            pairs = [
+                url if isinstance(url, tuple) else (url, os.path.basename(url)) for url in urls
+            ]
+            for file in [download_from_url(url, folder / file) for url, file in pairs]:
+                if file.endswith(ARCHIVE_SUFFIXES):
+                    extract_archive(file, folder)
         return os.path.join(root, name, getattr(cls, "dirname", ""))
 
     def split(

@@ -13,7 +13,7 @@ from . import _native
 from ._dataset import Dataset
 from ._portable import Portable, pickle_under
 from ._text import Hook, Pipeline, get_tokenizer
-from .vocab import Vocab, set_unk_token
+from .vocab import Vocab, has_own_factory, set_unk_token
 
 
 @pickle_under("data")
@@ -255,7 +255,7 @@ class Field(RawField):
         try:
             return [stoi[token] for token in tokens]
         except KeyError:
-            if self.unk_token is None or self.unk_token not in stoi:
+            if self.unk_token is None or self.unk_token not in stoi or has_own_factory(stoi):
                 raise
             return [
                 stoi.get(token, stoi[self.unk_token]) for token in tokens

@@ -10,10 +10,10 @@ from torch.utils.data import DataLoader
 
 from .._loading.torch_private import one_pass
 from .._utils.checks import check_int
-from .._utils.errors import UsageError, warn
+from .._utils.errors import UsageError, excerpt, warn
 from ._batch import Batch, move_to
 from ._dataset import Dataset
-from ._order import SizeFunction, _Shuffler, batch, pool
+from ._order import SizeFunction, _Shuffler, batch, batch_by_pool
 from ._portable import Portable, pickle_under
 
 
@@ -147,7 +147,7 @@ class Iterator(Portable):
             raise NoLengthError(
                 "With batch_size_fn, the number of batches is not known in advance."
             )
-        return -(-len(self.dataset) // self.batch_size)
+        return -(-len(self.dataset) // int(self.batch_size))
 
     def __iter__(self) -> abc.Iterator[Batch]:
         while True:
@@ -161,8 +161,9 @@ class Iterator(Portable):
                 return
 
     def _get_sort_key(self) -> abc.Callable[[Any], Any]:
-        if self.sort_key is not None:
-            return self.sort_key
+        return self._make_length_key() if self.sort_key is None else self.sort_key
+
+    def _make_length_key(self) -> abc.Callable[[Any], Any]:
         fields = self.dataset.fields
         names = [name for name in fields if getattr(fields[name], "sequential", False)]
         return lambda example: [len(getattr(example, name)) for name in names]
@@ -230,15 +231,31 @@ class BucketIterator(Iterator):
         if self.sort:
             super().create_batches()
             return
-        self.batches = pool(
-            self.data(),
-            self.batch_size,
-            self._get_sort_key(),
-            self.batch_size_fn,
-            self.random_shuffler,
-            shuffle=self.shuffle,
-            sort_within_batch=self.shuffle or self.sort_within_batch,
+        shuffle: Any = self.random_shuffler if self.shuffle else list
+        self.batches = batch_by_pool(
+            self.data(), self.batch_size, self.batch_size_fn, self._sort_pool, shuffle
         )
+
+    def _sort_pool(self, examples: list[Any]) -> list[Any]:
+        if self.sort_within_batch:
+            return sorted(examples, key=self._get_sort_key())
+        if not self.shuffle:
+            return examples
+        # torchtext never called the key here, so programs pass keys that are broken or unsuitable.
+        try:
+            ordered = sorted(examples, key=self._get_sort_key())
+        except Exception:
+            return sorted(examples, key=self._make_length_key())
+        for name, field in self.dataset.fields.items():
+            is_label = not getattr(field, "sequential", True) and (
+                field.use_vocab or field.is_target
+            )
+            if is_label and self.sort_key is not None and _groups_classes(examples, ordered, name):
+                warn(
+                    f"sort_key groups the training examples by {excerpt(name)}, so most batches have "
+                    "a single class. torchtext ignored the key here. Leave it out, or sort by length."
+                )
+        return ordered
 
     def _collate(self, batches: abc.Iterable[list[Any]]) -> abc.Iterator[Batch]:
         if not self.num_workers:
@@ -327,6 +344,15 @@ class BPTTIterator(Iterator):
     def _count_steps(self) -> int:
         """Return the length of each of the parallel sequences."""
         return -(-len(self.dataset[0].text) // self.batch_size)
+
+
+def _groups_classes(before: list[Any], after: list[Any], name: str) -> bool:
+    """Whether sorting brought each class together, in examples whose classes were mixed."""
+    runs_before, runs_after = (
+        [label for label, _ in itertools.groupby(str(getattr(one, name, "")) for one in examples)]
+        for examples in (before, after)
+    )
+    return len(set(runs_after)) == len(runs_after) < len(runs_before) / 3
 
 
 class NoLengthError(UsageError, NotImplementedError):

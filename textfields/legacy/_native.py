@@ -17,6 +17,7 @@ from .._utils.errors import StepError, UsageError, excerpt
 from .._vectors import Vectors
 from .._vocab.vocab import Vocab, replace_contents
 from ._text import Pipeline
+from .vocab import has_own_factory
 
 _IGNORE_NEWLINES = ("whitespace", "words", "basic_english")
 _DO_BEFORE = "Do that to the values beforehand"
@@ -118,6 +119,11 @@ def _get_length_options(old: Any) -> dict[str, Any]:
 
 def _get_vocab_options(old: Any) -> dict[str, Any]:
     vocab = get_vocab(old)
+    factory = vocab.stoi.default_factory if has_own_factory(vocab.stoi) else None
+    if factory is not None and factory() != vocab.unk_index:
+        raise _no_equivalent_error(
+            old, "its own stoi.default_factory", "Set vocab.unk_index to match"
+        )
     unknown = old.unk_token if old.unk_token in vocab.stoi else None
     return {
         "unk_token": unknown if vocab.unk_index is None else vocab.itos[vocab.unk_index],

@@ -1,5 +1,7 @@
 """Shuffling, sorting and batching of examples."""
 
+import contextlib
+import math
 import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -33,6 +35,17 @@ class _Shuffler:
         self.random_state = generator.getstate()
         return shuffled
 
+    @contextlib.contextmanager
+    def use_internal_state(self) -> Iterator[None]:
+        """Lend this object's state to the global generator, for the length of a `with` block."""
+        outer = random.getstate()
+        random.setstate(self.random_state)
+        try:
+            yield
+        finally:
+            self.random_state = random.getstate()
+            random.setstate(outer)
+
 
 def _count(example: Any, count: int, size: Any) -> int:
     return count
@@ -53,7 +66,8 @@ def batch(
     [['a', 'b'], ['c']]
     """
     if batch_size_fn is None:
-        check_int("batch_size", batch_size, 1)
+        is_float = isinstance(batch_size, float) and math.isfinite(batch_size)  # as from 8 / 2
+        check_int("batch_size", int(batch_size) if is_float else batch_size, 1)
     measure = batch_size_fn or _count
     pending: list[Any] = []
     size = 0
@@ -93,17 +107,24 @@ def pool(
         shuffle: Shuffle the batches of each pool.
         sort_within_batch: Sort each pool by `key`, so that a batch has similar examples.
     """
+
+    def sort(examples: list[Any]) -> list[Any]:
+        return sorted(examples, key=key) if sort_within_batch else examples
+
+    shuffler = random_shuffler or (lambda batches: random.sample(batches, len(batches)))
+    return batch_by_pool(data, batch_size, batch_size_fn, sort, shuffler if shuffle else list)
+
+
+def batch_by_pool(
+    data: Iterable[Any],
+    batch_size: Any,
+    batch_size_fn: SizeFunction | None,
+    order_examples: Callable[[list[Any]], list[Any]],
+    order_batches: Callable[[list[Any]], list[Any]],
+) -> Iterator[list[Any]]:
+    """Like `pool`, with functions that order each pool's examples and its batches."""
     for examples in batch(data, batch_size * _BATCHES_IN_A_POOL, batch_size_fn):
-        if sort_within_batch:
-            examples.sort(key=key)
-        batches = list(batch(examples, batch_size, batch_size_fn))
-        if shuffle:
-            batches = (
-                random_shuffler(batches)
-                if random_shuffler
-                else random.sample(batches, len(batches))
-            )
-        yield from batches
+        yield from order_batches(list(batch(order_examples(examples), batch_size, batch_size_fn)))
 
 
 def interleave_keys(a: int, b: int) -> int:

@@ -4,6 +4,7 @@ import copy
 import copyreg
 import functools
 import pickle
+import traceback
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, ClassVar, Self, TypeVar
@@ -110,9 +111,19 @@ def _encode_function(owner: str, attribute: str, value: Any) -> Any:
         try:
             pickle.dumps(value)
         except (pickle.PicklingError, AttributeError, TypeError):
-            raise StepError(f"{owner}.{attribute}: {advice}") from None
-        return value  # as in torchtext: by reference, which needs weights_only=False
+            if not _pickler_saves_code():
+                raise StepError(f"{owner}.{attribute}: {advice}") from None
+        return value  # as in torchtext: left to the pickler, which needs weights_only=False
     return {_CODE: [entry.name, entry.version, entry.module]}
+
+
+def _pickler_saves_code() -> bool:
+    """Whether dill or cloudpickle is the caller. Pickling tells an object nothing of its pickler."""
+    return any(
+        {"dill", "cloudpickle"}.intersection(frame.f_globals.get("__name__", "").split("."))
+        for frame, _ in traceback.walk_stack(None)
+        if frame.f_code.co_name == "dump"
+    )
 
 
 def _decode_function(value: Any) -> Any:

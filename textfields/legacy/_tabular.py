@@ -44,7 +44,7 @@ class TabularDataset(Dataset):
         format: str,
         fields: Any,
         skip_header: bool = False,
-        csv_reader_params: Mapping[str, Any] = {},
+        csv_reader_params: Mapping[str, Any] | None = {},
         *,
         filter_pred: Callable[[Any], Any] | None = None,
         **kwargs: Any,
@@ -61,7 +61,7 @@ class TabularDataset(Dataset):
                 raise UsageError("A dict of fields needs the file's header. Drop skip_header.")
             options = {"delimiter": "\t"} if kind == "tsv" else {}
             examples = list(
-                _read_table(path, options | dict(csv_reader_params), fields, skip_header)
+                _read_table(path, options | dict(csv_reader_params or {}), fields, skip_header)
             )
         if by_key:
             fields = [pair for target in fields.values() for pair in list_pairs(target)]
@@ -80,7 +80,7 @@ def _read_json(path: StrPath, fields: Mapping[str, Any], skip_header: bool) -> I
 def _read_table(
     path: StrPath, options: Mapping[str, Any], fields: Any, skip_header: bool
 ) -> Iterator[Example]:
-    records = _parse_records(rows := read_lines(path), options)
+    records = parse_records(rows := read_lines(path), options)
     if (first := next(records, None)) is None:
         return
     start, header = first
@@ -107,7 +107,7 @@ def _read_table(
         yield Example.fromCSV(cells, fields, positions)
 
 
-def _parse_records(rows: Rows, options: Mapping[str, Any]) -> Iterator[tuple[int, list[str]]]:
+def parse_records(rows: Rows, options: Mapping[str, Any]) -> Iterator[tuple[int, list[str]]]:
     """Yield the index of each record's first line, and its cells.
 
     This uses Python's parser, because old models were trained on its output and `read_csv` differs

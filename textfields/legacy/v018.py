@@ -4,12 +4,13 @@ import itertools
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import torch
 
 from .._utils.errors import TextFieldsError, UsageError, excerpt
 from .._vocab import vocab as core
+from ._absent import LeftOutError
 from ._portable import pickle_under
 from ._text import get_tokenizer
 
@@ -25,7 +26,8 @@ class Vocab(torch.nn.Module):
     """A vocabulary as a module. Calling it maps a list of tokens to their ids.
 
     Args:
-        vocab: The tokens, in id order.
+        vocab: The tokens in id order, or a vocabulary, such as `convert` gives. Its unknown token
+            sets the default index.
 
     >>> words = Vocab(["<unk>", "hi"])
     >>> words.set_default_index(0)
@@ -37,9 +39,18 @@ class Vocab(torch.nn.Module):
 
     def __init__(self, vocab: Iterable[str]) -> None:
         super().__init__()
+        if isinstance(vocab, Mapping):
+            if isinstance(vocab, Counter) or set(vocab.values()) != set(range(len(vocab))):
+                raise UsageError(
+                    "0.18's Vocab takes tokens, not counts. Programs for 0.9 and earlier need "
+                    'textfields.legacy.vocab.Vocab, which install("0.6") gives.'
+                )
+            vocab = sorted(vocab, key=vocab.__getitem__)
         self._itos = core.string_list("tokens", vocab)
         self._stoi = dict(zip(self._itos, itertools.count()))
         self._default: int | None = vocab.get_default_index() if isinstance(vocab, Vocab) else None
+        if isinstance(vocab, core.Vocab) and vocab.unk_token is not None:
+            self._default = self._stoi[vocab.unk_token]
         if len(self._stoi) < len(self._itos):
             token = Counter(self._itos).most_common(1)[0][0]
             raise _VocabError(f"{excerpt(token)} is among the tokens twice. Each can have one id.")
@@ -140,11 +151,21 @@ class Vocab(torch.nn.Module):
         return len(self._itos)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"itos": self._itos, "default_index": self._default}
+        state: dict[str, Any] = {"itos": self._itos, "default_index": self._default}
+        usual = vars(Vocab([]))
+        added = {name: value for name, value in vars(self).items() if name not in usual}
+        added |= {
+            n: vars(self)[n] for n in ("_parameters", "_buffers", "_modules") if vars(self)[n]
+        }
+        return state | {"attributes": added} if added else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Vocab.__init__(self, state["itos"])
         self.set_default_index(state["default_index"])
+        vars(self).update(state.get("attributes", {}))
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        raise LeftOutError("TorchScript is left out. Script the model without its Vocab.")
 
 
 def vocab(

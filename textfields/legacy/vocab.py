@@ -1,191 +1,55 @@
 """`torchtext.vocab`, as of 0.6: a mutable vocabulary, and tables of word vectors."""
 
+import functools
 import itertools
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from .. import _vectors as core
-from .._io.source import NoSuchFileError
 from .._utils.atomic import StrPath
-from .._utils.errors import MissingKeyError, UsageError, excerpt, warn
+from .._utils.errors import MissingKeyError, excerpt, warn
 from ._absent import make_module_getattr
 from ._portable import Portable, pickle_under
+from ._vectors import FastText, GloVe, Vectors, pretrained_aliases, resolve_vectors
 
-__all__ = ["FastText", "GloVe", "Vectors", "Vocab"]
-
-
-@pickle_under("vocab")
-class Vectors(Portable):
-    """Word vectors from a file, as `itos`, `stoi`, `vectors` and `dim`.
-
-    Args:
-        name: The file's path, or its name in `cache`.
-        cache: A folder to search for the file. It is never written to. None means `.vector_cache`.
-        url: Never fetched; it only appears in the error for a missing file.
-        unk_init: A function from a row of zeros to the vector of a missing token.
-        max_vectors: Keep only this many rows, from the start of the file.
-    """
-
-    itos: list[str]
-    stoi: dict[str, int]
-    vectors: torch.Tensor
-    dim: int
-
-    def __init__(
-        self,
-        name: StrPath,
-        cache: StrPath | None = None,
-        url: str | None = None,
-        unk_init: Callable[..., Any] | None = None,
-        max_vectors: int | None = None,
-    ) -> None:
-        self.unk_init = torch.Tensor.zero_ if unk_init is None else unk_init
-        self.cache(name, ".vector_cache" if cache is None else cache, url, max_vectors)
-
-    def cache(
-        self, name: StrPath, cache: StrPath, url: str | None = None, max_vectors: int | None = None
-    ) -> None:
-        """Read the vectors from a file into this object.
-
-        Args:
-            name: The file's path, or its name in `cache`.
-            cache: A folder to search for the file. It is never written to.
-            url: Never fetched; it only appears in the error for a missing file.
-            max_vectors: Keep only this many rows, from the start of the file.
-        """
-        path = next((p for p in (Path(name), Path(cache, name)) if p.is_file()), None)
-        table = self._fetch(name, cache, url) if path is None else core.Vectors.read(path)
-        self.itos = list(table.tokens[: max_vectors or None])
-        self.stoi = dict(zip(self.itos, itertools.count()))
-        self.vectors = torch.tensor(table.matrix[: len(self.itos)])
-        self.dim = table.dim
-
-    def get_vecs_by_tokens(
-        self, tokens: str | list[str], lower_case_backup: bool = False
-    ) -> torch.Tensor:
-        """Return the vector of one token, or a matrix for a list of them.
-
-        Args:
-            tokens: A token, or a list of tokens.
-            lower_case_backup: Look a missing token up in lowercase.
-        """
-        if not isinstance(tokens, list):
-            return self.get_vecs_by_tokens([tokens], lower_case_backup)[0]
-        if lower_case_backup:
-            tokens = [token if token in self.stoi else token.lower() for token in tokens]
-        return torch.stack([self[token] for token in tokens]) if tokens else self.vectors[:0]
-
-    def __getitem__(self, token: str) -> torch.Tensor:
-        if token in self.stoi:
-            return self.vectors[self.stoi[token]]
-        return self.unk_init(torch.zeros(self.dim))
-
-    def __contains__(self, token: object) -> bool:
-        return token in self.stoi
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.itos)
-
-    def __len__(self) -> int:
-        return len(self.vectors)
-
-    def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
-        """Get the vectors when there is no local file. Subclasses download them."""
-        fix = f"Download {excerpt(url)} and pass its path." if url else "Pass the file's path."
-        raise NoSuchFileError(
-            f"There is no file {excerpt(os.fspath(name))}, here or in "
-            f"{excerpt(os.fspath(cache))}. {fix}"
-        )
-
-
-@pickle_under("vocab")
-class GloVe(Vectors):
-    """Stanford's GloVe vectors, from the text file in `cache`, or else downloaded.
-
-    Args:
-        name: The corpus: `"6B"`, `"42B"`, `"840B"` or `"twitter.27B"`.
-        dim: The vectors' dimension.
-        cache: A folder to search for the file. It is never written to. None means `.vector_cache`.
-        url: Ignored.
-        unk_init: A function from a row of zeros to the vector of a missing token.
-        max_vectors: Keep only this many rows, from the start of the file.
-        **kwargs: Passed to the base class, as in torchtext. It has no further options.
-    """
-
-    def __init__(
-        self,
-        name: str = "840B",
-        dim: int | str = 300,
-        *,
-        cache: StrPath | None = None,
-        url: str | None = None,
-        unk_init: Callable[..., Any] | None = None,
-        max_vectors: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(f"glove.{name}.{dim}d.txt", cache, url, unk_init, max_vectors, **kwargs)
-
-    def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
-        return core.Vectors.pretrained(Path(name).stem)
-
-
-@pickle_under("vocab")
-class FastText(Vectors):
-    """fastText's Wikipedia vectors, from the text file in `cache`, or else downloaded.
-
-    Args:
-        language: A Wikipedia's language code.
-        cache: A folder to search for the file. It is never written to. None means `.vector_cache`.
-        url: Ignored.
-        unk_init: A function from a row of zeros to the vector of a missing token.
-        max_vectors: Keep only this many rows, from the start of the file.
-        **kwargs: Passed to the base class, as in torchtext. It has no further options.
-    """
-
-    def __init__(
-        self,
-        language: str = "en",
-        *,
-        cache: StrPath | None = None,
-        url: str | None = None,
-        unk_init: Callable[..., Any] | None = None,
-        max_vectors: int | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(f"wiki.{language}.vec", cache, url, unk_init, max_vectors, **kwargs)
-
-    def _fetch(self, name: StrPath, cache: StrPath, url: str | None) -> core.Vectors:
-        return core.Vectors.pretrained(f"fasttext.{Path(name).stem.removeprefix('wiki.')}.300d")
-
-
-def _resolve_vectors(given: object, **options: Any) -> Vectors:
-    """Return `given` if it is a `Vectors`, or load a name such as "glove.6B.100d"."""
-    if isinstance(given, Vectors):
-        return given
-    match given.split(".") if isinstance(given, str) else None:
-        case ["glove", *corpus, width] if corpus and width.endswith("d"):
-            return GloVe(".".join(corpus), width[:-1], **options)
-        case ["fasttext", language, "300d"]:
-            return FastText(language, **options)
-    raise UsageError(
-        "vectors must be a textfields.legacy.vocab.Vectors, or a name such as 'glove.6B.100d' or "
-        f"'fasttext.en.300d'; got {excerpt(given)}. For a file, pass Vectors(path)."
-    )
+__all__ = [
+    "FastText",
+    "GloVe",
+    "Vectors",
+    "Vocab",
+    "build_vocab_from_iterator",
+    "pretrained_aliases",
+]
 
 
 @pickle_under("vocab")  # pickles hold this name
 class _Stoi(dict[Any, int]):
-    """Maps tokens to ids. An unknown token gets `default`, and is not added."""
+    """Maps tokens to ids. An unknown token gets `default`, and is not added.
+
+    Once a program sets `default_factory`, this acts as the defaultdict that torchtext had.
+    """
+
+    factory_was_set = False
 
     def __init__(self, ids: Any = (), default: int | None = None) -> None:
         super().__init__(ids)
         self.default = default
 
+    @property
+    def default_factory(self) -> Callable[[], Any] | None:
+        if self.factory_was_set:
+            return self._factory
+        return None if self.default is None else functools.partial(int, self.default)
+
+    @default_factory.setter
+    def default_factory(self, factory: Callable[[], Any] | None) -> None:
+        self._factory, self.factory_was_set, self.default = factory, True, None
+
     def __missing__(self, token: Any) -> int:
+        if self.factory_was_set and self._factory is not None:
+            return self.setdefault(token, self._factory())
         if self.default is None:
             raise MissingKeyError(
                 f"{excerpt(token)} is not in the vocabulary, which has no unknown token. "
@@ -194,10 +58,12 @@ class _Stoi(dict[Any, int]):
         return self.default
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Stoi, (dict(self), self.default)
+        return _Stoi, (dict(self), self.default_factory and self.default_factory())
 
     def copy(self) -> "_Stoi":
-        return _Stoi(self, self.default)
+        twin = _Stoi(self)
+        vars(twin).update(vars(self))
+        return twin
 
 
 @pickle_under("vocab")
@@ -247,7 +113,8 @@ class Vocab(Portable):
             self.load_vectors(vectors, unk_init=unk_init, cache=vectors_cache)
 
     def __getitem__(self, token: Any) -> int:
-        if token not in self.stoi and self.unk_index is None and self.UNK in self.stoi:
+        has_default = self.unk_index is not None and not has_own_factory(self.stoi)
+        if token not in self.stoi and not has_default and self.UNK in self.stoi:
             token = self.UNK
         return self.stoi[token]
 
@@ -268,6 +135,14 @@ class Vocab(Portable):
         if self.vectors is None or other.vectors is None:
             return self.vectors is other.vectors
         return torch.equal(self.vectors, other.vectors)
+
+    def lookup_indices(self, tokens: Iterable[Any]) -> list[int]:
+        """Look up the id of each token.
+
+        Args:
+            tokens: The tokens.
+        """
+        return [self[token] for token in tokens]
 
     def extend(self, v: "Vocab", sort: bool = False) -> None:
         """Append the tokens of another vocabulary that this one lacks.
@@ -305,7 +180,7 @@ class Vocab(Portable):
                 "As in torchtext, unk_init= has no effect on a Vectors that already exists. "
                 "Pass it there instead: Vectors(name, unk_init=...)."
             )
-        tables = [_resolve_vectors(one, unk_init=unk_init, cache=cache, **kwargs) for one in given]
+        tables = [resolve_vectors(one, unk_init=unk_init, cache=cache, **kwargs) for one in given]
         matrix = torch.zeros(len(self), sum(table.dim for table in tables))
         for index, token in enumerate(self.itos):
             matrix[index] = torch.cat([table[token.strip()].view(-1) for table in tables])
@@ -335,6 +210,20 @@ class Vocab(Portable):
         self.vectors = matrix
 
 
+def build_vocab_from_iterator(iterator: Iterable[Iterable[Any]]) -> Vocab:
+    """Count tokens, and build a `Vocab` with the default options. 0.18's is in `v018`.
+
+    Args:
+        iterator: Lists of tokens.
+    """
+    return Vocab(Counter(itertools.chain.from_iterable(iterator)))
+
+
+def has_own_factory(stoi: Any) -> bool:
+    """Whether a program has said what becomes of unknown tokens, by setting `default_factory`."""
+    return isinstance(stoi, _Stoi) and stoi.factory_was_set
+
+
 def set_unk_token(vocab: Vocab, unk_token: Any) -> None:
     """Give unknown tokens the id of `unk_token`, unless they already get one."""
     if vocab.unk_index is None and unk_token is not None and unk_token in vocab.stoi:
@@ -346,9 +235,6 @@ __getattr__ = make_module_getattr(
     __name__,
     {
         "CharNGram": "For vectors of unseen words, give textfields.Vectors.read a fastText .bin.",
-        "build_vocab_from_iterator": (
-            "For 0.6's ids use Vocab(Counter(tokens)); 0.18's is in textfields.legacy.v018."
-        ),
-        "vocab": "It is in textfields.legacy.v018.",
+        "vocab": "It is in textfields.legacy.v018, and under install('0.18').",
     },
 )

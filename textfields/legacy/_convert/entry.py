@@ -14,6 +14,8 @@ from ..._utils.errors import DataError, StateError, UsageError, add_place, excer
 from . import texts
 from .archive import ZIP, Archive
 from .fields import Converter
+from .ids import ID_DICT_RULE, convert_plain
+from .limits import Budget
 
 FORMATS = ("torchtext", "allennlp", "fairseq", "opennmt", "lines")
 
@@ -33,9 +35,10 @@ def convert(
 ) -> dict[str, Any]:
     """Convert the fields and vocabularies in another tool's file, keeping their ids.
 
-    It reads what torchtext saved through torch.save, pickle or dill, and vocabularies in text. No
-    code from the file is run. The result maps each object's location in the file to the converted
-    object. A file that is a single object has the key "".
+    It reads what torchtext saved through torch.save, pickle or dill; word-to-id dicts and Keras
+    tokenizers, also as JSON; and vocabularies in text. No code from the file is run. The result maps
+    each object's location in the file to the converted object. A file that is a single object has
+    the key "".
 
         fields = convert("fields.pt")  # {"src": Field(...), "trg": Field(...)}
         vocab = convert("dict.de.txt", format="fairseq")[""]
@@ -71,7 +74,7 @@ def convert(
         size = source.look()[0]
         with source.opened() as raw:
             if not _is_pickle(raw.read(512), file, format, label):
-                converted = {"": texts.read_file(file, format, encoding, notes)}
+                converted = _convert_text(file, size, format, encoding, notes)
             else:
                 try:
                     converter = Converter(Archive(raw, size), step, notes)
@@ -86,6 +89,24 @@ def convert(
             hint="To change one, use field.replace(tokenize=...); for a vocabulary, use "
             "Field(tokenize, vocab=vocab).",
             cli_hint="Leave out --tokenize.",
+        )
+    return converted
+
+
+def _convert_text(
+    file: Path, size: int, format: str | None, encoding: str, notes: list[str]
+) -> dict[str, Any]:
+    lines, label = texts.read_text(file, encoding), printable(file.name)
+    if format is not None or (root := texts.parse_json(lines, label)) is None:
+        return {"": texts.parse_file(file, lines, format, encoding, notes)}
+    try:
+        converted = convert_plain(root, Budget(size), notes)
+    except StateError as error:
+        raise add_place(error, label, DataError) from None
+    if not converted:
+        raise DataError(
+            f"{label} is neither a pickle nor JSON with a word-to-id dict or a Keras Tokenizer. "
+            + ID_DICT_RULE
         )
     return converted
 

@@ -23,6 +23,7 @@ from ..._utils.errors import (
 from ..._vocab.vocab import Vocab
 from . import code, places
 from .archive import Archive
+from .ids import ID_DICT_RULE, convert_plain
 from .limits import damaged_error
 from .nodes import Node, describe_value, get_attributes, get_class, get_name
 from .vocabs import OldVocab, check_tokens, is_vocab, read_vocab
@@ -59,9 +60,15 @@ class Converter:
         """Return each field and vocabulary by its place. Shared objects stay shared."""
         found = places.find(self._archive.root, lambda node: _is_field(node) or is_vocab(node))
         if not found:
+            archive = self._archive
+            if plain := convert_plain(
+                archive.root, archive.budget, self._notes, self._replace_code
+            ):
+                return plain
             raise StateError(
-                "it holds no Field or Vocab of torchtext's. If it has only weights, look for a "
-                "file that was saved beside it; for one saved by textfields, use Field.load."
+                "it holds no Field or Vocab of torchtext's, no Keras Tokenizer and no word-to-id "
+                "dict. If it has only weights, look for a file that was saved beside it; for one "
+                f"saved by textfields, use Field.load. {ID_DICT_RULE}"
             )
         made: dict[Node, Any] = {}
         converted: dict[str, Any] = {}
@@ -151,10 +158,14 @@ class Converter:
         if _list_user_code(node):
             advice += " Work on tokens goes in transform=."
         what = " and ".join(lost)
+        if self._step is not None and _list_user_code(node):
+            self._note(f"tokenize= must now do all the work of {what}.{advice}")
+        return self._replace_code(what, advice)
+
+    def _replace_code(self, what: str, advice: str = "") -> Step:
+        """Return the step that was given in place of the user's code, or one that refuses text."""
         if self._step is not None:
             self.step_is_used = True
-            if _list_user_code(node):
-                self._note(f"tokenize= must now do all the work of {what}.{advice}")
             return self._step
         self._note(
             f"{what} cannot be converted. The vocabulary is recovered, but the field refuses "

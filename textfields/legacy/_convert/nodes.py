@@ -72,7 +72,8 @@ def get_callee(value: Any) -> str:
 def get_name(value: Any) -> str:
     """The dotted name of a class, a function or a method that was saved by name, or ''."""
     given = get_args(value)
-    if _get_direct_callee(value) in _GETATTR and len(given) > 1 and type(given[1]) is str:
+    callee = _get_direct_name(value.head) if given else ""
+    if callee in _GETATTR and len(given) > 1 and type(given[1]) is str and type(given[0]) is Node:
         owner = _get_direct_name(given[0])
         return owner and f"{owner}.{given[1][:_MAX_NAME]}"
     return _get_direct_name(value)
@@ -119,9 +120,12 @@ def _get_direct_name(value: Any) -> str:
         match value.args.items:  # before 1.6, torch kept a module's class beside its source
             case ["module", kind, _, _]:
                 value = kind
-    match _get_direct_callee(value), get_args(value)[:1]:
-        case "dill._dill._load_type", [str(name)]:
+    match _get_direct_callee(value), get_args(value)[:2]:
+        case ("dill._dill._load_type", [str(name), *_]) | (
+            "dill._dill._get_attr",
+            ["builtins" | "__builtin__", str(name)],
+        ):
             return f"builtins.{name[:_MAX_NAME]}"
-        case "dill._dill._import_module", [str(name)]:
+        case "dill._dill._import_module", [str(name), *_]:
             return name[:_MAX_NAME]
     return str(value.head) if is_a(value, "name") else ""

@@ -1,8 +1,10 @@
 """Reading vocabularies in text files, with the ids that each tool assigns."""
 
+import json
 import os
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +14,8 @@ from ..._io.stream import COMPRESSIONS, SIGNATURE_SIZE, identify
 from ..._utils.errors import DataError, excerpt, printable
 from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
-from .vocabs import Note, fill_duplicates
+from .ids import make_nodes
+from .vocabs import Note, fill_duplicates, find_pad_token, find_unk_token
 
 _NAMESPACES = "non_padded_namespaces.txt"
 _ALLENNLP_PAD, _ALLENNLP_UNK = "@@PADDING@@", "@@UNKNOWN@@"
@@ -23,9 +26,28 @@ _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _BLANKS = " \t"
 
 
-def read_file(file: Path, format: str | None, encoding: str, notes: list[str]) -> Vocab:
-    """The vocabulary in one file."""
-    lines, label = _read_lines(file, encoding), printable(file.name)
+def parse_json(lines: list[str], label: str) -> Any:
+    """The object that the lines spell in JSON, as nodes, or None if they are not meant as one."""
+    text = "\n".join(lines).strip()
+    if not text.startswith(("{", "[", '"{')):
+        return None
+    try:
+        value = json.loads(text)
+        # Keras's to_json gives a string, which many programs pass through json.dump.
+        return make_nodes(json.loads(value) if isinstance(value, str) else value)
+    except (ValueError, RecursionError) as error:
+        if label.lower().endswith(".json") or text.startswith(('{"', '["', '"{\\')):
+            raise DataError(
+                f"{label} is not valid JSON: {printable(error)[:200]}. Download or copy it again."
+            ) from None
+    return None
+
+
+def parse_file(
+    file: Path, lines: list[str], format: str | None, encoding: str, notes: list[str]
+) -> Vocab:
+    """The vocabulary in one file, which has these lines."""
+    label = printable(file.name)
     if not lines:
         raise DataError(f"{label} is empty. Download or copy it again.")
     beside = file.with_name(_NAMESPACES)
@@ -34,7 +56,7 @@ def read_file(file: Path, format: str | None, encoding: str, notes: list[str]) -
         format = "allennlp"
     if format == "allennlp":
         padded = (
-            _is_padded(file, _read_lines(beside, encoding)) if os.path.isfile(beside) else has_unk
+            _is_padded(file, read_text(beside, encoding)) if os.path.isfile(beside) else has_unk
         )
         return _parse_allennlp(lines, padded, label, notes.append)
     if format is None:
@@ -52,7 +74,7 @@ def read_folder(folder: Path, encoding: str, notes: list[str]) -> dict[str, Voca
             f"{printable(folder)} has no {_NAMESPACES}, so it is not an AllenNLP vocabulary. For "
             "any other, give the path of the file itself."
         )
-    patterns = _read_lines(folder / _NAMESPACES, encoding)
+    patterns = read_text(folder / _NAMESPACES, encoding)
     files = sorted(f for f in folder.glob("[!.]*.txt") if f.name != _NAMESPACES)
     if not 0 < len(files) <= limits.MAX_FOUND:
         raise DataError(
@@ -63,13 +85,13 @@ def read_folder(folder: Path, encoding: str, notes: list[str]) -> dict[str, Voca
     for file in files:
         label, own = printable(file.name), list[str]()
         vocabs[file.stem] = _parse_allennlp(
-            _read_lines(file, encoding), _is_padded(file, patterns), label, own.append
+            read_text(file, encoding), _is_padded(file, patterns), label, own.append
         )
         notes += [f"in {label}, {note}" for note in own]
     return vocabs
 
 
-def _read_lines(file: Path, encoding: str) -> list[str]:
+def read_text(file: Path, encoding: str) -> list[str]:
     """Read the lines, without trailing empty ones."""
     source = Source(str(file), printable(file.name))
     size = source.look()[0]
@@ -118,8 +140,7 @@ def _check_is_plain(lines: list[str], label: str) -> None:
 
 def _parse_plain(lines: list[str], label: str, note: Note) -> Vocab:
     tokens = _as_tokens(lines, note)
-    unk = next((token for token in tokens if token.lower() in ("[unk]", "<unk>")), None)
-    pad = next((token for token in tokens if token.lower() in ("[pad]", "<pad>", "<blank>")), None)
+    unk, pad = find_unk_token(tokens), find_pad_token(tokens)
     return replace_contents(Vocab(fill_duplicates(tokens, note), unk), pad_token=pad)
 
 

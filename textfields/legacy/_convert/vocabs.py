@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,16 @@ def is_token(value: Any) -> bool:
     if type(value) is float:
         return math.isfinite(value)
     return type(value) in (str, bool) or (type(value) is int and abs(value) < 2**63)
+
+
+def find_unk_token(tokens: Iterable[str]) -> str | None:
+    """The first token with a usual name for the unknown token."""
+    return next((t for t in tokens if t.lower() in ("[unk]", "<unk>")), None)
+
+
+def find_pad_token(tokens: Iterable[str]) -> str | None:
+    """The first token with a usual name for padding."""
+    return next((t for t in tokens if t.lower() in ("[pad]", "<pad>", "<blank>")), None)
 
 
 def _is_compiled(node: Any) -> bool:

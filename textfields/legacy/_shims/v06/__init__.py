@@ -1,0 +1,1 @@
+"""The folder that `install("0.6")` puts on `sys.path`."""
