@@ -1,11 +1,13 @@
 """Finding our saved state in a file or a dict, alone or among a model's weights."""
 
+import contextlib
 import contextvars
 import io
 import os
 import pickle
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
@@ -23,14 +25,24 @@ T = TypeVar("T")
 
 MAX_NESTING = 32
 
+FILE_IN_FOLDER = "textfields.safetensors"
+_WEIGHTS = (
+    "model*.safetensors",
+    "pytorch_model*.bin",
+)  # as transformers names them, sharded or not
+
 # While this is set, an object of ours in a torch file is left as its packed state.
 leave_packed = contextvars.ContextVar("textfields.leave_packed", default=False)
 
 
+class NothingSavedError(StateError):
+    """A checkpoint is sound, and holds nothing of ours."""
+
+
 def read_states(path: StrPath, *, copy: bool = True, check_arrays: bool = True) -> dict[str, State]:
-    """Every state in a safetensors or torch file, by its key. The options are `find_states`'."""
+    """Every state in a file or a model's folder, by its key. The options are `find_states`'."""
     if os.path.isdir(path):
-        raise StateError("This is a folder. Give the path of the saved file inside it.")
+        return _read_folder(Path(path), copy=copy, check_arrays=check_arrays)
     with open(path, "rb") as file:
         before = os.fstat(file.fileno())
         try:
@@ -79,6 +91,24 @@ def _copy_tensor(value: Any) -> Any:
         raise damaged(f"it is cut short or altered ({printable(error)})") from error
 
 
+def _read_folder(folder: Path, **options: bool) -> dict[str, State]:
+    """The states in a model's folder: those of our own file, or else those attached to the weights."""
+    if (folder / FILE_IN_FOLDER).exists():
+        return read_states(folder / FILE_IN_FOLDER, **options)
+    for pattern in _WEIGHTS:
+        states: dict[str, State] = {}
+        for path in sorted(filter(Path.is_file, folder.glob(pattern))):
+            with contextlib.suppress(NothingSavedError):
+                for key, state in read_states(path, **options).items():
+                    states[f"{path.name}:{key}" if key in states else key] = state
+        if states:
+            return states
+    raise StateError(
+        f"This folder has no {FILE_IN_FOLDER}, and no weights with preprocessing attached. Give the "
+        "path of the saved file inside it, or save one with schema.save_pretrained(folder)."
+    )
+
+
 def find_states(
     checkpoint: object, *, copy: bool = True, check_arrays: bool = True
 ) -> dict[str, State]:
@@ -96,7 +126,7 @@ def find_states(
             states[place] = unflatten(flat, check_arrays=check_arrays)
     if not states:
         keys = f" (its keys: {listing(checkpoint, 5)})" if isinstance(checkpoint, Mapping) else ""
-        raise StateError(
+        raise NothingSavedError(
             f"There is nothing that textfields saved here{keys}. For weights to carry their "
             "preprocessing, call attach(model, schema) before model.state_dict()."
         )
