@@ -104,6 +104,20 @@ def question_and_choices():
     return tf.Schema(choices=tf.ListField(words, max_items=3), text=words)
 
 
+ENTITIES = [{"text": text, "entities": [(0, len(text.split()[0]), "X")]} for text in TEXTS]
+ANSWERS = [{"question": "a", "context": text, "answer": (0, 1)} for text in TEXTS]
+
+
+def entities():
+    text = subwords(pretokenize="words", max_length=6, overlap=2)
+    return tf.Schema(text=text, entities=tf.EntityField(follows="text"))
+
+
+def answers():
+    text = subwords(pairs=True, bos_token="<s>", max_length=9, overlap=1, padding_side="left")
+    return tf.Schema(text=(("question", "context"), text), answer=tf.SpanField(follows="text"))
+
+
 def data_frame(rows, folder):
     import pandas
 
@@ -153,6 +167,8 @@ CASES = {
     ),
     "RawField": column(tf.RawField, ["a", 1, None, {"b": [2]}, 0.5]),
     "BaseField": column(lambda: own.Centered(scale=2), [1, 2, 6, 3, 3]),
+    "EntityField, windows": Case(entities, ENTITIES),
+    "SpanField, flat": Case(answers, ANSWERS, collator={"inputs": "text", "labels": "answer"}),
     "only": Case(collator={"only": ["label"]}),
     # Kinds of row source. A reader's case has its name, with anything more after a comma.
     "tuples": Case(source=lambda rows, _: [tuple(row.values()) for row in rows]),

@@ -2,6 +2,7 @@
 
 from ._arrays.kernel import backend
 from ._arrays.outputs import (
+    Alignment,
     Bag,
     Batch,
     Padded,
@@ -10,6 +11,7 @@ from ._arrays.outputs import (
     PaddedChat,
     PaddedList,
     PaddedPair,
+    Span,
     WeightedBag,
 )
 from ._arrays.ragged import Ragged
@@ -32,11 +34,13 @@ from ._fields.bag import BagField
 from ._fields.base import BaseField
 from ._fields.chars import CharField
 from ._fields.collator import Collator
+from ._fields.entities import EntityField
 from ._fields.label import LabelField
 from ._fields.lists import ListField
 from ._fields.multilabel import MultiLabelField
 from ._fields.numbers import ArrayField, NumberField
 from ._fields.raw import RawField
+from ._fields.spans import SpanField
 from ._fields.subword import SubwordField
 from ._fields.tags import TagField
 from ._fields.text import Field
@@ -56,6 +60,7 @@ from ._vectors import Vectors
 from ._vocab.vocab import Vocab
 
 __all__ = [
+    "Alignment",
     "ArrayField",
     "Bag",
     "BagField",
@@ -67,6 +72,7 @@ __all__ = [
     "Collator",
     "Column",
     "DataError",
+    "EntityField",
     "Field",
     "LabelField",
     "ListField",
@@ -84,6 +90,8 @@ __all__ = [
     "Reader",
     "Report",
     "Schema",
+    "Span",
+    "SpanField",
     "StateError",
     "Step",
     "StepError",

@@ -1,9 +1,10 @@
-"""Truncation and special tokens, for single texts and for pairs. Every field uses this module."""
+"""Truncation, windows and special tokens, for single texts and for pairs. Every field uses this module."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from .._utils.errors import DataError
 from . import kernel
 from .ragged import (
     INT32,
@@ -45,7 +46,7 @@ class Template(NamedTuple):
         return [value % 2**_ID_BITS for value in self.before + self.between + self.after]
 
     def with_bos_eos(self, bos: int | None, eos: int | None) -> "Template":
-        """Put bos before the row and eos after each text, wherever no special token is yet."""
+        """Put bos before the row and eos after each text, unless the template starts or ends rows."""
         first, second = self.types or (0, 0)
 
         def special(index: int | None, type_id: int) -> tuple[int, ...]:
@@ -53,7 +54,7 @@ class Template(NamedTuple):
 
         return self._replace(
             before=self.before or special(bos, first),
-            between=self.between or special(eos if self.types else None, first),
+            between=self.between or special(eos if self.types and not self.after else None, first),
             after=self.after or special(eos, second),
         )
 
@@ -65,6 +66,9 @@ class Arrangement(NamedTuple):
     """The index of a token in the batch, or a negative index into the row's special tokens."""
 
     num_specials: int
+
+    rows: Array
+    """Each output row's source row. With windows, several have the same."""
 
     def take(self, column: Array, fill: int | tuple[int, ...]) -> Ragged:
         """Lay out `column`, which has a value for each token, with `fill` at the special tokens."""
@@ -80,6 +84,7 @@ class Arranger(NamedTuple):
     template: Template = Template()
     max_length: int | None = None
     truncation_side: str = "right"
+    overlap: int | None = None  # with this, long texts are split into windows, not truncated
 
     def arrange(self, lengths: Array) -> Arrangement:
         """Arrange texts that have these numbers of tokens."""
@@ -87,9 +92,15 @@ class Arranger(NamedTuple):
         count = len(before + between + after)
         starts = offsets_from(lengths)[:-1].reshape(-1, 2 if types else 1)
         kept = lengths = lengths.reshape(starts.shape)
+        rows = np.arange(len(starts))
         if self.max_length is not None:
             room = self.max_length - count
-            kept = _truncate_longest_first(lengths, room) if types else np.minimum(lengths, room)
+            if self.overlap is not None:
+                rows, starts, kept = _split_into_windows(starts, lengths, room, self.overlap)
+            elif types:
+                kept = _truncate_longest_first(lengths, room)
+            else:
+                kept = np.minimum(lengths, room)
         if self.truncation_side == "left":
             starts = starts + lengths - kept
 
@@ -99,7 +110,9 @@ class Arranger(NamedTuple):
         run_starts[:, ::2], run_sizes[:, ::2] = offsets_from(sizes)[:-1] - count, sizes
         run_starts[:, 1::2], run_sizes[:, 1::2] = starts, kept
         slots = index_runs(run_starts.ravel(), run_sizes.ravel())
-        return Arrangement(unchecked_ragged(slots, offsets_from(run_sizes.sum(axis=1))), count)
+        return Arrangement(
+            unchecked_ragged(slots, offsets_from(run_sizes.sum(axis=1))), count, rows
+        )
 
     def apply(self, texts: Ragged, arrangement: Arrangement | None = None) -> Ragged:
         """The output rows for the ids of `texts`. Pass their `arrangement` if it is at hand."""
@@ -110,7 +123,7 @@ class Arranger(NamedTuple):
             ids = ids.astype(np.uint32) | type_bits.repeat(texts.lengths)
         elif self.max_length is None and not specials:
             return texts
-        elif fits_kernel(texts):
+        elif fits_kernel(texts) and self.overlap is None:
             values, offsets = kernel.native.frame(ids, texts.offsets, *self.kernel_arguments())
             return unchecked_ragged(np.frombuffer(values, INT32), np.frombuffer(offsets, INT64))
         return (arrangement or self.arrange(texts.lengths)).take(ids, specials or 0)
@@ -121,6 +134,26 @@ class Arranger(NamedTuple):
         room = -1 if self.max_length is None else self.max_length - len(before + after)
         from_left = self.truncation_side == "left"
         return room, from_left, np.array(before, INT32).tobytes(), np.array(after, INT32).tobytes()
+
+
+def _split_into_windows(
+    starts: Array, lengths: Array, room: int, overlap: int
+) -> tuple[Array, Array, Array]:
+    """Each window's source row, and its starts and lengths. Only a pair's second text is split."""
+    left = room - lengths[:, :-1].sum(axis=1)
+    if (left <= overlap).any():
+        raise DataError(
+            f"the first text has {room - left.min():,} tokens, which leaves {max(left.min(), 0):,} for "
+            f"the second: no more than overlap={overlap}. Shorten it, or raise max_length."
+        )
+    steps = left - overlap
+    counts = 1 + np.maximum(-((left - lengths[:, -1]) // steps), 0)
+    rows = np.arange(len(counts)).repeat(counts)
+    shifts = index_runs(np.zeros_like(counts), counts) * steps[rows]
+    starts, kept = starts[rows], lengths[rows]
+    starts[:, -1] += shifts
+    kept[:, -1] = np.minimum(kept[:, -1] - shifts, left[rows])
+    return rows, starts, kept
 
 
 def _truncate_longest_first(lengths: Array, room: int) -> Array:

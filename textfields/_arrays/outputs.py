@@ -1,7 +1,9 @@
 """The outputs of fields, and how they become tensors, leave a worker and move to a device."""
 
+import functools
 from collections.abc import Callable
 from multiprocessing.reduction import ForkingPickler
+from types import GeneratorType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -101,9 +103,24 @@ def _reduce_between_processes(output: Any) -> tuple[Any, ...]:
     return light.__reduce__() if isinstance(light, Batch) else (type(light), tuple(light))
 
 
+def _accept_generators(kind: Any) -> None:
+    """Let `kind(generator)` work, since that is how transformers' Trainer rebuilds a tuple."""
+    original = kind.__new__
+
+    @functools.wraps(original)
+    def new(cls: Any, *members: Any, **named: Any) -> Any:
+        if len(members) == 1 and not named and isinstance(members[0], GeneratorType):
+            members = tuple(members[0])
+        return original(cls, *members, **named)
+
+    kind.__new__ = staticmethod(new)
+
+
 def _output(kind: type[T]) -> type[T]:
     """Let a class of output leave workers cheaply, and load with `torch.load`."""
     cast(Any, kind).to.__doc__ = _to.__doc__
+    if issubclass(kind, tuple):
+        _accept_generators(kind)
     ForkingPickler.register(kind, _reduce_between_processes)
     return pickle_as_public(kind)
 
@@ -212,8 +229,39 @@ class WeightedBag(NamedTuple):
 
 
 @_output
+class Alignment(NamedTuple):
+    """Where each token came from, laid out as the batch's ids are.
+
+    `offsets` has each token's `[start, end)` in the raw text, in code points and without surrounding
+    spaces, and `word_ids` the number of its word. Special tokens and padding have `(0, 0)` and -1.
+    `rows` has the source row of each output row.
+    """
+
+    offsets: Any
+    word_ids: Any
+    rows: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Alignment":
+        return _to(self, device, non_blocking)
+
+
+@pickle_as_public
+class Span(NamedTuple):
+    """An entity or an answer: `text` is the characters from `start` up to `end` of the raw text.
+
+    An answer has no `label`. `score` is a probability, or None if the prediction was not logits.
+    """
+
+    start: int
+    end: int
+    label: str | None
+    text: str
+    score: float | None = None
+
+
+@_output
 class Batch(dict[str, Any]):
-    """Outputs by name. `indices` lists the rows that they came from, if a Loader made the batch."""
+    """Outputs by name. `indices` has the source rows, if a Loader made the batch or it has windows."""
 
     indices: list[int] | None = None
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._fields.base import BaseField
+from .._schema.cached import SOURCE_ROWS
 from .._schema.schema import Schema
 from .._utils.errors import DataError, excerpt, printable
 from .._utils.row_errors import with_row_context
@@ -44,14 +45,24 @@ def run(args: argparse.Namespace) -> None:
 
 def _decode(loaded: Schema | BaseField, rows: Sequence[Any]) -> list[Any]:
     if not isinstance(loaded, Schema):
-        return [loaded._from_json(row) for row in rows]
+        is_window = (isinstance(row, dict) and SOURCE_ROWS in row for row in rows)
+        values = (
+            row.get("ids") if flag else row for row, flag in zip(rows, is_window, strict=True)
+        )
+        return list(map(loaded._from_json, values))
     for row in rows:
         if not isinstance(row, dict):
             raise DataError(
                 f"a schema decodes JSON objects; got {excerpt(row)}. For one of its fields, "
                 "pass --field."
             )
-    return [{name: loaded[name]._from_json(row[name]) for name in row} for row in rows]
+    return [
+        {
+            name: row[name] if name == SOURCE_ROWS else loaded[name]._from_json(row[name])
+            for name in row
+        }
+        for row in rows
+    ]
 
 
 def _escape_line_ends(text: str) -> str:

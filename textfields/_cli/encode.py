@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from .._data.chunks import chunks
 from .._data.rows import Rows
+from .._schema.cached import SOURCE_ROWS
 from .._schema.encoder import ValueEncoder
 from .._schema.schema import Schema
 from .._utils.errors import DataError, UsageError, excerpt
@@ -36,11 +37,22 @@ def run(args: argparse.Namespace) -> None:
     if args.only and not is_schema:
         raise UsageError("--only chooses among a schema's outputs, and this is one field.")
     encoder = loaded._encoder(args.only) if isinstance(loaded, Schema) else ValueEncoder(loaded)
+    first_row = 0
     for batch in output.show_progress("encode", _read_batches(args, is_schema)):
         encoded = encoder.encode_at(batch, range(len(batch)))
-        columns = [encoder.outputs[name].field._to_json(encoded[name]) for name in encoded]
-        named = (dict(zip(encoded, row, strict=True)) for row in zip(*columns, strict=True))
-        output.write(map(output.as_json, named if is_schema else columns[0]))
+        columns = {
+            name or "ids": out.field._to_json(encoded[name])
+            for name, out in encoder.outputs.items()
+        }
+        if encoder.has_windows:  # each window is a line, which says what row it came from
+            columns[SOURCE_ROWS] = (encoded[SOURCE_ROWS].values + first_row).tolist()
+        named = (
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        )
+        output.write(
+            map(output.as_json, named if is_schema or len(columns) > 1 else columns["ids"])
+        )
+        first_row += len(batch)
 
 
 def _read_batches(args: argparse.Namespace, is_schema: bool) -> Iterator[Rows]:

@@ -11,7 +11,7 @@ from .._serialization.serializable import with_file_context
 from .._serialization.state import CACHE, State, damaged
 from .._subwords import ENGINES
 from .._utils.checks import check_int
-from .._utils.errors import TextFieldsError, describe, excerpt
+from .._utils.errors import MissingPackageError, TextFieldsError, describe, excerpt
 from .._utils.registry import list_names, look_up
 from . import output, saved
 
@@ -68,6 +68,9 @@ def tokens_of(state: State) -> tuple[Any, ...] | None:
     arrays = state.parts.get("vocab", state).arrays
     if {"tokens", "offsets"} <= arrays.keys():
         return Strings.from_arrays(arrays["tokens"], arrays["offsets"]).items
+    for name in ENGINES.keys() & arrays.keys() if not state.module else ():
+        with contextlib.suppress(MissingPackageError):  # the rest can still be shown
+            return tuple(ENGINES[name](arrays[name].tobytes()).tokens)
     classes = (state.options | state.data).get("classes")
     return tuple(classes) if isinstance(classes, list) else None
 

@@ -26,6 +26,7 @@ from .changes import report_change
 from .collator import Collator
 from .observation import Observation
 from .options import check_layout, defaults_of, format_option, option_to_json
+from .predictions import Prediction
 from .torchtext_options import check_options
 
 
@@ -65,8 +66,8 @@ class BaseField(Serializable):
         kind = type(self)
         parameters = defaults_of(kind.__init__).keys() - set(self.learned)
         # A subclass written for an earlier release does not take the options added since.
-        for name in _find_added_options(kind).keys() - parameters & options.keys():
-            if _is_default(name, options[name], _find_added_options(kind)[name]):
+        for name, default in _find_added_options(cast(type, kind)).items():
+            if name in options.keys() - parameters and _is_default(name, options[name], default):
                 vars(self)[name] = options.pop(name)
         if parameters != options.keys() - set(self.learned):
             raise UsageError(
@@ -252,7 +253,9 @@ class BaseField(Serializable):
         """`to_ragged`, for a field that may be unbuilt or a user's own."""
         self._check_built()
         ragged = self.to_ragged(values)
-        if not isinstance(ragged, Ragged) or len(ragged.offsets) != len(values) + 1:
+        if not isinstance(ragged, Ragged) or (
+            len(ragged.offsets) != len(values) + 1 and not self._gives_windows()
+        ):
             raise UsageError(
                 f"{type(self).__name__}.to_ragged must give a Ragged with a row for each value."
             )
@@ -277,6 +280,17 @@ class BaseField(Serializable):
             return Observation(*self.measure_lengths(values))
         self._checked_ragged(values)
         return Observation()
+
+    def _gives_windows(self) -> bool:
+        """Whether `to_ragged` may give several rows for one value."""
+        return False
+
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        """What a model's prediction means for each row, for `Schema.decode`."""
+        if not hasattr(self, "decode"):
+            raise UsageError(f"A {type(self).__name__} has no decode method.")
+        array = prediction.to_array()
+        return list(self.decode(prediction.average(array)))
 
     def _needs_data(self) -> bool:
         """Whether `Schema.build_vocab` has anything to build for this field."""
@@ -341,7 +355,7 @@ class BaseField(Serializable):
         return BaseField if cls.__name__ == "Field" and entry_of(cls).built_in else cls
 
     def _to_state(self, include: SaveOptions) -> State:
-        entry, added = entry_of(type(self)), _find_added_options(type(self))
+        entry, added = entry_of(type(self)), _find_added_options(cast(type, type(self)))
         state = State(
             entry.name, self._chosen_options(), incidental=self.incidental, version=entry.version
         )
@@ -442,7 +456,7 @@ def _is_default(name: str, value: object, default: object) -> bool:
 
 
 @functools.cache
-def _find_added_options(kind: type[BaseField]) -> dict[str, Any]:
+def _find_added_options(kind: type) -> dict[str, Any]:
     """The options that a class or its built-in base has gained since format 1, with their defaults."""
     for base in kind.__mro__:
         if base.__name__ in FORMAT_1_OPTIONS and base.__module__.startswith("textfields._fields"):

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -26,11 +26,13 @@ from .._utils.checks import check_bool, check_dtype, check_optional_int, check_o
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._vocab.vocab import Vocab
+from .base import BaseField
 from .decoding import check_cached_ids
 from .follower import Follower, take_by_word
 from .observation import Observation
 from .options import check_layout
-from .text_base import Encoded
+from .predictions import Encoded
+from .text import Field
 from .tokens import ID_DTYPES, TokenField
 
 END_OF_WORD = -1  # follows each word, so that rows of words of characters fit in one Ragged
@@ -140,6 +142,13 @@ class CharField(TokenField, Follower):
             *unchecked_ragged(spelled, rows).pad(pad, None, self._padding_layout), char_lengths
         )
 
+    def _bind(self, leader: BaseField) -> Self:
+        if not isinstance(leader, Field):
+            raise UsageError(
+                f"follows={excerpt(self.follows)} must name a Field; it names {leader!r}."
+            )
+        return super()._bind(leader)
+
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
         return super()._tally_into(total, [w for row in self._words(values)[0] for w in row])
 
@@ -164,7 +173,7 @@ class CharField(TokenField, Follower):
         """Each row's words, and the leader's result if they came from a leader."""
         own, encoded = self._split_values(values)
         if encoded is not None:
-            return encoded.encoding.words or [], encoded
+            return encoded.encoding.words, encoded
         fix = "Split it, or follow a Field in a schema."
         return [token_list(value, fix) for value in own], None
 

@@ -21,8 +21,7 @@ from .label_checks import PRINTED_LIST, check_learned_classes, fold_label, warn_
 from .label_checks import Label as Label
 from .observation import Observation
 from .options import forwards_to
-
-IGNORE = -100  # the target that torch's losses skip
+from .predictions import IGNORE
 
 
 class ClassField(BaseField):

@@ -37,6 +37,11 @@ class Collator:
     def _process(self) -> Any:
         return self._source._processor(**self._options)
 
+    @property
+    def _contents(self) -> tuple[Any, dict[str, Any]]:
+        """The snapshot and the options, for a Loader."""
+        return self._source, self._options
+
     def __getstate__(self) -> dict[str, Any]:
         return {"source": self._source, "options": self._options}
 

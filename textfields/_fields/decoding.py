@@ -1,6 +1,6 @@
 """Checking and trimming ids that come back from a model, a cache or the command line."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -49,13 +49,21 @@ def split_id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bo
 
 
 def strip_special_tokens(
-    ids: list[int], pad: int | None, bos: int | None, eos: int | None, pads_first: bool
+    ids: list[int],
+    pad: int | None,
+    bos: int | None,
+    eos: int | None,
+    pads_first: bool,
+    stop_at_eos: bool,
 ) -> list[int]:
-    """The ids before the first eos, without padding and bos."""
+    """The ids without padding, bos and eos. With `stop_at_eos`, only those before the first eos."""
     start = 0
     while pads_first and start < len(ids) and ids[start] == pad:
         start += 1
+    if ids[start : start + 2] == [eos, bos] and eos != bos:  # as BART generates
+        start += 1
     if ids[start : start + 1] == [bos]:  # it may be the same token as eos
         start += 1
-    end = ids.index(eos, start) if eos is not None and eos in ids[start:] else len(ids)
-    return [index for index in ids[start:end] if index != pad and index != bos]
+    stops = stop_at_eos and eos is not None and eos in ids[start:]
+    end = ids.index(cast(int, eos), start) if stops else len(ids)
+    return [index for index in ids[start:end] if index not in (pad, bos, eos)]

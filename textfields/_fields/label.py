@@ -1,5 +1,7 @@
 """One class a row."""
 
+import itertools
+import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
@@ -10,6 +12,7 @@ from .._arrays.ragged import Array, Ragged, one_per_row
 from .._utils.errors import DataError, excerpt
 from .._utils.registry import register
 from .classes import ClassField, Label
+from .predictions import Prediction, pick_classes
 
 
 @register("LabelField")
@@ -58,6 +61,20 @@ class LabelField(ClassField):
 
     def from_ragged(self, ragged: Ragged) -> Array:
         return ragged.values.astype(np.int64)
+
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        array, num_classes = prediction.to_array(), len(self._built())
+        if array.dtype.kind == "f":
+            ids = pick_classes(prediction.average(array), num_classes)[0].tolist()
+        else:  # the windows of a row vote
+            votes = zip(
+                prediction.find_rows().tolist(),
+                pick_classes(array, num_classes)[0].tolist(),
+                strict=True,
+            )
+            by_row = itertools.groupby(votes, lambda vote: vote[0])
+            ids = [statistics.mode(index for _, index in row) for _, row in by_row]
+        return list(self._names(ids))
 
     def _from_json(self, value: Any) -> Any:
         if type(value) is not int:

@@ -19,6 +19,7 @@ from .classes import ClassField, Label, check_sep, label_list
 from .decoding import check_cached_ids
 from .label_checks import fold_label
 from .observation import Observation
+from .predictions import Prediction
 
 _INDICATORS: dict[object, bool] = {0: False, 1: True, "0": False, "1": True}
 _INDICATORS |= {"false": False, "true": True}
@@ -144,6 +145,12 @@ class MultiLabelField(ClassField):
         hot = np.zeros((len(ragged), len(self._built())), np.float32)
         hot[np.repeat(np.arange(len(ragged)), ragged.lengths), ragged.values] = 1
         return hot
+
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        logits = prediction.average(prediction.to_array())
+        return (
+            list(self.decode(logits.reshape(len(logits), -1), threshold=0)) if len(logits) else []
+        )
 
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
         if self.indicators:

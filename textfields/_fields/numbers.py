@@ -23,6 +23,7 @@ from .._utils.row_errors import DECIMAL, is_missing, wrong_value
 from .base import BaseField
 from .observation import Observation
 from .options import SIDES, check_layout
+from .predictions import Prediction
 
 DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 
@@ -76,6 +77,14 @@ class NumberField(BaseField):
         return Observation(
             numbers=numbers, blank_is_missing=True, fills_missing=self._fill is not None
         )
+
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        means = prediction.average(prediction.to_array())
+        if means.size != len(means):
+            raise UsageError(
+                f"For a number, give one prediction a row; got the shape {means.shape}."
+            )
+        return list(means.ravel().tolist())
 
 
 @register("ArrayField")

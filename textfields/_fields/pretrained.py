@@ -12,7 +12,7 @@ from .._utils.errors import UsageError, excerpt
 from .options import forwards_to
 
 TRAINER_OPTIONS = ("vocab_size", "model_type", "character_coverage", "byte_fallback")
-TRAINING = (*TRAINER_OPTIONS, "sample_size", "seed")
+TRAINING = (*TRAINER_OPTIONS, "sample_size", "seed", "specials")
 
 _OWN: Any = "(the tokenizer's own)"  # only shown in signatures; see `forwards_to`
 
@@ -48,13 +48,16 @@ class PretrainedConstructors:
         path: StrPath,
         *,
         normalize: StepLike | Sequence[StepLike] = (),
+        pretokenize: StepLike | None = None,
         unk_token: str | None = _OWN,
         pad_token: str | None = _OWN,
         bos_token: str | None = _OWN,
         eos_token: str | None = _OWN,
+        allow_special: Sequence[str] | str | None = None,
         pairs: bool = False,
         max_length: int | None = None,
         truncation_side: str = "right",
+        overlap: int | None = None,
         min_width: int = 1,
         pad_to_multiple_of: int = 1,
         padding_side: str = "right",
@@ -66,13 +69,19 @@ class PretrainedConstructors:
         Args:
             path: The `.model` file.
             normalize: Steps from text to text, which run before tokenizing.
+            pretokenize: A tokenizer step that splits a text into words first, such as "words". Values
+                may then be lists of words too, and tags can follow them.
             unk_token: It can only be the tokenizer's own.
             pad_token: One of the tokenizer's tokens, to pad with.
             bos_token: One of its tokens, to start each row with if it adds none there itself.
             eos_token: One of its tokens, to end each text with if it adds none there itself.
+            allow_special: The special tokens that get their ids when a text spells them, or "all". By
+                default none do, and the first such text warns; `[]` does not warn.
             pairs: Each value is two texts, which are joined into one row with `type_ids`.
             max_length: Truncate rows to this many tokens, counting special tokens.
             truncation_side: The end that truncation removes: "right" or "left".
+            overlap: Split a longer text into windows of `max_length` that share this many tokens,
+                in place of truncating it.
             min_width: Pad every batch to at least this width.
             pad_to_multiple_of: Round the width of a batch up to a multiple of this.
             padding_side: Where padding goes: "right" or "left".
@@ -88,13 +97,16 @@ class PretrainedConstructors:
         *,
         revision: str | None = None,
         normalize: StepLike | Sequence[StepLike] = (),
+        pretokenize: StepLike | None = None,
         unk_token: str | None = _OWN,
         pad_token: str | None = _OWN,
         bos_token: str | None = _OWN,
         eos_token: str | None = _OWN,
+        allow_special: Sequence[str] | str | None = None,
         pairs: bool = False,
         max_length: int | None = None,
         truncation_side: str = "right",
+        overlap: int | None = None,
         min_width: int = 1,
         pad_to_multiple_of: int = 1,
         padding_side: str = "right",
@@ -109,13 +121,19 @@ class PretrainedConstructors:
             name_or_path: A model on the Hub, a `tokenizer.json`, or a folder that has one.
             revision: A branch, tag or commit on the Hub.
             normalize: Steps from text to text, which run before tokenizing.
+            pretokenize: A tokenizer step that splits a text into words first, such as "words". Values
+                may then be lists of words too, and tags can follow them.
             unk_token: It can only be the tokenizer's own.
             pad_token: One of the tokenizer's tokens, to pad with.
             bos_token: One of its tokens, to start each row with if it adds none there itself.
             eos_token: One of its tokens, to end each text with if it adds none there itself.
+            allow_special: The special tokens that get their ids when a text spells them, or "all". By
+                default none do, and the first such text warns; `[]` does not warn.
             pairs: Each value is two texts, which are joined into one row with `type_ids`.
             max_length: Truncate rows to this many tokens, counting special tokens.
             truncation_side: The end that truncation removes: "right" or "left".
+            overlap: Split a longer text into windows of `max_length` that share this many tokens,
+                in place of truncating it.
             min_width: Pad every batch to at least this width.
             pad_to_multiple_of: Round the width of a batch up to a multiple of this.
             padding_side: Where padding goes: "right" or "left".

@@ -2,20 +2,31 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self, cast
 
 import numpy as np
 
 from .. import _subwords as subwords
-from .._arrays.arrangement import Arranger, Template, unpack_types
+from .._arrays.arrangement import Template, unpack_types
+from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded, PaddedPair
-from .._arrays.ragged import Ragged, select, to_lists
+from .._arrays.ragged import Ragged, one_per_row, select, to_lists
 from .._serialization.serializable import SaveOptions
 from .._serialization.state import State, damaged
-from .._steps import Pipeline, StepLike
-from .._subwords import ENGINES, Engine, Sample, SentencePiece, SpecialTokens
+from .._steps import Pipeline, Step, StepLike
+from .._steps.pipeline import token_list
+from .._subwords import (
+    ENGINES,
+    Engine,
+    Sample,
+    SentencePiece,
+    SpecialTokens,
+    SplitWords,
+    SubwordEncoder,
+    describe_second_texts,
+)
 from .._utils.checks import (
     check_bool,
     check_choice,
@@ -23,18 +34,19 @@ from .._utils.checks import (
     check_int,
     check_optional_int,
     check_optional_str,
+    sort_by_id,
 )
 from .._utils.errors import UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context, wrong_value
-from .._vocab.vocab import Vocab, replace_contents
+from .._vocab.vocab import Vocab, replace_contents, string_list
 from .base import BaseField
 from .decoding import strip_special_tokens
 from .observation import Observation, TokenObservation
 from .options import SIDES, check_layout, forwards_to
 from .pretrained import TRAINER_OPTIONS, TRAINING, PretrainedConstructors, refuse_training
-from .text_base import ARRANGING_OPTIONS, TextField
+from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
 from .tokens import ID_DTYPES
 
 _ROLES = ("unk", "pad", "bos", "eos")
@@ -54,14 +66,21 @@ class SubwordField(TextField, PretrainedConstructors):
         byte_fallback: Encode other characters as their bytes, in place of `unk_token`.
         sample_size: Train on at most this many distinct lines.
         seed: Chooses the lines of that sample.
+        specials: More special tokens to reserve ids for in training, such as "[MASK]".
         normalize: Steps from text to text, which run before tokenizing.
+        pretokenize: A tokenizer step that splits a text into words first, such as "words". Values
+            may then be lists of words too, and tags can follow them.
         unk_token: The token that stands for unknown ones.
         pad_token: The token that pads rows to one width.
         bos_token: A special token to put at the start of each row.
         eos_token: A special token to put at the end of each row.
+        allow_special: The special tokens that get their ids when a text spells them, or "all". By
+            default none do, and the first such text warns; `[]` does not warn.
         pairs: Each value is two texts, which are joined into one row with `type_ids`.
         max_length: Truncate rows to this many tokens, counting special tokens.
         truncation_side: The end that truncation removes: "right" or "left".
+        overlap: Split a longer text into windows of `max_length` that share this many tokens,
+            in place of truncating it.
         min_width: Pad every batch to at least this width.
         pad_to_multiple_of: Round the width of a batch up to a multiple of this.
         padding_side: Where padding goes: "right" or "left".
@@ -84,6 +103,9 @@ class SubwordField(TextField, PretrainedConstructors):
     byte_fallback: bool
     sample_size: int
     seed: int
+    specials: tuple[str, ...]
+    pretokenize: Step | None
+    allow_special: tuple[str, ...] | str | None
     unk_token: str | None
     pad_token: str | None
     bos_token: str | None
@@ -92,6 +114,7 @@ class SubwordField(TextField, PretrainedConstructors):
 
     _engine: Engine | None = None
     _special_tokens: SpecialTokens
+    _subword_encoder: SubwordEncoder
     _vocab: Vocab | None = None
 
     def __init__(
@@ -103,14 +126,18 @@ class SubwordField(TextField, PretrainedConstructors):
         byte_fallback: bool = False,
         sample_size: int = 1_000_000,
         seed: int = 0,
+        specials: Sequence[str] = (),
         normalize: StepLike | Sequence[StepLike] = (),
+        pretokenize: StepLike | None = None,
         unk_token: str | None = "<unk>",
         pad_token: str | None = "<pad>",
         bos_token: str | None = None,
         eos_token: str | None = None,
+        allow_special: Sequence[str] | str | None = None,
         pairs: bool = False,
         max_length: int | None = None,
         truncation_side: str = "right",
+        overlap: int | None = None,
         min_width: int = 1,
         pad_to_multiple_of: int = 1,
         padding_side: str = "right",
@@ -120,7 +147,7 @@ class SubwordField(TextField, PretrainedConstructors):
         self._padding_layout = check_layout(
             min_width, pad_to_multiple_of, padding_side, batch_first
         )
-        self._text_pipeline = Pipeline(None, normalize=normalize)
+        self._text_pipeline = Pipeline(pretokenize, normalize=normalize)
         super().__init__(
             vocab_size=check_int("vocab_size", vocab_size, 1, subwords.MAX_TOKENS),
             model_type=check_choice("model_type", model_type, ("unigram", "bpe")),
@@ -128,14 +155,20 @@ class SubwordField(TextField, PretrainedConstructors):
             byte_fallback=check_bool("byte_fallback", byte_fallback),
             sample_size=check_int("sample_size", sample_size, 1),
             seed=check_int("seed", seed),
+            specials=tuple(
+                dict.fromkeys(string_list("specials", sort_by_id("specials", specials)))
+            ),
             normalize=self._text_pipeline.normalize,
+            pretokenize=self._text_pipeline.tokenize,
             unk_token=check_optional_str("unk_token", unk_token),
             pad_token=check_optional_str("pad_token", pad_token),
             bos_token=check_optional_str("bos_token", bos_token),
             eos_token=check_optional_str("eos_token", eos_token),
+            allow_special=_check_allow_special(allow_special),
             pairs=check_bool("pairs", pairs),
             max_length=check_optional_int("max_length", max_length, 1),
             truncation_side=check_choice("truncation_side", truncation_side, SIDES),
+            overlap=check_optional_int("overlap", overlap),
             **self._padding_layout.to_saved(),
             dtype=check_dtype(dtype, ID_DTYPES),
         )
@@ -214,7 +247,7 @@ class SubwordField(TextField, PretrainedConstructors):
         return super().replace(**options)
 
     def tally(self, values: Sequence[Any]) -> Sample:
-        texts, sample = self._texts(values), Sample(self.sample_size, self.seed)
+        texts, sample = self._normalized_texts(values), Sample(self.sample_size, self.seed)
         subwords.check_encodable(texts)
         sample.add(texts)
         return sample
@@ -222,7 +255,7 @@ class SubwordField(TextField, PretrainedConstructors):
     def learn(self, tally: Sample) -> None:
         self._check_learn_options({})
         options = {name: self._init_options[name] for name in TRAINER_OPTIONS}
-        self._use(SentencePiece(subwords.train(tally, self._named(), **options)))
+        self._use(SentencePiece(subwords.train(tally, self._named(), self.specials, **options)))
 
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
         self._check_built()
@@ -236,12 +269,23 @@ class SubwordField(TextField, PretrainedConstructors):
 
     def _use(self, engine: Engine) -> None:
         """Take a tokenizer, or raise and keep the old one."""
-        specials = SpecialTokens(engine, self._named(), self.pairs)
+        specials = SpecialTokens(engine, self._named(), self.pairs, self.allow_special)
         arranger = self._make_arranger(specials.template)
         if len(engine.tokens) != self.vocab_size:
             raise UsageError(
                 f"The tokenizer has {len(engine.tokens):,} ids, not {self.vocab_size:,}."
             )
+        for token in specials.allowed if self.pretokenize else ():
+            if list(self._text_pipeline.words([token])[0]) != [token]:
+                raise UsageError(
+                    f"pretokenize splits or changes {excerpt(token)}, so no text could spell it. Use "
+                    'a step that keeps it whole, such as "whitespace", or leave it out of allow_special.'
+                )
+        # The field keeps the plain tokenizer, whose probes do not depend on allow_special.
+        reader = (
+            type(engine)(engine.content.tobytes(), specials.allowed) if specials.allowed else engine
+        )
+        self._subword_encoder = SubwordEncoder(reader, specials, self._text_pipeline)
         self._engine, self._special_tokens, self._vocab = engine, specials, None
         self._arranger = arranger
 
@@ -262,12 +306,12 @@ class SubwordField(TextField, PretrainedConstructors):
     def _num_ids(self) -> int:
         return len(self._built().tokens)
 
-    def _make_arranger(self, template: Template) -> Arranger:
-        if self.max_length is not None and self.max_length < (least := len(template.special_ids)):
-            raise UsageError(
-                f"counts special tokens, so it must be at least {least}.", option="max_length"
-            )
-        return Arranger(template, self.max_length, self.truncation_side)
+    def _token_info(self) -> TokenInfo:
+        if (engine := self._engine) is None:
+            return TokenInfo(self._arranger.template)
+        special_ids = self._special_tokens.ids
+        mask_id = next((i for i in sorted(special_ids) if engine.tokens[i] in MASK_TOKENS), None)
+        return TokenInfo(self._arranger.template, len(engine.tokens), special_ids, mask_id)
 
     def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         if options:
@@ -281,36 +325,56 @@ class SubwordField(TextField, PretrainedConstructors):
                 "build_vocab, or train a new SubwordField(vocab_size=...)."
             )
         unk, *others = self._named().values()
-        odd = [t for t in (unk, *others) if t is not None and not (t and t.isprintable())]
+        odd = [
+            t
+            for t in (unk, *others, *self.specials)
+            if t is not None and not (t and t.isprintable())
+        ]
         if unk is None or unk in others or odd:
             raise UsageError(
                 "To be trained, a field needs an unk_token of its own, and printable special tokens."
             )
 
-    def _texts(self, values: Sequence[Any]) -> list[str]:
-        """The normalized texts, of which a pair has two in a row."""
+    def _texts(self, values: Sequence[Any]) -> Sequence[Any]:
+        """The texts or lists of words, of which a pair has two in a row."""
+        takes_words = self.pretokenize is not None
         if self.pairs:
-            values = list(itertools.chain.from_iterable(map(_pair, values)))
-        elif set(map(type, values)) != {str}:
-            values = list(map(_one_text, values))
-        return list(self._text_pipeline.normalize_texts(values))
+            return [text for value in values for text in _check_pair(value, takes_words)]
+        if set(map(type, values)) <= {str}:
+            return values
+        return [_check_text(value, takes_words) for value in values]
+
+    def _normalized_texts(self, values: Sequence[Any]) -> list[str]:
+        """The texts as the tokenizer gets them."""
+        if self.pretokenize is not None:
+            return SplitWords(self._text_pipeline, self._texts(values)).join()
+        return list(self._text_pipeline.normalize_texts(self._texts(values)))
 
     def _encode_ids(self, values: Sequence[Any]) -> Ragged:
-        return self._encode_texts(self._texts(values))
+        self._check_built()
+        return self._subword_encoder.encode_ids(self._texts(values))
 
-    def _encode_texts(self, texts: list[str]) -> Ragged:
-        ragged = self._built().encode(texts)
-        self._special_tokens.replace_spelled(ragged.values)
-        return ragged
+    def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
+        texts = self._texts(values)
+        if self._engine is not None or "ids" in columns:
+            self._check_built()
+            encoding = self._subword_encoder.encode(texts, columns)
+        else:
+            # Followers are built in the same pass as the tokenizer, so let each word be one token.
+            pipeline = Pipeline(self.pretokenize or "whitespace", normalize=self.normalize)
+            words = SplitWords(pipeline, texts)
+            encoding = words.describe(one_per_row(np.zeros(len(words.parts), np.int32)), columns)
+        encoding.values = texts
+        return describe_second_texts(encoding) if self.pairs else encoding
 
-    def _decode_row(self, ids: list[int]) -> str:
+    def _decode_row(self, ids: list[int], stop_at_eos: bool) -> str:
         engine, specials = self._built(), self._special_tokens
         if self.pairs:
             runs = itertools.groupby(ids, specials.skipped.__contains__)
             return " ".join(engine.decode(list(run)) for is_skipped, run in runs if not is_skipped)
         pad = specials.fill if specials.fill in specials.skipped else None
         kept = strip_special_tokens(
-            ids, pad, specials.bos, specials.eos, self.padding_side == "left"
+            ids, pad, specials.bos, specials.eos, self.padding_side == "left", stop_at_eos
         )
         return engine.decode([index for index in kept if index not in specials.skipped])
 
@@ -328,9 +392,9 @@ class SubwordField(TextField, PretrainedConstructors):
         ids, unk = self._encode_ids(values), self._built().unk
         unknown = select(ids, ids.values == unk).lengths
         # An unknown subword has no spelling, so the words that hold one are listed.
-        texts = itertools.compress(self._texts(values), unknown.tolist())
+        texts = itertools.compress(self._normalized_texts(values), unknown.tolist())
         words = Counter(word for text in texts for word in text.split())
-        pieces = self._encode_texts(list(words))
+        pieces = self._subword_encoder.encode_normalized(list(words))
         holds_unknown = select(pieces, pieces.values == unk).lengths.tolist()
         lengths, unknown = (x.reshape(-1, 1 + self.pairs).sum(1) for x in (ids.lengths, unknown))
         found = TokenObservation(
@@ -378,20 +442,27 @@ def _coverage(value: object) -> float:
     return float(value)
 
 
-def _is_pair(value: object) -> bool:
-    is_two = isinstance(value, tuple | list) and len(value) == 2
-    return is_two and all(isinstance(text, str) for text in value)  # type: ignore[attr-defined]
+def _check_allow_special(value: Any) -> tuple[str, ...] | str | None:
+    if value is None or value == "all":
+        return cast(str | None, value)
+    return tuple(sorted(set(string_list('allow_special, unless it is "all",', value))))
 
 
-def _one_text(value: object) -> str:
-    if not isinstance(value, str):
-        fix = " For pairs of texts, make the field with pairs=True." if _is_pair(value) else ""
-        raise wrong_value(value, "one text", fix)
-    return value
+def _check_text(value: Any, takes_words: bool) -> str | Sequence[str]:
+    if isinstance(value, str):
+        return value
+    if takes_words:
+        return token_list(value)
+    fix = ""
+    if isinstance(value, tuple | list) and all(isinstance(text, str) for text in value):
+        fix = "For pairs of texts, make the field with pairs=True. " if len(value) == 2 else ""
+        fix += 'For lists of words, make it with pretokenize="whitespace".'
+    raise wrong_value(value, "one text", fix)
 
 
-def _pair(value: Any) -> Any:
+def _check_pair(value: Any, takes_words: bool) -> list[str | Sequence[str]]:
     value = value.tolist() if isinstance(value, np.ndarray) else value
-    if not _is_pair(value):
+    is_two = isinstance(value, tuple | list) and len(value) == 2
+    if not is_two or not (takes_words or all(isinstance(text, str) for text in value)):
         raise wrong_value(value, "a pair of two texts, since pairs=True")
-    return value
+    return [_check_text(text, takes_words) for text in value]

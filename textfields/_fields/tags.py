@@ -2,60 +2,58 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any, ClassVar, Self, cast
 
+import numpy as np
+
+from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded, as_array
-from .._arrays.ragged import Layout, Ragged, lengths_of, offsets_from, unchecked_ragged
-from .._utils.checks import check_bool, check_optional_str
-from .._utils.errors import DataError, excerpt
+from .._arrays.ragged import (
+    Array,
+    Layout,
+    Ragged,
+    lengths_of,
+    offsets_from,
+    to_lists,
+    unchecked_ragged,
+)
+from .._utils.checks import check_bool, check_choice, check_optional_str
+from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
-from .classes import IGNORE, ClassField, Label, check_sep, label_list
+from .base import BaseField
+from .classes import ClassField, Label, check_sep, label_list
 from .decoding import split_id_rows
-from .follower import Follower, take_by_word
+from .follower import Follower
 from .observation import Observation
-from .text_base import Encoded
+from .predictions import IGNORE, Encoded, Prediction, choose_word_slots, pick_classes
+from .subword import SubwordField
 
 
-@register("TagField")
-class TagField(ClassField, Follower):
-    """Turns a tag for each word into class ids, with -100 for padding and special tokens.
+class WordClassField(ClassField, Follower):
+    """What `TagField` and `EntityField` share: a class for each word, on the leader's tokens."""
 
-    Args:
-        follows: The schema's output whose words these tags belong to. The tags are then
-            truncated and padded as it is.
-        classes: The classes in id order. By default `build_vocab` finds and sorts them.
-        sep: Split a value that is a string at this separator. Lists need none.
-        on_unknown: What an unseen tag does: "error", or "ignore" to give -100, which losses skip.
-        batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
-
-    >>> from textfields import Field, Schema
-    >>> schema = Schema(words=Field(eos_token="<eos>"), tags=TagField(follows="words"))
-    >>> schema.build_vocab([("birds sing", ["NOUN", "VERB"])])
-    >>> schema.process([("birds sing", ["NOUN", "VERB"])])["tags"].ids.tolist()
-    [[0, 1, -100]]
-    """
-
-    incidental = ("on_unknown", "counts", "batch_first", "follows")
+    incidental: ClassVar[tuple[str, ...]] = ("on_unknown", "counts", "batch_first", "follows")
     is_sequence = True
 
-    sep: str | None
+    subwords: str
     batch_first: bool
 
     def __init__(
         self,
-        follows: str | None = None,
-        *,
-        classes: Iterable[Label] | None = None,
-        sep: str | None = None,
-        on_unknown: str = "error",
-        batch_first: bool = True,
+        follows: str | None,
+        classes: Iterable[Label] | None,
+        subwords: str,
+        on_unknown: str,
+        batch_first: bool,
+        **options: Any,
     ) -> None:
         self._padding_layout = Layout(batch_first=check_bool("batch_first", batch_first))
         super().__init__(
             classes,
             on_unknown,
             follows=check_optional_str("follows", follows),
-            sep=check_sep(sep),
+            **options,
+            subwords=check_choice("subwords", subwords, ("first", "all")),
             batch_first=self._padding_layout.batch_first,
         )
 
@@ -86,16 +84,93 @@ class TagField(ClassField, Follower):
             names = list(map(_without_none_at_ends, names))
         return names if is_batch else names[0]
 
+    def from_ragged(self, ragged: Ragged) -> Padded:
+        return Padded(*ragged.pad(IGNORE, "int64", self._padding_layout))
+
+    def _from_json(self, value: Any) -> list[Label]:
+        return [name for name in super()._from_json(value) if name is not None]
+
+    def _find_tagged(self, encoding: Encoding) -> Array:
+        """Whether each token gets a class, and not -100."""
+        is_tagged: Array = (encoding.word_ids >= 0) & (encoding.is_first | (self.subwords == "all"))
+        return is_tagged
+
+    def _check_tag_count(self, tags: int, words: int) -> None:
+        if tags != words:
+            raise DataError(
+                f"there are {tags} tags for the {words} tokens of {excerpt(self.follows)}.",
+                hint="Give one tag a word. If the words are split already, give them as a list, to a "
+                "Field(None) or to a SubwordField with pretokenize=.",
+            )
+
+    def _predict_words(
+        self, prediction: Prediction
+    ) -> tuple[Array, Array, list[Any], Array | None]:
+        """The words that are in any window, and each one's slot, tag and probability."""
+        assert prediction.encoded is not None
+        words, slots = choose_word_slots(prediction.encoded)
+        scores = prediction.unpad(prediction.values, self._padding_layout)[slots]
+        ids, probabilities = pick_classes(scores, len(self._built()))
+        return words, slots, self._names(ids.tolist()), probabilities
+
+    def _split_by_row(self, encoding: Encoding, words: Array, tags: list[Any]) -> list[list[Any]]:
+        """A tag for each word of each row, with None for the words that are not among `words`."""
+        edges = offsets_from(encoding.word_counts)
+        by_word = np.full(edges[-1], None, object)
+        by_word[words] = tags
+        return to_lists(unchecked_ragged(by_word, edges))
+
+
+@register("TagField")
+class TagField(WordClassField):
+    """Turns a tag for each word into class ids, with -100 for padding and special tokens.
+
+    Args:
+        follows: The schema's output whose words these tags belong to. The tags are then
+            truncated and padded as it is.
+        classes: The classes in id order. By default `build_vocab` finds and sorts them.
+        sep: Split a value that is a string at this separator. Lists need none.
+        subwords: Which subwords of a word get its tag: "first", or "all". The others get -100.
+        on_unknown: What an unseen tag does: "error", or "ignore" to give -100, which losses skip.
+        batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
+
+    >>> from textfields import Field, Schema
+    >>> schema = Schema(words=Field(eos_token="<eos>"), tags=TagField(follows="words"))
+    >>> schema.build_vocab([("birds sing", ["NOUN", "VERB"])])
+    >>> schema.process([("birds sing", ["NOUN", "VERB"])])["tags"].ids.tolist()
+    [[0, 1, -100]]
+    """
+
+    sep: str | None
+
+    def __init__(
+        self,
+        follows: str | None = None,
+        *,
+        classes: Iterable[Label] | None = None,
+        sep: str | None = None,
+        subwords: str = "first",
+        on_unknown: str = "error",
+        batch_first: bool = True,
+    ) -> None:
+        super().__init__(follows, classes, subwords, on_unknown, batch_first, sep=check_sep(sep))
+
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._check_built()
         rows, encoded = self._tags(values)
         ids = self._look_up(tag for row in rows for tag in row)
         if encoded is None:
             return unchecked_ragged(ids, offsets_from(lengths_of(rows)))
-        return take_by_word(encoded, ids, IGNORE)
+        words = np.where(self._find_tagged(encoded.encoding), encoded.encoding.word_ids, -1)
+        return encoded.arrangement.take(np.append(ids, np.int32(IGNORE))[words], IGNORE)
 
-    def from_ragged(self, ragged: Ragged) -> Padded:
-        return Padded(*ragged.pad(IGNORE, "int64", self._padding_layout))
+    def _bind(self, leader: BaseField) -> Self:
+        if isinstance(leader, SubwordField) and leader.pretokenize is None:
+            raise UsageError(
+                f"follows={excerpt(self.follows)} must name a Field, or a SubwordField that has words "
+                'to tag. Give that one pretokenize="whitespace", or pretokenize="words".'
+            )
+        return super()._bind(leader)
 
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
         return [tag for row in self._tags(values)[0] for tag in row]
@@ -106,19 +181,21 @@ class TagField(ClassField, Follower):
             super()._observe(values), lengths=lengths, units=("rows", "tags")
         )
 
-    def _from_json(self, value: Any) -> list[Label]:
-        return [name for name in super()._from_json(value) if name is not None]
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        if self._leader is None or prediction.encoded is None:
+            raise UsageError(
+                "To match tags to words, a TagField needs follows=. Or use its own decode."
+            )
+        words, _, tags, _ = self._predict_words(prediction)
+        return self._split_by_row(prediction.encoded.encoding, words, tags)
 
     def _tags(self, values: Sequence[Any]) -> tuple[list[list[Label]], Encoded | None]:
         """Each row's tags, and the leader's result if there is a leader."""
         own, encoded = self._split_values(values)
         rows = [label_list(value, self.sep) for value in own]
-        for tags, words in zip(rows, (encoded and encoded.encoding.words) or (), strict=False):
-            if len(tags) != len(words):
-                raise DataError(
-                    f"there are {len(tags)} tags for the {len(words)} tokens of {excerpt(self.follows)}. "
-                    "Give one tag a token; if the words are split already, use Field(None)."
-                )
+        counts = encoded.encoding.word_counts.tolist() if encoded else ()
+        for tags, count in zip(rows, counts, strict=False):
+            self._check_tag_count(len(tags), count)
         return rows, encoded
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.arrangement import Arranger, Template
+from .._arrays.arrangement import Template
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded
 from .._arrays.ragged import Ragged, fill_empty, lengths_of, offsets_from, unchecked_ragged
 from .._arrays.tables import TokenCounts
 from .._steps import Pipeline, Step, StepLike
+from .._steps.offsets import find_word_offsets, span_whole_words
 from .._utils.checks import check_choice, check_dtype, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
@@ -20,7 +21,7 @@ from .._vocab.vocab import Vocab
 from .decoding import strip_special_tokens
 from .fast_path import FastPath, make_fast_path
 from .options import SIDES, check_layout
-from .text_base import ARRANGING_OPTIONS, SharedValues, TextField
+from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, SharedValues, TextField, TokenInfo
 from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField
 
 
@@ -43,6 +44,8 @@ class Field(TokenField, TextField):
         eos_token: A special token to put at the end of each row.
         max_length: Truncate rows to this many tokens, counting special tokens.
         truncation_side: The end that truncation removes: "right" or "left".
+        overlap: Split a longer text into windows of `max_length` that share this many tokens,
+            in place of truncating it.
         min_width: Pad every batch to at least this width.
         pad_to_multiple_of: Round the width of a batch up to a multiple of this.
         padding_side: Where padding goes: "right" or "left".
@@ -79,6 +82,7 @@ class Field(TokenField, TextField):
         eos_token: str | None = None,
         max_length: int | None = None,
         truncation_side: str = "right",
+        overlap: int | None = None,
         min_width: int = 1,
         pad_to_multiple_of: int = 1,
         padding_side: str = "right",
@@ -89,11 +93,6 @@ class Field(TokenField, TextField):
         hash_buckets: int = 0,
         vocab: Vocab | Sequence[str] | None = None,
     ) -> None:
-        least = (bos_token is not None) + (eos_token is not None)
-        if (check_optional_int("max_length", max_length, 1) or least) < least:
-            raise UsageError(
-                f"counts bos and eos, so it must be at least {least}.", option="max_length"
-            )
         self._padding_layout = check_layout(
             min_width, pad_to_multiple_of, padding_side, batch_first
         )
@@ -106,8 +105,9 @@ class Field(TokenField, TextField):
             pad_token=pad_token,
             bos_token=bos_token,
             eos_token=eos_token,
-            max_length=check_optional_int("max_length", max_length),
+            max_length=check_optional_int("max_length", max_length, 1),
             truncation_side=check_choice("truncation_side", truncation_side, SIDES),
+            overlap=check_optional_int("overlap", overlap),
             **self._padding_layout.to_saved(),
             dtype=check_dtype(dtype, ID_DTYPES),
             on_unknown=on_unknown,
@@ -145,6 +145,8 @@ class Field(TokenField, TextField):
         return self._look_up(values)
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
+        if self.on_unknown == "drop":
+            raise UsageError('With on_unknown="drop", tokens cannot be matched to words.')
         words = self._text_pipeline.words(values)
         tokens, lengths = self._text_pipeline.tokens(values, words), lengths_of(words)
         if self.transform and (lengths_of(tokens) != lengths).any():
@@ -152,36 +154,52 @@ class Field(TokenField, TextField):
                 "a transform changes the number of tokens, so nothing can follow this field. "
                 "Move that work into the tokenizer, or into the data."
             )
-        word_ids = unchecked_ragged(np.arange(lengths.sum()), offsets_from(lengths))
-        word_ids = fill_empty(word_ids, -1) if self.on_empty == "unk" else word_ids
-        encoding = Encoding(word_ids.lengths, words=words, word_ids=word_ids.values, tokens=tokens)
+        padded = unchecked_ragged(np.arange(lengths.sum()), offsets_from(lengths))
+        padded = fill_empty(padded, -1) if self.on_empty == "unk" else padded
+        word_ids = padded.values
+        encoding = Encoding(padded.lengths, values=values, word_counts=lengths, word_ids=word_ids)
+        encoding.is_first, encoding.words, encoding.tokens = word_ids >= 0, words, tokens
         if "ids" in columns:
             self._check_built()
             encoding.ids = self._look_up(values, tokens).values
+        if "word_offsets" in columns or "offsets" in columns:
+            if self._text_pipeline.tokenize is None:
+                offsets = span_whole_words(values)
+            else:
+                offsets = find_word_offsets(self._text_pipeline, values, words)
+            encoding.word_offsets = encoding.offsets = np.vstack([offsets, [0, 0]])[word_ids]
         return encoding
+
+    def _token_info(self) -> TokenInfo:
+        if (vocab := self._vocab) is None:
+            return TokenInfo(self._arranger.template)
+        special_ids = {*self._special_ids.values(), *range(vocab._contents.num_specials)}
+        masks = self._table.find([list(MASK_TOKENS)], -1).values.tolist()
+        mask_id = next((index for index in masks if index >= 0), None)
+        return TokenInfo(self._arranger.template, self._num_ids(), special_ids, mask_id)
 
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
         if not isinstance(values, SharedValues):
             return super()._tally_into(total, values)
         total = total or TokenCounts()
-        total.add(list(values.encoded.encoding.tokens or ()))
+        total.add(list(values.encoded.encoding.tokens))
         return total
 
-    def _decode_row(self, ids: list[int]) -> str:
+    def _decode_row(self, ids: list[int], stop_at_eos: bool) -> str:
         pad, bos, eos = map(self._special_ids.get, ("pad_token", "bos_token", "eos_token"))
-        kept = strip_special_tokens(ids, pad, bos, eos, self.padding_side == "left")
+        kept = strip_special_tokens(ids, pad, bos, eos, self.padding_side == "left", stop_at_eos)
         return self._text_pipeline.join(self._name_ids(kept))
 
     def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
         super()._use(vocab, vectors)
         template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
-        self._arranger = Arranger(template, self.max_length, self.truncation_side)
+        self._arranger = self._make_arranger(template)
         self._fast_path = None if vocab is None else self._make_fast_path()
 
     def _make_fast_path(self) -> FastPath | None:
         native, fused = self._table.native, self._text_pipeline.fused
-        options = (self.dtype, self.on_empty, self.batch_first, self.normalize)
-        is_usual = options == ("int64", "keep", True, ()) and self._missing >= 0
+        options = (self.dtype, self.on_empty, self.batch_first, self.normalize, self.overlap)
+        is_usual = options == ("int64", "keep", True, (), None) and self._missing >= 0
         # A subclass may override a stage, which the fast path would skip.
         if not (native and fused and is_usual and type(self) is Field) or self.pad_token is None:
             return None

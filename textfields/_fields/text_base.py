@@ -1,30 +1,43 @@
 """What `Field` and `SubwordField` share: a text is encoded, arranged, and then padded."""
 
+import copy
+import functools
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._arrays.arrangement import Arrangement, Arranger, unpack_types
+from .._arrays.arrangement import Arranger, Template, unpack_types
 from .._arrays.encoding import Encoding
-from .._arrays.outputs import Padded, Tensor, as_tensors
+from .._arrays.outputs import Alignment, Padded, Tensor, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Ragged, offsets_from, unchecked_ragged
 from .._data.chunks import iterate
 from .._steps import Pipeline, Step
+from .._subwords import refuse_offsets
+from .._utils.errors import UsageError
 from .._utils.row_errors import with_row_context
 from .._vocab.vocab import check_ids
 from .base import BaseField
 from .decoding import check_json_ids, split_id_rows
+from .predictions import IGNORE, Encoded, Prediction
 
 # Options of both fields that change how ids are laid out, and not what they mean.
-ARRANGING_OPTIONS = ("max_length", "truncation_side", "dtype", *LAYOUT_OPTIONS)
+ARRANGING_OPTIONS = ("max_length", "truncation_side", "overlap", "dtype", *LAYOUT_OPTIONS)
+MASK_TOKENS = ("[MASK]", "<mask>", "[mask]", "<MASK>")
 
 
-class Encoded(NamedTuple):
-    """A text field's result for a batch, which its followers are handed."""
+class TokenInfo(NamedTuple):
+    """What other modules need to know of a text field's ids."""
 
-    encoding: Encoding
-    arrangement: Arrangement
+    template: Template
+    num_ids: int = 0
+    special_ids: Collection[int] = ()
+    mask_id: int | None = None
+
+    @property
+    def has_type_ids(self) -> bool:
+        """Whether any token has a type id other than 0."""
+        return any(self.template.types)
 
 
 class SharedValues(list[Any]):
@@ -43,6 +56,7 @@ class TextField(BaseField):
     normalize: tuple[Step, ...]
     max_length: int | None
     truncation_side: str
+    overlap: int | None
     min_width: int
     pad_to_multiple_of: int
     padding_side: str
@@ -60,8 +74,10 @@ class TextField(BaseField):
             return_tensors: "pt" for a torch tensor, or "np" for a NumPy array.
         """
         place = "numericalize (for a batch, use process)"
-        ids = with_row_context(self._checked_ragged, [text], lambda _: place).values
-        ids = unpack_types(ids)[0] if self._arranger.template.types else ids
+        ragged = with_row_context(self._checked_ragged, [text], lambda _: place)
+        if len(ragged) > 1:
+            raise UsageError(f"This text makes {len(ragged):,} windows. Use process([text]).")
+        ids = unpack_types(ragged.values)[0] if self._arranger.template.types else ragged.values
         return cast(Tensor, as_tensors(ids.astype(self.dtype), return_tensors))
 
     def pad(self, sequences: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
@@ -76,15 +92,60 @@ class TextField(BaseField):
         padded = self.from_ragged(Ragged.from_rows(rows, np.int32))
         return cast(Padded, as_tensors(padded, return_tensors))
 
-    def decode(self, ids: Any) -> str | list[str]:
-        """Turn ids back into text, up to the first eos and without padding.
+    def process_prompts(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
+        """Turn raw texts into prompts for a decoder-only model to continue.
+
+        Unlike `process`, this adds no eos, pads and truncates on the left, and makes no windows.
+
+        Args:
+            values: The raw texts.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        self._check_built()
+        if self._arranger.template.types:
+            raise UsageError("A prompt is one text, not a pair. Use field.replace(pairs=False).")
+        arranger = Arranger(Template(self._arranger.template.before), self.max_length, "left")
+        ids = with_row_context(self._encode_ids, list(iterate(values, "process_prompts")))
+        twin = copy.copy(self)
+        twin._padding_layout = self._padding_layout._replace(padding_side="left")
+        return cast(Padded, as_tensors(twin.from_ragged(arranger.apply(ids)), return_tensors))
+
+    def alignment(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Alignment:
+        """Say where each token of `process(values)` came from: its characters, word and row.
+
+        Args:
+            values: The raw values. Of a pair, the second text is described. In a list of words,
+                offsets count from the start of each word.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        self._check_built()
+        encode = functools.partial(self._encode_for_followers, columns={"word_ids", "offsets"})
+        encoding, arrangement = with_row_context(encode, list(iterate(values, "alignment")))
+        if encoding.offsets is None:
+            raise refuse_offsets()
+        first_words = offsets_from(encoding.word_counts)[:-1].repeat(encoding.row_lengths)
+        word_ids = np.where(encoding.word_ids < 0, -1, encoding.word_ids - first_words)
+        offsets, words = (
+            arrangement.take(column, fill).pad(fill, np.int64, self._padding_layout)[0]
+            for column, fill in ((encoding.offsets, 0), (word_ids, -1))
+        )
+        return cast(
+            Alignment, as_tensors(Alignment(offsets, words, arrangement.rows), return_tensors)
+        )
+
+    def decode(self, ids: Any, *, stop_at_eos: bool = True) -> str | list[str]:
+        """Turn ids back into text, without padding, bos, eos and -100.
 
         Args:
             ids: One row of ids, which gives one text, or a batch, which gives a list of texts.
+            stop_at_eos: Leave out everything after a row's first eos.
         """
-        size = self._num_ids()
+        size, texts = self._num_ids(), []
         rows, is_batch = split_id_rows(ids, None, self.batch_first)
-        texts = [self._decode_row(check_ids(row, size)) for row in rows]
+        for row in rows:
+            listed = row.tolist() if hasattr(row, "tolist") else row
+            kept = check_ids([index for index in listed if index != IGNORE], size)
+            texts.append(self._decode_row(kept, stop_at_eos))
         return texts if is_batch else texts[0]
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
@@ -92,14 +153,49 @@ class TextField(BaseField):
         if not isinstance(values, SharedValues):
             return self._arranger.apply(self._encode_ids(values))
         encoding, arrangement = values.encoded
-        assert encoding.ids is not None
         texts = unchecked_ragged(encoding.ids, offsets_from(encoding.lengths))
         return self._arranger.apply(texts, arrangement)
 
     def _encode_for_followers(self, values: Sequence[Any], columns: Collection[str]) -> Encoded:
         """Encode and arrange a batch. `columns` names the members of `Encoding` to fill."""
-        encoding = self._encode(values, columns)
+        if "word_ids" in columns:
+            encoding = self._encode(values, columns)
+        else:
+            self._check_built()
+            ids = self._encode_ids(values)
+            encoding = Encoding(ids.lengths, ids.values)
         return Encoded(encoding, self._arranger.arrange(encoding.lengths))
+
+    def _gives_windows(self) -> bool:
+        return self.overlap is not None
+
+    def _make_arranger(self, template: Template) -> Arranger:
+        """Check the options for truncation against the number of special tokens."""
+        room = None if self.max_length is None else self.max_length - len(template.special_ids)
+        if room is not None and room < 0:
+            raise UsageError(
+                f"counts special tokens, so it must be at least {len(template.special_ids)}.",
+                option="max_length",
+            )
+        if self.overlap is not None and (room is None or self.truncation_side != "right"):
+            raise UsageError('needs max_length, and truncation_side="right".', option="overlap")
+        if self.overlap is not None and room is not None and self.overlap >= room:
+            raise UsageError(
+                f"must be less than {room}, which is max_length without the special tokens.",
+                option="overlap",
+            )
+        return Arranger(template, self.max_length, self.truncation_side, self.overlap)
+
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        texts = self.decode(prediction.values)
+        if isinstance(texts, str) or len(prediction.find_rows()) != prediction.num_rows:
+            raise UsageError("For texts, give one row of ids for each row, with no windows.")
+        prediction.check_count(len(texts))
+        return texts
+
+    def _token_info(self) -> TokenInfo:
+        """For a field that is not built yet, only the template's shape is known."""
+        raise NotImplementedError
 
     def _from_json(self, value: Any) -> Any:
         return self.decode(np.array(check_json_ids(value), object))
@@ -109,12 +205,12 @@ class TextField(BaseField):
         raise NotImplementedError
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
-        """The same, with columns beside the ids."""
+        """The same, with the words of the tokens and the other columns that are named."""
         raise NotImplementedError
 
     def _num_ids(self) -> int:
         """How many different ids the field can give."""
         raise NotImplementedError
 
-    def _decode_row(self, ids: list[int]) -> str:
+    def _decode_row(self, ids: list[int], stop_at_eos: bool) -> str:
         raise NotImplementedError

@@ -19,7 +19,8 @@ from .._arrays.ragged import Array, Ragged, gather
 from .._data.iterators import read_once
 from .._data.rows import check_collection, is_indexable, keyed_row
 from .._fields.raw import name_raw_rows
-from .._schema.encoder import Encoder
+from .._schema.cached import SOURCE_ROWS
+from .._schema.encoder import Encoder, RowKeys
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, TextFieldsError, UsageError, describe
 from .._utils.optional import torch
@@ -125,7 +126,7 @@ class _Pool:
 
     def __len__(self) -> int:
         batching = self.worker.batching
-        if batching.batch_size is None or batching.max_tokens is not None:
+        if batching.batch_size is None or batching.max_tokens or self.worker.encoder.has_windows:
             return len(self.plan)
         whole, rest = divmod(len(self.rows), batching.batch_size)
         return whole + (rest > 0 and not batching.drop_last)
@@ -133,8 +134,12 @@ class _Pool:
     def batch(self, place: int) -> Any:
         picked: Array = self.plan[place]
         encoded = {name: gather(ragged, picked) for name, ragged in self.encoded.items()}
-        rows = [self.rows[i] for i in picked]
-        batch = self.worker.encoder.collate(encoded, indices=[row.batch_index for row in rows])
+        sources = encoded.pop(SOURCE_ROWS).values if self.worker.encoder.has_windows else picked
+        rows = [self.rows[i] for i in sources]
+        keys = RowKeys((self.worker.batching.seed, *self.keys), picked.tolist())
+        batch = self.worker.encoder.collate(
+            encoded, indices=[row.batch_index for row in rows], row_keys=keys
+        )
         return name_raw_rows(batch, lambda i: self.worker.where(*rows[i][:2]))
 
 
@@ -281,6 +286,11 @@ class IterableBatches:
             data, shards, encoder, batching, sort_by, pool_size, bool(num_workers)
         )
         self._workers = Workers(worker, num_workers, options)
+        if encoder.has_windows and batching.drop_last:
+            raise UsageError(
+                "With windows, drop_last would drop some from every pool of an iterable dataset. "
+                "Leave it out, or give the Loader schema.cache(rows)."
+            )
         self._steps, self._repeat = steps, repeat
         layouts = [
             list(o.field._padding_layout.to_saved().values()) for o in encoder.outputs.values()

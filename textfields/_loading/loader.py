@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._fields.base import BaseField
+from .._fields.collator import Collator
 from .._schema.encoder import Encoder, ValueEncoder, names_among
 from .._schema.schema import Schema
 from .._serialization.checkpoints import leave_packed
@@ -33,7 +34,8 @@ class Loader:
     Args:
         data: A map-style dataset, such as a reader, a list or a cache. Or an iterable dataset, a
             function that returns an iterator, or a list of those as shards.
-        field_or_schema: What turns rows into a batch. Later changes to it do not affect the Loader.
+        field_or_schema: What turns rows into a batch: a field, a schema, or the collator of one.
+            Later changes to it do not affect the Loader.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
         max_tokens: The most that a batch's rows times its padded width may be, for each sequence.
         shuffle: Whether to shuffle in each epoch.
@@ -65,7 +67,7 @@ class Loader:
     def __init__(
         self,
         data: Any,
-        field_or_schema: BaseField | Schema,
+        field_or_schema: BaseField | Schema | Collator,
         *,
         batch_size: int | None = None,
         max_tokens: int | None = None,
@@ -102,12 +104,15 @@ class Loader:
             "persistent_workers": persistent_workers,
         }
         options |= {k: v for k, v in named.items() if v != _PARAMETERS[k].default}
-        if not isinstance(field_or_schema, BaseField | Schema):
+        if not isinstance(field_or_schema, BaseField | Schema | Collator):
             raise UsageError(
-                f"Loader takes data, then a field or schema; got {excerpt(field_or_schema)}."
+                "Loader takes data, then a field or schema, or its collator; "
+                f"got {excerpt(field_or_schema)}."
             )
-        self._data, self._source = data, field_or_schema._snapshot()
-        encoder = _make_encoder(self._source, only)
+        self._collator = field_or_schema if isinstance(field_or_schema, Collator) else None
+        source, self._collator_options = _unwrap_collator(field_or_schema, only)
+        self._data, self._source = data, source._snapshot()
+        encoder = _make_encoder(self._source, **{"only": only} | self._collator_options)
         sort_by = _check_sort_by(encoder, sort_by)
         lengths = None if lengths is None else check_lengths(lengths)
         has_lengths = bool(encoder.sequences) or lengths is not None
@@ -170,7 +175,7 @@ class Loader:
     def from_config(
         cls,
         data: Any,
-        field_or_schema: BaseField | Schema,
+        field_or_schema: BaseField | Schema | Collator,
         config: Mapping[str, Any],
         **overrides: Any,
     ) -> "Loader":
@@ -274,7 +279,7 @@ class Loader:
         options = self._options | {"lengths": None if lengths is None else flatten_array(lengths)}
         return {
             "data": self._data,
-            "source": self._source,
+            "source": self._collator or self._source,
             "options": options,
             "cursor": self._cursor.to_saved(),
         }
@@ -292,7 +297,8 @@ class Loader:
         return self._given_rank or get_group_rank()
 
     def _settings(self) -> dict[str, Any]:
-        return self._batches.settings(self._get_rank()[1]) | {"fingerprint": self._fingerprint}
+        settings = self._batches.settings(self._get_rank()[1]) | self._collator_options
+        return settings | {"fingerprint": self._fingerprint}
 
     def _warn_if_cut_short(self) -> None:
         """Lightning assumes that every epoch is as long as the first, and drops any further batches."""
@@ -335,10 +341,22 @@ def _check_option_names(options: Mapping[str, Any]) -> None:
     check_keys("Loader", options, dict.fromkeys([*ours, *list_dataloader_options()]))
 
 
-def _make_encoder(source: BaseField | Schema, only: Iterable[str] | None) -> Encoder:
+def _unwrap_collator(
+    given: BaseField | Schema | Collator, only: object
+) -> tuple[BaseField | Schema, dict[str, Any]]:
+    """The field or schema, and the options of the collator if it came in one."""
+    if not isinstance(given, Collator):
+        return given, {}
+    source, options = given._contents
+    if only is not None or options["return_tensors"] != "pt":
+        raise UsageError("With a collator, a Loader takes no only= of its own, and gives tensors.")
+    return source, {name: value for name, value in options.items() if name != "return_tensors"}
+
+
+def _make_encoder(source: BaseField | Schema, only: Iterable[str] | None, **flat: Any) -> Encoder:
     if isinstance(source, BaseField) and only is not None:
         raise UsageError("only= chooses among a schema's outputs, and this is one field.")
-    encoder = source._encoder(only) if isinstance(source, Schema) else ValueEncoder(source)
+    encoder = source._encoder(only, **flat) if isinstance(source, Schema) else ValueEncoder(source)
     encoder.encode([], str)  # an unbuilt field is better refused here than in a worker
     return encoder
 

@@ -11,7 +11,8 @@ from .._arrays.ragged import Array
 from .._data.rows import Rows, as_rows, is_table, keyed_epoch
 from .._fields.raw import name_raw_rows
 from .._schema.cached import CachedRows
-from .._schema.encoder import Encoder
+from .._schema.caching import cache
+from .._schema.encoder import Encoder, RowKeys
 from .._serialization.state import digest
 from .._utils.errors import UsageError, listing, warn
 from .._utils.progress import progress
@@ -50,7 +51,9 @@ class MapStyleWorker:
             return self.encoder.lengths(encoded, len(indices))
         if self.checks_budget and len(indices) > 1:
             self._check_budget(self.encoder.lengths(encoded, len(indices)))
-        batch = self.encoder.collate(encoded, indices=list(indices))
+        batch = self.encoder.collate(
+            encoded, indices=list(indices), row_keys=RowKeys((self.batching.seed, epoch), indices)
+        )
         return name_raw_rows(batch, lambda i: self.rows._where(indices[i]))
 
     def _check_budget(self, lengths: Array) -> None:
@@ -76,6 +79,14 @@ class MapStyleBatches:
         num_workers: int,
         options: Mapping[str, Any],
     ) -> None:
+        if encoder.has_windows and lengths is not None:
+            raise UsageError(
+                "With windows, a Loader counts those and not rows. Leave out lengths=."
+            )
+        if encoder.has_windows and not isinstance(data, CachedRows):
+            # Fetching each window from its raw row would tokenize a long text once for each.
+            with keyed_epoch((batching.seed, 0)):
+                data = cache(encoder, data, None, None)
         worker = MapStyleWorker(data, encoder, batching)
         self._is_in_memory = type(data) in (list, tuple, CachedRows) or is_table(data)
         self._rows: Rows = worker.rows

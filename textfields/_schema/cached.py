@@ -29,6 +29,7 @@ from .._utils.errors import StateError, UsageError, excerpt, listing, printable
 from .._utils.pickling import pickle_as_public
 
 AS_JSON = "+json"  # ends the signature of a column of Python objects
+SOURCE_ROWS = "textfields.row"  # with windows, this extra output has the source row of each
 CODE = "code"  # in a cache's data, the digest of the users' code that made it
 _MAX_EMPTY_SHAPE = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
 
@@ -73,6 +74,16 @@ class CacheContents(NamedTuple):
         if self.file is not None:
             self.file.check()
 
+    @property
+    def has_windows(self) -> bool:
+        """Whether the cache's items are windows of the rows that it was made from."""
+        return SOURCE_ROWS in self.state.parts
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the cached outputs."""
+        return [name for name in self.state.parts if name != SOURCE_ROWS]
+
     def lengths_of(self, names: Sequence[str]) -> Array | None:
         """The rows' lengths in these outputs, if they were stored."""
         self.check_unchanged()
@@ -85,7 +96,7 @@ class CacheContents(NamedTuple):
         """Refuse a schema that would encode the rows differently, or a file that has changed."""
         self.check_unchanged()
         for name, signature in signatures.items():
-            if not name:
+            if not name and name not in self.state.parts:
                 raise UsageError("A cache goes with the schema that made it, not with one field.")
             if name not in self.state.parts:
                 raise UsageError(f"The cache has no {excerpt(name)}. Leave it out with only=[...].")
@@ -144,7 +155,7 @@ class CachedRows(Rows):
         return len(self._contents.state.arrays["lengths"])
 
     def __repr__(self) -> str:
-        return f"<CachedRows: {len(self):,} rows of {listing(self._contents.state.parts)}>"
+        return f"<CachedRows: {len(self):,} rows of {listing(self._contents.outputs)}>"
 
     def __getstate__(self) -> dict[str, Any]:
         if self._path is None:
@@ -207,10 +218,10 @@ class CachedRow(Mapping[str, Array]):
         return self.cache._contents.gather(name, [self.index]).values
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.cache._contents.state.parts)
+        return iter(self.cache._contents.outputs)
 
     def __len__(self) -> int:
-        return len(self.cache._contents.state.parts)
+        return len(self.cache._contents.outputs)
 
     def __eq__(self, other: object) -> bool:
         same_names = isinstance(other, Mapping) and self.keys() == other.keys()
@@ -229,9 +240,9 @@ def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> dict[st
         run = list(same)
         run[0].cache._contents.check_made_by(signatures)
         runs.append((run[0].cache, [row.index for row in run]))
+    names = [*signatures, *([SOURCE_ROWS] if all(c._contents.has_windows for c, _ in runs) else [])]
     return {
-        name: concatenate(cache._contents.gather(name, at) for cache, at in runs)
-        for name in signatures
+        name: concatenate(cache._contents.gather(name, at) for cache, at in runs) for name in names
     }
 
 

@@ -21,8 +21,8 @@ from .._utils.code import CodeSummary
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
 from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
-from .cached import CODE, CachedRows, identify_cache, map_cache, open_cache
-from .encoder import Encoder
+from .cached import CODE, SOURCE_ROWS, CachedRows, identify_cache, map_cache, open_cache
+from .encoder import Encoder, renumber_rows
 from .spool import Spools
 
 _CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
@@ -110,8 +110,12 @@ def _encode_all(
             offsets[name].append(ragged.offsets)
         threads = benefits_from_threads(output.field for output in encoder.outputs.values())
         job = functools.partial(_encode_chunk, encoder)
-        for encoded, their_lengths in over_chunks(job, [rows], "cache", executor, threads):
-            for name, ragged in encoded.items():
+        first_row = 0
+        for encoded, their_lengths, count in over_chunks(job, [rows], "cache", executor, threads):
+            if encoder.has_windows and not isinstance(rows, CachedRows):
+                encoded = renumber_rows(encoded, range(first_row, first_row := first_row + count))
+            for name in nothing:
+                ragged = encoded[name]
                 if folder is not None:
                     tensorfile.check_storable(f"The Ragged of {excerpt(name)}", ragged.values)
                 offsets[name].append(ragged.offsets[1:] + values[name].count)
@@ -126,7 +130,8 @@ def _encode_all(
         parts = {
             name: State(
                 "Ragged",
-                data={"signature": encoder.signatures[name]},
+                data={"signature": encoder.signatures.get(name, "")},
+                format=2 if name == SOURCE_ROWS else 1,
                 arrays={"values": mapped[values[name]], "offsets": mapped[offsets[name]]},
             )
             for name in nothing
@@ -138,13 +143,16 @@ def _encode_all(
         return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
 
 
-def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[dict[str, Ragged], Array]:
+def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[dict[str, Ragged], Array, int]:
     encoded = encoder.encode_at(chunk, range(len(chunk)))
+    rows = encoded[SOURCE_ROWS].values.tolist() if encoder.has_windows else range(len(chunk))
     lengths = encoder.lengths(encoded, len(chunk))
     for name, ragged in encoded.items():
         if ragged.values.dtype.hasobject:
-            encoded[name] = with_row_context(_as_json, list(ragged.values), chunk._where, name)
-    return encoded, lengths
+            encoded[name] = with_row_context(
+                _as_json, list(ragged.values), lambda at: chunk._where(rows[at]), name
+            )
+    return encoded, lengths, len(chunk)
 
 
 def _as_json(values: Any) -> Ragged:

@@ -8,19 +8,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.outputs import Batch, as_tensors
-from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged
+from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather, one_per_row
 from .._data.chunks import iterate
 from .._data.columns import ColumnKeys, Key, fetch_columns, fetch_stored_columns, pick_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.follower import Follower
+from .._fields.predictions import Encoded, Prediction
 from .._fields.text_base import SharedValues, TextField
 from .._serialization.serializable import IDS_ONLY
 from .._serialization.state import digest, to_json
-from .._utils.errors import MissingKeyError, UsageError, excerpt, listing, suggestion
+from .._utils.errors import DataError, MissingKeyError, UsageError, excerpt, listing, suggestion
 from .._utils.registry import entry_of
 from .._utils.row_errors import Where, in_batch, with_row_context
-from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
+from .cached import AS_JSON, SOURCE_ROWS, CachedRow, CachedRows, gather_cached
+
+# What transformers' Trainer leaves of a dict row, unless it has remove_unused_columns=False.
+_KEPT_BY_TRAINER = {"label", "label_ids", "labels", "input_ids", "start_positions", "end_positions"}
+
+
+class RowKeys(NamedTuple):
+    """What seeds the random draws for a batch: a Loader's seed and epoch, and each row's number."""
+
+    keys: tuple[int, ...]
+    rows: Sequence[int]
 
 
 class Output(NamedTuple):
@@ -32,10 +43,33 @@ class Output(NamedTuple):
 
     def values(self, columns: Mapping[Key, list[Any]]) -> list[Any]:
         """What the field is given: tuples if it reads several columns, or has a leader."""
-        cells = [columns[key] for key in self.keys]
+        cells = [columns[key] for key in self.keys or [""]]
         if count := self.num_leader_keys:
             cells = [_zip_columns(cells[:-count]), _zip_columns(cells[-count:])]
         return _zip_columns(cells)
+
+    @property
+    def column(self) -> Key | None:
+        """The column that errors name. A field without a schema has none."""
+        return self.keys[0] if self.keys else None
+
+    def encode_for_followers(
+        self, columns: Mapping[Key, list[Any]], where: Where, wanted: set[str]
+    ) -> Encoded:
+        """A text field's result, with the `wanted` members of its `Encoding`."""
+        assert isinstance(self.field, TextField)
+        encode = functools.partial(self.field._encode_for_followers, columns=wanted)
+        return with_row_context(encode, self.values(columns), where, self.column)
+
+
+def renumber_rows(encoded: dict[str, Ragged], numbers: Sequence[int]) -> dict[str, Ragged]:
+    """Give each window's source row by its number in `numbers`, not by its place in the batch."""
+    rows = np.array(numbers, np.int64)[encoded[SOURCE_ROWS].values]
+    return encoded | {SOURCE_ROWS: one_per_row(rows)}
+
+
+def _as_tuple(keys: ColumnKeys) -> tuple[Key, ...]:
+    return keys if isinstance(keys, tuple) else (keys,)
 
 
 def _zip_columns(columns: list[list[Any]]) -> list[Any]:
@@ -52,12 +86,11 @@ class Encoder:
         only: Iterable[str] | None = None,
     ) -> None:
         self.fields, self.keys = dict(fields), dict(keys)
-        own = {name: key if isinstance(key, tuple) else (key,) for name, key in keys.items()}
+        own = {name: _as_tuple(key) for name, key in keys.items()}
         self.order = [key for columns in own.values() for key in columns]
         self.outputs: dict[str, Output] = {}
-        self._groups: dict[
-            str, list[str]
-        ] = {}  # each leader's followers, and itself if it is wanted
+        # For each leader, its followers and, if it is wanted, itself. A windowed output counts as one.
+        self._groups: dict[str, list[str]] = {}
         names = names_among(fields, only)
         for name in names:
             field = fields[name]
@@ -66,6 +99,9 @@ class Encoder:
                 bound = field._bind(fields[leader])
                 self.outputs[name] = Output(bound, own[name] + own[leader], len(own[leader]))
                 self._groups.setdefault(leader, [leader] if leader in names else []).append(name)
+            elif field._gives_windows():
+                self._groups.setdefault(name, [name])
+        self.has_windows = any(output.field._gives_windows() for output in self.outputs.values())
         self._leaders = {name: Output(fields[name], own[name]) for name in self._groups}
         self.wanted = list(
             dict.fromkeys(k for output in self.outputs.values() for k in output.keys)
@@ -107,20 +143,32 @@ class Encoder:
         """Each output's `Ragged`, for a list of rows."""
         if CachedRow in map(type, rows):
             return gather_cached(rows, self.signatures)
-        return self._encode(pick_columns(rows, self.wanted, self.order, where), where)
+        try:
+            columns = pick_columns(rows, self.wanted, self.order, where)
+        except DataError as error:
+            if type(rows[0]) is dict and rows[0].keys() <= _KEPT_BY_TRAINER:
+                hint = (
+                    "If a Trainer removed it, pass remove_unused_columns=False, or cache the rows."
+                )
+                raise DataError(error, hint=hint, cli_hint="") from None
+            raise
+        return self._encode(columns, where)
 
     def encode_at(self, rows: Rows, indices: Sequence[int]) -> dict[str, Ragged]:
         """Each output's `Ragged`, for the rows at `indices`."""
         if isinstance(rows, CachedRows):
             rows._contents.check_made_by(self.signatures)
-            return {name: rows._contents.gather(name, indices) for name in self.outputs}
+            names = [*self.outputs, *([SOURCE_ROWS] if rows._contents.has_windows else [])]
+            return {name: rows._contents.gather(name, indices) for name in names}
 
         def where(index: int) -> str:
             return rows._where(indices[index])
 
         if self.wanted and (columns := fetch_stored_columns(rows, indices, self.wanted)):
-            return self._encode(columns, where)
-        return self.encode(rows._fetch(indices), where)
+            encoded = self._encode(columns, where)
+        else:
+            encoded = self.encode(rows._fetch(indices), where)
+        return renumber_rows(encoded, indices) if self.has_windows else encoded
 
     def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Each output's tally, with `rows` in it too."""
@@ -129,10 +177,11 @@ class Encoder:
             name: functools.partial(output.field._tally_into, totals.get(name))
             for name, output in self.outputs.items()
         }
-        return self._run(work, columns, rows._where, with_ids=False)
+        return self._run(work, self._share(columns, rows._where, is_learning=True)[0], rows._where)
 
     def lengths(self, encoded: Mapping[str, Ragged], count: int) -> Array:
-        """The lengths of `count` encoded rows, with a column for each of `sequences`."""
+        """The lengths of `count` encoded rows, or of their windows, for each of `sequences`."""
+        count = len(encoded[SOURCE_ROWS]) if SOURCE_ROWS in encoded else count
         lengths = np.empty((count, len(self.sequences)), np.int32)
         for column, name in enumerate(self.sequences):
             lengths[:, column] = self.outputs[name].field._output_lengths(encoded[name])
@@ -143,35 +192,73 @@ class Encoder:
         encoded: Mapping[str, Ragged],
         return_tensors: str = "pt",
         indices: list[int] | None = None,
+        row_keys: RowKeys | None = None,
     ) -> Any:
         """The batch for what `encode` gave."""
-        batch = Batch()
-        for name, (field, *_) in self.outputs.items():
-            batch[name] = as_tensors(field.from_ragged(encoded[name]), return_tensors)
-        batch.indices = indices
+        outputs = {name: o.field.from_ragged(encoded[name]) for name, o in self.outputs.items()}
+        batch = self._to_batch(outputs, row_keys)
+        for name, output in batch.items():
+            batch[name] = as_tensors(output, return_tensors)
+        batch.indices = encoded[SOURCE_ROWS].values.tolist() if SOURCE_ROWS in encoded else indices
         return batch
 
+    def decode(self, rows: Sequence[Any], name: str, values: Any) -> list[Any]:
+        """What a model's predictions for the output `name` mean, for each of some raw rows."""
+        if CachedRow in map(type, rows):
+            raise UsageError("decode takes the raw rows, not the cache that was made of them.")
+        field, encoded, where = self.outputs[name].field, None, in_batch(rows)
+        source = next((other for other, f in self.fields.items() if f._gives_windows()), None)
+        wanted: set[str] = set()
+        if isinstance(field, Follower) and field.follows is not None:
+            if source not in (None, field.follows):
+                raise UsageError(
+                    f"{excerpt(name)} must follow {excerpt(source)}, which has windows."
+                )
+            source, wanted = field.follows, field._leader_columns(None)
+        if source is not None:
+            leader = Output(self.fields[source], _as_tuple(self.keys[source]))
+            columns = pick_columns(rows, leader.keys, self.order, where)
+            encoded = leader.encode_for_followers(columns, where, wanted)
+        return field._decode_prediction(Prediction(values, len(rows), encoded))
+
+    def _to_batch(self, outputs: dict[str, Any], row_keys: RowKeys | None) -> Batch:
+        return Batch(outputs)
+
     def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Ragged]:
+        values, rows = self._share(columns, where, is_learning=False)
         work = {name: output.field._checked_ragged for name, output in self.outputs.items()}
-        return self._run(work, columns, where, with_ids=True)
+        encoded = self._run(work, values, where)
+        if rows is not None:
+            for name, output in self.outputs.items():
+                if not output.field._gives_windows():
+                    encoded[name] = gather(encoded[name], rows)
+            encoded[SOURCE_ROWS] = one_per_row(rows)
+        return encoded
+
+    def _share(
+        self, columns: Mapping[Key, list[Any]], where: Where, is_learning: bool
+    ) -> tuple[dict[str, list[Any]], Array | None]:
+        """Each output's values with its leader's result, and the source row of each window."""
+        values, rows = {name: o.values(columns) for name, o in self.outputs.items()}, None
+        for name, leader in self._leaders.items():
+            wanted = set() if is_learning or name not in self.outputs else {"ids"}
+            for other in self._groups[name]:
+                if isinstance(follower := self.outputs[other].field, Follower):
+                    wanted |= follower._leader_columns(values[other])
+            if wanted:
+                encoded = leader.encode_for_followers(columns, where, wanted)
+                values |= {o: SharedValues(values[o], encoded) for o in self._groups[name]}
+                rows = encoded.arrangement.rows if leader.field._gives_windows() else rows
+        return values, rows
 
     def _run(
         self,
         work: Mapping[str, Callable[[Sequence[Any]], Any]],
-        columns: Mapping[Key, list[Any]],
+        values: Mapping[str, list[Any]],
         where: Where,
-        with_ids: bool,
     ) -> dict[str, Any]:
-        """Run each output's `work` on its values. A leader's texts are tokenized only once."""
-        values = {name: output.values(columns) for name, output in self.outputs.items()}
-        for name, leader in self._leaders.items():
-            assert isinstance(leader.field, TextField)
-            wanted = ["ids"] if with_ids and name in self.outputs else []
-            encode = functools.partial(leader.field._encode_for_followers, columns=wanted)
-            encoded = with_row_context(encode, leader.values(columns), where, leader.keys[0])
-            values |= {other: SharedValues(values[other], encoded) for other in self._groups[name]}
         return {
-            name: with_row_context(work[name], values[name], where, output.keys[0])
+            name: with_row_context(work[name], values[name], where, output.column)
             for name, output in self.outputs.items()
         }
 
@@ -181,18 +268,21 @@ class ValueEncoder(Encoder):
 
     def __init__(self, field: BaseField) -> None:
         self.fields, self.outputs, self.wanted = {"": field}, {"": Output(field, ())}, []
+        self.has_windows = field._gives_windows()
+        self._groups, self._leaders = ({"": [""]}, self.outputs) if self.has_windows else ({}, {})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ValueEncoder, (self.fields[""],)
 
     def encode(self, rows: Sequence[Any], where: Where) -> dict[str, Ragged]:
-        return {"": with_row_context(self.fields[""]._checked_ragged, rows, where)}
+        return self._encode({"": list(rows)}, where)
 
     def collate(
         self,
         encoded: Mapping[str, Ragged],
         return_tensors: str = "pt",
         indices: list[int] | None = None,
+        row_keys: RowKeys | None = None,
     ) -> Any:
         return super().collate(encoded, return_tensors)[""]
 

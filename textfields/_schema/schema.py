@@ -1,12 +1,13 @@
 """Fields under the names of their outputs."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
 from .._arrays.outputs import Batch
-from .._data.chunks import fold_chunks
+from .._data.chunks import fold_chunks, iterate
 from .._data.columns import ColumnKeys, Key
 from .._data.rows import Rows
 from .._fields.bag import BagField
@@ -19,6 +20,7 @@ from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
 from .._fields.text import Field
 from .._fields.tokens import add_vectors
+from .._serialization.checkpoints import FILE_IN_FOLDER
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged
 from .._utils.atomic import StrPath
@@ -28,6 +30,7 @@ from .._vectors import VectorsLike
 from .cached import CachedRows
 from .caching import cache
 from .encoder import Encoder, names_among, no_such_output
+from .flat import FlatEncoder
 
 Declaration = BaseField | tuple[ColumnKeys, BaseField]
 
@@ -87,6 +90,10 @@ class Schema(Serializable, Mapping[str, Any]):
                         raise UsageError(
                             f"{excerpt(name)} reads the words that it follows. Give it no column."
                         )
+        if len(windowed := [n for n, field in self._fields.items() if field._gives_windows()]) > 1:
+            raise UsageError(
+                f"Only one output can have windows, and {listing(windowed)} have overlap=."
+            )
         self._encoder()
 
     def _build_vocab(
@@ -162,15 +169,55 @@ class Schema(Serializable, Mapping[str, Any]):
         return batch
 
     def collator(
-        self, only: Iterable[str] | None = None, *, return_tensors: str = "pt"
+        self,
+        only: Iterable[str] | None = None,
+        *,
+        inputs: str | None = None,
+        labels: str | None = None,
+        mask_probability: float | None = None,
+        return_tensors: str = "pt",
     ) -> Collator:
         """Make a `collate_fn` that runs `process` on a snapshot of this schema.
 
+        With `inputs`, it gives flat batches for a transformers model, as in `model(**batch)`.
+
         Args:
             only: The names of the outputs to give; by default, all.
+            inputs: The output that gives `input_ids`, `attention_mask` and any `token_type_ids`.
+            labels: The output that gives `labels`, or for a span `start_positions` and
+                `end_positions`. For a language model, name the input itself.
+            mask_probability: Mask this share of the input's tokens as BERT does, and label those.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        return Collator(self, only=names_among(self, only), return_tensors=return_tensors)
+        flat = {"inputs": inputs, "labels": labels, "mask_probability": mask_probability}
+        options: dict[str, Any] = {name: value for name, value in flat.items() if value is not None}
+        if only is not None or not options:
+            options["only"] = names_among(self, only)
+        return Collator(self, return_tensors=return_tensors, **options)
+
+    def decode(self, rows: Iterable[Any], name: str, prediction: Any) -> list[Any]:
+        """Turn a model's predictions into one result for each row. This is the inverse of `process`.
+
+        A result is a label; a tag for each word, with None for a word that was truncated away; a
+        list of `Span`s for the entities of a text; or one `Span`, or None, for an answer.
+
+        Args:
+            rows: The raw rows that the model was given. They need only the inputs' columns.
+            name: The output that the model predicts.
+            prediction: A tensor, an array or a list, with every window of the rows in order.
+                Integers are ids and floats are logits. For a span, `(start_logits, end_logits)`.
+        """
+        return self._encoder([name]).decode(list(iterate(rows, "decode")), name, prediction)
+
+    def save_pretrained(self, save_directory: StrPath) -> None:
+        """Save the schema in a model's folder, where `Schema.load(folder)` finds it.
+
+        A transformers Trainer calls this for each checkpoint, given `processing_class=schema`.
+
+        Args:
+            save_directory: The folder. It is made if it does not exist.
+        """
+        self.save(os.path.join(save_directory, FILE_IN_FOLDER))
 
     def cache(
         self,
@@ -234,11 +281,17 @@ class Schema(Serializable, Mapping[str, Any]):
         )
         return f"Schema({{{', '.join(shown)}}})"
 
-    def _encoder(self, only: Iterable[str] | None = None) -> Encoder:
-        return Encoder(self._fields, self._keys, only)
+    def _encoder(self, only: Iterable[str] | None = None, **flat: Any) -> Encoder:
+        if not flat:
+            return Encoder(self._fields, self._keys, only)
+        if only is not None or "inputs" not in flat:
+            raise UsageError(
+                "A flat batch needs inputs=, and takes no only=: it has what it names."
+            )
+        return FlatEncoder(self._fields, self._keys, **flat)
 
-    def _processor(self, only: list[str], return_tensors: str) -> Callable[[Iterable[Any]], Any]:
-        return functools.partial(self._encoder(only).process, return_tensors=return_tensors)
+    def _processor(self, return_tensors: str, **options: Any) -> Callable[[Iterable[Any]], Any]:
+        return functools.partial(self._encoder(**options).process, return_tensors=return_tensors)
 
     def _distinct(self) -> dict[int, BaseField]:
         return {id(field): field for field in self._fields.values()}

@@ -45,6 +45,10 @@ class Spacy:
     def __call__(self, text: str) -> list[str]:
         return [token.text for token in self.tokenizer(str(text))]
 
+    def find_offsets(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each token."""
+        return [(token.idx, token.idx + len(token)) for token in self.tokenizer(str(text))]
+
 
 @register("moses")
 class Moses:

@@ -72,6 +72,10 @@ class Regex:
     def __call__(self, text: str) -> list[str]:
         return [match[0] for match in self.pattern.finditer(text) if match[0]]
 
+    def find_offsets(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each token."""
+        return [match.span() for match in self.pattern.finditer(text) if match[0]]
+
 
 @register("split")
 class Split:
@@ -84,3 +88,8 @@ class Split:
 
     def __call__(self, text: str) -> list[str]:
         return text.split(self.sep) if text else []
+
+    def find_offsets(self, text: str) -> list[tuple[int, int]]:
+        """The start and end of each token."""
+        edges = itertools.accumulate((len(t) + len(self.sep) for t in self(text)), initial=0)
+        return [(start, after - len(self.sep)) for start, after in itertools.pairwise(edges)]

@@ -1,6 +1,7 @@
 """Subword tokenizers: one interface over two libraries, and what training one takes."""
 
-from .engine import MAX_TOKENS, Engine, check_encodable
+from .encoder import SplitWords, SubwordEncoder, describe_second_texts
+from .engine import MAX_TOKENS, Engine, check_encodable, refuse_offsets
 from .huggingface import HuggingFace, find_tokenizer
 from .sample import Sample
 from .sentencepiece import SentencePiece
@@ -17,8 +18,12 @@ __all__ = [
     "Sample",
     "SentencePiece",
     "SpecialTokens",
+    "SplitWords",
+    "SubwordEncoder",
     "check_encodable",
+    "describe_second_texts",
     "find_tokenizer",
     "own_tokens",
+    "refuse_offsets",
     "train",
 ]

@@ -1,19 +1,21 @@
 """What a field needs of a subword tokenizer, whichever library runs it."""
 
 import functools
+import itertools
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._arrays.arrangement import Arranger, Template
-from .._arrays.ragged import Ragged, int32s, offsets_from, unchecked_ragged
+from .._arrays.offsets import strip_spaces, to_offsets
+from .._arrays.ragged import Array, Ragged, int32s, offsets_from, unchecked_ragged
 from .._serialization.serializable import with_file_context
 from .._steps.probes import TEXTS
 from .._utils.atomic import StrPath
-from .._utils.errors import DataError, StateError, excerpt, printable
+from .._utils.errors import DataError, MissingPackageError, StateError, excerpt, printable
 
 MAX_BYTES = 256 * 2**20
 MAX_TOKENS = 2**22
@@ -34,8 +36,10 @@ class Engine:
     unk: int | None = None
     pad: int | None = None
     eos: int | None = None
+    has_offsets = True
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, allowed: Collection[str] = ()) -> None:
+        """`allowed` lists the special tokens that get their ids when a text spells them."""
         if len(content) > MAX_BYTES:
             raise DataError(f"A tokenizer can take at most {MAX_BYTES:,} bytes. Is this one?")
         self.content = np.frombuffer(content, np.uint8)
@@ -48,13 +52,15 @@ class Engine:
 
     def encode(self, texts: list[str]) -> Ragged:
         """The ids of each text: no special tokens, no truncation and no padding."""
-        try:
-            return _flatten(self._encode(texts))
-        except BaseException as error:
-            if not is_failure(error):
-                raise
-            check_encodable(texts)
-            raise DataError(f"the tokenizer failed: {cause_of(error)}.") from error
+        return _flatten(_explain_failure(self._encode, texts))
+
+    def encode_with_offsets(self, texts: list[str]) -> tuple[Ragged, Array]:
+        """The ids, and as `[tokens, 3]` each token's start, end, and word's number in its text."""
+        found = _explain_failure(self._encode_with_offsets, texts)
+        ids = _flatten([row.ids for row in found])
+        offsets = strip_spaces(texts, to_offsets(row.offsets for row in found), ids.lengths)
+        words = np.fromiter(itertools.chain.from_iterable(row.word_ids for row in found), np.int64)
+        return ids, np.column_stack([offsets, words])
 
     def decode(self, ids: list[int]) -> str:
         """The text for ids that are known to be in range."""
@@ -98,10 +104,38 @@ class Engine:
     def _encode(self, texts: list[str]) -> list[list[int]]:
         raise NotImplementedError
 
+    def _encode_with_offsets(self, texts: list[str]) -> list[Any]:
+        """For each text, an object with the lists `ids`, `offsets` and `word_ids`."""
+        raise NotImplementedError
+
+
+def _explain_failure(encode: Callable[[list[str]], list[Any]], texts: list[str]) -> list[Any]:
+    try:
+        return encode(texts)
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        check_encodable(texts)
+        raise DataError(f"the tokenizer failed: {cause_of(error)}.") from error
+
+
+def refuse_offsets() -> MissingPackageError:
+    """The error for asking a library that has no offsets for those of subwords."""
+    return MissingPackageError(
+        "This needs the offsets of subwords, which tokenizers 1.0 does not give.",
+        hint='Install the version that does, with: pip install "tokenizers<1". Tags, entities and '
+        "answers of whole words need only pretokenize=.",
+    )
+
 
 def _flatten(rows: list[list[int]]) -> Ragged:
     offsets = offsets_from(list(map(len, rows)))
     return unchecked_ragged(int32s(functools.reduce(operator.iadd, rows, []), offsets[-1]), offsets)
+
+
+def match_any(tokens: Iterable[str]) -> re.Pattern[str]:
+    """A pattern with one group, which finds any of `tokens`, and the longest where several fit."""
+    return re.compile(f"({'|'.join(map(re.escape, sorted(tokens, key=len, reverse=True)))})")
 
 
 def check_encodable(texts: Iterable[str]) -> None:

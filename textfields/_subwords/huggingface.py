@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,12 @@ from .engine import Engine, cause_of, check_size, is_failure
 
 _FILE = "tokenizer.json"
 _EXTRA = '"textfields[huggingface]"'
+_CONVERT = (
+    "Make one from its vocab.txt or .model file with transformers: "
+    "AutoTokenizer.from_pretrained(name).save_pretrained(folder), and give that folder. "
+    "SubwordField.from_sentencepiece reads a .model file directly, but some models, such as XLM-R, "
+    "number the pieces differently and would get wrong ids from it."
+)
 _MAX_GAPS = 2**16
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _PAD_NAME = re.compile(r"[<\[|]+pad(ding)?[>\]|]+", re.IGNORECASE)
@@ -29,7 +35,7 @@ class HuggingFace(Engine):
 
     name = "huggingface"
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, allowed: Collection[str] = ()) -> None:
         super().__init__(content)
         library = require("tokenizers", "A Hugging Face tokenizer", package=_EXTRA)
         with _reading():
@@ -38,7 +44,13 @@ class HuggingFace(Engine):
             if model.get("dropout"):
                 model["dropout"] = None
             _check_ids(spec)
-            self._start(library, spec | {"padding": None, "truncation": None})
+            # The library matches an added token in text, as long as it is not marked as special.
+            tokens = [
+                token | {"special": False} if token["content"] in allowed else token
+                for token in spec.get("added_tokens", ())
+            ]
+            changes = {"added_tokens": tokens} if allowed else {}
+            self._start(library, spec | {"padding": None, "truncation": None} | changes)
             ids: dict[str, int] = self._tokenizer.get_vocab()
             self.tokens = _by_id(ids)
             self.unk = model.get("unk_id", ids.get(model.get("unk_token")))
@@ -64,9 +76,11 @@ class HuggingFace(Engine):
         if not compiles and spec.get("version") == "2.0":
             raise MissingPackageError(
                 f"This {_FILE} is in the format of tokenizers 1.0, and {library.__version__} is "
-                "installed. Upgrade it with: pip install -U tokenizers"
+                "installed. Upgrade it with: pip install -U tokenizers. But transformers needs the "
+                f"older version, so beside it use the model's original {_FILE}, which both can read."
             )
         self._tokenizer = library.Tokenizer.from_str(json.dumps(spec, ensure_ascii=False))
+        self.has_offsets = not compiles
         if compiles:
             self._tokenizer = self._tokenizer.compile()
             self._batch = functools.partial(
@@ -78,6 +92,9 @@ class HuggingFace(Engine):
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._batch(texts, add_special_tokens=False)]
+
+    def _encode_with_offsets(self, texts: list[str]) -> list[Any]:
+        return list(self._tokenizer.encode_batch(texts, add_special_tokens=False))
 
     def _observe(self, pairs: bool) -> Template:
         """Find the special tokens by watching the library add them. That works for any post-processor."""
@@ -123,10 +140,7 @@ def find_tokenizer(name_or_path: StrPath, revision: str | None) -> Path:
     if path.exists() and revision is not None:
         raise UsageError(f"revision is for the Hub, and {excerpt(str(path))} is on this disk.")
     if path.is_dir() and not (path / _FILE).exists():
-        raise DataError(
-            f"The folder {excerpt(str(path))} has no {_FILE}. For a sentencepiece .model file, use "
-            "SubwordField.from_sentencepiece."
-        )
+        raise DataError(f"The folder {excerpt(str(path))} has no {_FILE}.", hint=_CONVERT)
     if path.exists():
         return path / _FILE if path.is_dir() else path
     if not isinstance(name, str) or name.endswith(".json") or not _HUB_NAME.fullmatch(name):
@@ -135,6 +149,9 @@ def find_tokenizer(name_or_path: StrPath, revision: str | None) -> Path:
     try:
         return Path(hub.hf_hub_download(name, _FILE, revision=revision))
     except Exception as error:  # the kinds depend on its version, and on its HTTP client
+        if type(error).__name__ in ("EntryNotFoundError", "RemoteEntryNotFoundError"):
+            reason = f"{excerpt(name)} is on the Hugging Face Hub, but has no {_FILE}."
+            raise DataError(reason, hint=_CONVERT) from error
         raise DataError(
             f"{excerpt(name)} is no file or folder here, and the Hugging Face Hub gave no {_FILE} "
             f"for it ({cause_of(error)}). Check the name and the connection, or give a path."

@@ -1,9 +1,15 @@
 """A sentencepiece model."""
 
+import itertools
+from collections.abc import Collection
+from types import SimpleNamespace
+from typing import Any
+
 from .._utils.errors import DataError
 from .._utils.optional import require
-from .engine import Engine, check_size
+from .engine import Engine, check_size, match_any
 
+_SPACE = "\u2581"  # starts a piece that follows a space
 _PIECE, _TRAINER = 0x0A, 0x12  # the protobuf tags of a model's first two fields
 
 
@@ -12,8 +18,9 @@ class SentencePiece(Engine):
 
     name = "sentencepiece"
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, allowed: Collection[str] = ()) -> None:
         super().__init__(content)
+        self._allowed = match_any(allowed) if allowed else None
         self._model = model = require("sentencepiece", "This SubwordField").SentencePieceProcessor()
         try:
             model.load_from_serialized_proto(content)
@@ -32,7 +39,28 @@ class SentencePiece(Engine):
         return str(self._model.decode(ids)) if ids else ""
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
+        if self._allowed is not None:
+            return [row.ids for row in self._encode_with_offsets(texts)]
         return self._model.encode(texts) if texts else []
+
+    def _encode_with_offsets(self, texts: list[str]) -> list[Any]:
+        return list(map(self._encode_one, texts))
+
+    def _encode_one(self, text: str) -> SimpleNamespace:
+        """The library never finds a special token in text, so the text is split at allowed ones."""
+        ids, offsets, start = list[int](), list[tuple[int, int]](), 0
+        for index, piece in enumerate(self._allowed.split(text) if self._allowed else [text]):
+            if index % 2:
+                found = {"ids": [self._model.piece_to_id(piece)], "offsets": [(0, len(piece))]}
+            else:
+                found = self._model.encode_as_offset_mapping(piece)
+            ids += found["ids"]
+            offsets += [(start + first, start + end) for first, end in found["offsets"]]
+            start += len(piece)
+        starts_word = (place > 0 and self.tokens[i][0] == _SPACE for place, i in enumerate(ids))
+        return SimpleNamespace(
+            ids=ids, offsets=offsets, word_ids=itertools.accumulate(map(int, starts_word))
+        )
 
 
 def _ends_early(content: bytes) -> bool:

@@ -1,12 +1,14 @@
 """The special tokens of one field: those of its tokenizer, and those that its options name."""
 
-from collections.abc import Mapping
+import functools
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from .._arrays.ragged import Array
-from .._utils.errors import DataError, UsageError, excerpt, listing
-from .engine import Engine
+from .._utils.errors import DataError, UsageError, excerpt, listing, warn
+from .engine import Engine, match_any
 
 
 def own_tokens(engine: Engine) -> dict[str, str | None]:
@@ -21,7 +23,13 @@ def own_tokens(engine: Engine) -> dict[str, str | None]:
 class SpecialTokens:
     """The ids that start, end and pad rows. `named` maps unk, pad, bos and eos to tokens."""
 
-    def __init__(self, engine: Engine, named: Mapping[str, str | None], pairs: bool) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        named: Mapping[str, str | None],
+        pairs: bool,
+        allow_special: Sequence[str] | str | None,
+    ) -> None:
         for role, own in own_tokens(engine).items():
             is_fixed = role == "unk" or (own is not None and role != "pad")
             if is_fixed and named[role] != own:
@@ -41,8 +49,37 @@ class SpecialTokens:
         }
         reserved = (chosen | engine.specials) - {engine.unk}
         self.skipped = chosen | ({self.fill} & reserved)  # what decoding leaves out
+        self.ids = reserved | ({engine.unk} if engine.unk is not None else set())
+        names = [engine.tokens[index] for index in sorted(self.ids)]
+        self.allowed = names if allow_special == "all" else list(allow_special or ())
+        if unknown := set(self.allowed).difference(names):
+            raise UsageError(
+                f"takes the tokenizer's special tokens, {listing(names)}; got {listing(unknown)}.",
+                option="allow_special",
+            )
         self._reserved = np.zeros(len(engine.tokens), bool)
-        self._reserved[list(reserved)] = True
+        allowed = set(self.allowed)
+        self._reserved[[index for index in reserved if engine.tokens[index] not in allowed]] = True
+        watched = reserved if allow_special is None else ()
+        self._watched = [engine.tokens[index] for index in watched if engine.tokens[index]]
+        self._first_characters = {token[0] for token in self._watched}
+
+    def warn_if_spelled(self, texts: Sequence[str]) -> None:
+        """Warn of the first text that spells a special token, unless `allow_special` was given."""
+        joined = "\n".join(texts) if self._first_characters else ""
+        if any(map(joined.__contains__, self._first_characters)) and (
+            found := self._watched_pattern.search(joined)
+        ):
+            self._first_characters = set()
+            warn(
+                f"A text spells the special token {excerpt(found[0])}, which does not get its id.",
+                hint=f"To give it that id, pass allow_special=[{excerpt(found[0])}]. If it is meant "
+                "as plain text, pass allow_special=[].",
+            )
+
+    @functools.cached_property
+    def _watched_pattern(self) -> re.Pattern[str]:
+        return match_any(self._watched)
 
     def replace_spelled(self, ids: Array) -> None:
         """Put unk in place of special ids that came from text. T5 gives one for the text `</s>`."""

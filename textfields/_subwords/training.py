@@ -8,7 +8,7 @@ import json
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._utils.errors import DataError, TextFieldsError, UsageError
@@ -29,8 +29,16 @@ sys.stdout.buffer.write(model.getvalue())
 """
 
 
-def train(sample: Sample, special_tokens: Mapping[str, str | None], **options: Any) -> bytes:
-    """The bytes of a model. `special_tokens` maps unk, pad, bos and eos to tokens, which come first."""
+def train(
+    sample: Sample,
+    special_tokens: Mapping[str, str | None],
+    reserved: Sequence[str],
+    **options: Any,
+) -> bytes:
+    """The bytes of a model. `special_tokens` maps unk, pad, bos and eos to tokens.
+
+    Those get the first ids, and `reserved` the next.
+    """
     require("sentencepiece", "Training a SubwordField")
     if not (lines := sample.lines()):
         raise _no_text()
@@ -40,6 +48,8 @@ def train(sample: Sample, special_tokens: Mapping[str, str | None], **options: A
         if token is not None and token not in tokens:
             options |= {f"{role}_id": len(tokens), f"{role}_piece": token}
             tokens.append(token)
+    if reserved := [token for token in reserved if token not in tokens]:
+        options["control_symbols"], tokens = reserved, tokens + reserved
     if options["vocab_size"] <= len(tokens):
         raise UsageError(
             f"counts the {len(tokens)} special tokens, so it must be larger.", option="vocab_size"

@@ -4,6 +4,8 @@ NumPy keeps the right to change what `Generator.permutation` and its like return
 bits of a bit generator, so only those are used.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,3 +43,18 @@ class StableRNG:
         keys.sort()
         keys &= low
         return keys.view(np.int64)
+
+
+def draw_uniform_at(key: np.uint64, *coordinates: NDArray[Any]) -> NDArray[np.float64]:
+    """Numbers from 0 up to 1, each a function of `key` and its own coordinates alone.
+
+    So a row's numbers do not depend on the batch that it is in. This is SplitMix64's mixing step.
+    """
+    bits: Any = key
+    for coordinate in coordinates:
+        bits = bits + (coordinate.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+        bits ^= bits >> np.uint64(31)
+    uniform: NDArray[np.float64] = (bits >> np.uint64(11)) * 2.0**-53
+    return uniform

@@ -1,0 +1,131 @@
+"""Reading a model's predictions for a batch, which may have several windows for each row."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays.arrangement import Arrangement
+from .._arrays.encoding import Encoding, find_run_starts
+from .._arrays.outputs import as_array
+from .._arrays.ragged import Array, Layout, offsets_from
+from .._utils.errors import UsageError, excerpt
+
+IGNORE = -100  # the target that torch's losses skip, and that a Trainer pads predictions with
+
+
+class Encoded(NamedTuple):
+    """A text field's result for a batch, which its followers are handed."""
+
+    encoding: Encoding
+    arrangement: Arrangement
+
+
+class Prediction(NamedTuple):
+    """What `Schema.decode` hands to a field."""
+
+    values: Any
+    """The user's tensor, array or list, with an item for each window."""
+
+    num_rows: int
+
+    encoded: Encoded | None
+    """The result of the field's leader, or else of the schema's windowed output, if there is one."""
+
+    def find_rows(self) -> Array:
+        """The source row of each window."""
+        return np.arange(self.num_rows) if self.encoded is None else self.encoded.arrangement.rows
+
+    def check_count(self, count: int) -> None:
+        """Refuse predictions for another number of windows than the rows have."""
+        if count != (expected := len(self.find_rows())):
+            windows = f", which make {expected:,} windows" if expected != self.num_rows else ""
+            raise UsageError(
+                f"There are {count:,} predictions for {self.num_rows:,} rows{windows}.",
+                hint="Give one for each, in order. With windows, give a Trainer schema.cache(rows): "
+                "from raw rows it drops the last ones.",
+            )
+
+    def to_array(self) -> Array:
+        """The values as one array of numbers, with an item for each window."""
+        is_list = isinstance(self.values, list | tuple)
+        try:
+            array = as_array(list(map(as_array, self.values)) if is_list else self.values)
+        except ValueError:  # the items differ in shape
+            array = np.array(None)
+        if array.ndim == 0 or array.dtype.kind not in "biuf":
+            raise _not_a_prediction(self.values)
+        self.check_count(len(array))
+        return array
+
+    def average(self, array: Array) -> Array:
+        """For each row, the mean of its windows' items of `array`."""
+        if len(array) == self.num_rows:
+            return array
+        firsts = np.flatnonzero(find_run_starts(self.find_rows()))
+        sizes = np.diff(firsts, append=len(array)).reshape(-1, *[1] * (array.ndim - 1))
+        means: Array = np.add.reduceat(array.astype(np.float64), firsts) / sizes
+        return means
+
+    def unpad(self, values: Any, layout: Layout) -> Array:
+        """The items of padded `values` for each slot of each window, end to end."""
+        assert self.encoded is not None
+        values = values.ids if hasattr(values, "_fields") else values
+        if not isinstance(values, list | tuple):
+            if (values := as_array(values)).ndim < 2:
+                raise _not_a_prediction(values)
+            values = values if layout.batch_first else values.swapaxes(0, 1)
+        self.check_count(len(values))
+        pieces = []
+        for index, length in enumerate(self.encoded.arrangement.slots.lengths.tolist()):
+            row = as_array(values[index])
+            if row.ndim == 0 or len(row) < length:
+                raise UsageError(
+                    f"Prediction {index} has the shape {row.shape}, and its input has {length} tokens.",
+                    hint="Give a prediction for every position, special tokens included.",
+                )
+            end = length
+            if layout.padding_side == "left":
+                end = len(row)
+                while end > length and row.dtype.kind == "f" and (row[end - 1] == IGNORE).all():
+                    end -= 1  # a Trainer joins batches by padding them on the right
+            pieces += [row[end - length : end]] if length else []
+        return np.concatenate(pieces) if pieces else np.empty(0, np.int64)
+
+
+def choose_word_slots(encoded: Encoded) -> tuple[Array, Array]:
+    """The words that are in any window, and the slot that predicts each.
+
+    That is the slot of its first token, in the window where it has most context on its shorter side.
+    """
+    encoding, arrangement = encoded
+    words = arrangement.take(encoding.word_ids, -1).values
+    starts_word = arrangement.take(find_run_starts(encoding.word_ids), False).values & (words >= 0)
+    slots, edges = np.flatnonzero(starts_word), arrangement.slots.offsets
+    window, seen = edges.searchsorted(slots, "right") - 1, offsets_from(words >= 0)
+    context = np.minimum(
+        seen[slots] - seen[edges[window]], seen[edges[window + 1]] - seen[slots] - 1
+    )
+    slots = slots[np.argsort(-context, kind="stable")]
+    chosen, first = np.unique(words[slots], return_index=True)
+    return chosen, slots[first]
+
+
+def pick_classes(scores: Array, num_classes: int) -> tuple[Array, Array | None]:
+    """The class of each item, from ids or from logits. Logits also give its probability."""
+    if scores.ndim == 1 and (scores.dtype.kind in "iu" or not len(scores)):
+        return scores.astype(np.int64), None
+    if scores.dtype.kind != "f" or scores.shape[1:] != (num_classes,):
+        raise UsageError(
+            f"A prediction is an integer id, or {num_classes} logits; got {scores.dtype} of shape "
+            f"{scores.shape[1:]}.",
+            hint="If the model has classes of its own, give them to the field with classes=.",
+        )
+    logits = scores.astype(np.float64)
+    return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+
+
+def _not_a_prediction(values: Any) -> UsageError:
+    return UsageError(
+        f"decode takes a tensor, an array or a list of rows; got {excerpt(values)}.",
+        hint="Of a model's output, give the logits.",
+    )

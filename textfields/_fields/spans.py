@@ -1,0 +1,258 @@
+"""One span of a text for each row, such as the answer to a question."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self, cast
+
+import numpy as np
+
+from .._arrays.encoding import Encoding, find_run_starts
+from .._arrays.outputs import Span, as_array
+from .._arrays.ragged import Array, Ragged, offsets_from, unchecked_ragged
+from .._subwords import refuse_offsets
+from .._utils.checks import check_bool, check_int
+from .._utils.errors import DataError, UsageError, excerpt
+from .._utils.registry import register
+from .._utils.row_errors import wrong_value
+from .base import BaseField
+from .follower import Follower
+from .observation import Observation
+from .predictions import Encoded, Prediction
+from .text_base import TextField
+
+
+@register("SpanField")
+class SpanField(Follower):
+    """Turns an answer into the positions of its first and last token, of shape `[batch, 2]`.
+
+    A value is `(start, end)` in characters, SQuAD's `{"text": [...], "answer_start": [...]}`, or
+    None. If a window does not hold the whole answer, both positions are that of its first special
+    token. `Schema.decode` turns predictions into `Span`s.
+
+    Args:
+        follows: The schema's output that holds the text. Of a pair, the span lies in the second.
+        max_answer_length: The most tokens in an answer that `Schema.decode` chooses from logits.
+        allow_none: Let `Schema.decode` give None where the logits favor having no answer.
+
+    >>> from textfields import Field, Schema
+    >>> schema = Schema(text=Field(bos_token="<s>"), answer=SpanField(follows="text"))
+    >>> rows = [{"text": "It opens at nine sharp", "answer": (9, 16)}]
+    >>> schema.build_vocab(rows)
+    >>> schema.process(rows)["answer"].tolist()
+    [[3, 4]]
+    """
+
+    incidental = ("follows", "max_answer_length", "allow_none")
+
+    max_answer_length: int
+    allow_none: bool
+
+    def __init__(self, follows: str, max_answer_length: int = 30, allow_none: bool = False) -> None:
+        if not isinstance(follows, str):
+            raise UsageError(f"must name a text field; got {excerpt(follows)}.", option="follows")
+        super().__init__(
+            follows=follows,
+            max_answer_length=check_int("max_answer_length", max_answer_length, 1),
+            allow_none=check_bool("allow_none", allow_none),
+        )
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        # Each window has its start, its end and its length, since left padding shifts the first two.
+        own, encoded = self._split_values(values)
+        if encoded is None:
+            raise UsageError(f"A SpanField works in a Schema, beside {excerpt(self.follows)}.")
+        slots, rows = encoded.arrangement.slots, encoded.arrangement.rows
+        window, position = _index_slots(slots)
+        found = np.full((len(slots), 3), -1, np.int32)
+        for column, tokens in enumerate(_find_answer_tokens(own, encoded.encoding).T):
+            hits = (slots.values == tokens[rows][window]) & (slots.values >= 0)
+            found[window[hits], column] = position[hits]
+        lacking = (found[:, :2] < 0).any(axis=1)
+        found[lacking, :2] = position[_find_first_specials(slots)][lacking, None]
+        found[:, 2] = slots.lengths
+        return unchecked_ragged(found.ravel(), 3 * np.arange(len(found) + 1))
+
+    def from_ragged(self, ragged: Ragged) -> Array:
+        found = ragged.values.reshape(-1, 3).astype(np.int64)
+        positions: Array = found[:, :2] + self._count_left_padding(found[:, 2])[:, None]
+        return positions
+
+    def _bind(self, leader: BaseField) -> Self:
+        bound = super()._bind(leader)
+        if not cast(TextField, leader)._token_info().template.special_ids:
+            raise UsageError(
+                f"{excerpt(self.follows)} has no special token, at which a SpanField would point when "
+                "a row or a window does not hold the answer. Give it a bos_token."
+            )
+        return bound
+
+    def _leader_columns(self, values: Sequence[Any] | None) -> set[str]:
+        return {"word_ids", "word_offsets", "offsets"}
+
+    def _to_json(self, ragged: Ragged) -> list[Any]:
+        return list(ragged.values.reshape(-1, 3)[:, :2].tolist())
+
+    def _from_json(self, value: Any) -> Any:
+        return value  # positions mean nothing without the text
+
+    def _observe(self, values: Sequence[Any]) -> Observation:
+        own, encoded = self._split_values(values)
+        assert encoded is not None
+        first, last = _find_answer_tokens(own, encoded.encoding).T
+        lengths = (last - first + 1)[first >= 0]
+        return Observation(lengths, self.max_answer_length, ("answers", "tokens"))
+
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        encoded, values = prediction.encoded, prediction.values
+        assert encoded is not None
+        are_logits = _holds_floats(values)
+        if are_logits:
+            if len(values) != 2:
+                raise UsageError("For a span, give the logits as (start_logits, end_logits).")
+            starts, ends = (prediction.unpad(x, self._padding_layout) for x in values)
+            rows, firsts, lasts, scores = self._choose_spans(starts, ends, encoded)
+        else:
+            values = np.stack(list(map(as_array, values)), 1) if type(values) is tuple else values
+            positions = prediction._replace(values=values).to_array()
+            rows, firsts, lasts = self._read_positions(positions, encoded)
+        offsets, results = _best_offsets(encoded.encoding), [cast(Any, None)] * prediction.num_rows
+        tokens = encoded.arrangement.slots.values
+        for index, row in enumerate(rows.tolist()):
+            text = _check_text(encoded.encoding.values[row])
+            start, end = (
+                int(offsets[tokens[firsts[index]], 0]),
+                int(offsets[tokens[lasts[index]], 1]),
+            )
+            score = float(scores[index]) if are_logits else None
+            results[row] = Span(start, end, None, text[start:end], score)
+        return results
+
+    def _read_positions(self, positions: Array, encoded: Encoded) -> tuple[Array, Array, Array]:
+        """The rows that have an answer, and its first and last slot in the first window with one."""
+        slots = encoded.arrangement.slots
+        if len(positions) and positions.shape[1:] != (2,):
+            raise UsageError(
+                f"For a span, give a start and an end for each row; got {positions.shape}."
+            )
+        first, last = positions.reshape(-1, 2).T - self._count_left_padding(slots.lengths)
+        windows = np.flatnonzero((first >= 0) & (first <= last) & (last < slots.lengths))
+        first, last = (slots.offsets[windows] + x[windows].astype(np.int64) for x in (first, last))
+        in_text = _mark_text(encoded)
+        valid = np.flatnonzero(in_text[first] & in_text[last])
+        valid = valid[find_run_starts(encoded.arrangement.rows[windows[valid]])]
+        return encoded.arrangement.rows[windows[valid]], first[valid], last[valid]
+
+    def _choose_spans(self, starts: Array, ends: Array, encoded: Encoded) -> tuple[Array, ...]:
+        """The rows that have an answer, and the first slot, last slot and probability of the best."""
+        slots, rows = encoded.arrangement.slots, encoded.arrangement.rows
+        if starts.ndim != 1 or ends.ndim != 1:
+            raise UsageError("Start and end logits each have one number for each position.")
+        starts, ends = starts.astype(np.float64), ends.astype(np.float64)
+        window, in_text = _index_slots(slots)[0], _mark_text(encoded)
+        candidates = np.flatnonzero(in_text)
+        best_end, last = np.full(len(candidates), -np.inf), candidates.copy()
+        for distance in range(min(self.max_answer_length, slots.lengths.max(initial=0))):
+            at = np.minimum(candidates + distance, len(ends) - 1)
+            better = in_text[at] & (window[at] == window[candidates]) & (ends[at] > best_end)
+            best_end[better], last[better] = ends[at[better]], at[better]
+        totals, their_rows = starts[candidates] + best_end, rows[window[candidates]]
+        order = np.lexsort((-totals, their_rows))
+        best = order[find_run_starts(their_rows[order])]
+        if self.allow_none:
+            lowest = np.full(len(encoded.encoding.values), np.inf)
+            np.minimum.at(lowest, rows, (starts + ends)[_find_first_specials(slots)])
+            best = best[lowest[their_rows[best]] <= totals[best]]
+        norms = sum(np.logaddexp.reduceat(x, slots.offsets[:-1]) for x in (starts, ends))
+        scores = np.exp(totals[best] - np.asarray(norms)[window[candidates[best]]])
+        return their_rows[best], candidates[best], last[best], scores
+
+    def _count_left_padding(self, lengths: Array) -> Array:
+        layout = self._padding_layout
+        width = layout.widths(np.array(lengths.max(initial=0)))
+        padding: Array = (width - lengths) * (layout.padding_side == "left")
+        return padding
+
+
+def _find_answer_tokens(values: Iterable[Any], encoding: Encoding) -> Array:
+    """`[rows, 2]`: the index in the batch of each answer's first and last token, or -1."""
+    offsets, edges = _best_offsets(encoding), offsets_from(encoding.row_lengths).tolist()
+    tokens = np.full((len(encoding.values), 2), -1)
+    for row, (value, text) in enumerate(zip(values, encoding.values, strict=True)):
+        if (answer := _read_answer(value, _check_text(text))) is None:
+            continue
+        (start, end), own = answer, offsets[edges[row] : edges[row + 1]]
+        inside = np.flatnonzero((own[:, 1] > start) & (own[:, 0] < end))
+        if not len(inside):
+            raise DataError(f"the answer {excerpt(text[start:end])} holds no token. Give None.")
+        if encoding.offsets is None and (own[inside[0], 0] < start or own[inside[-1], 1] > end):
+            raise refuse_offsets()
+        tokens[row] = inside[0] + edges[row], inside[-1] + edges[row]
+    return tokens
+
+
+def _read_answer(value: Any, text: str) -> tuple[int, int] | None:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list) and (not value or isinstance(value[0], Mapping)):
+        value = value[0] if value else None  # a list of answers, as in SQuAD's own files
+    if isinstance(value, Mapping) and {"text", "answer_start"} <= value.keys():
+        answers, starts = (np.ravel(np.array(value[k], object)) for k in ("text", "answer_start"))
+        if not len(answers) and not len(starts):
+            return None
+        if len(answers) == len(starts) and _is_index(starts[0]) and isinstance(answers[0], str):
+            value = starts[0], starts[0] + len(answers[0])
+            if (found := text[value[0] : value[1]]) != answers[0]:
+                raise DataError(
+                    f"the answer is {excerpt(answers[0])}, and the text at answer_start="
+                    f"{starts[0]} is {excerpt(found)}. Correct answer_start; it counts characters."
+                )
+    if value is None:
+        return None
+    value = value[:2] if isinstance(value, Span) else value
+    if not isinstance(value, list | tuple) or len(value) != 2 or not all(map(_is_index, value)):
+        raise wrong_value(value, '(start, end), {"text": [...], "answer_start": [...]} or None')
+    if not 0 <= value[0] < value[1] <= len(text):
+        raise DataError(
+            f"the span {excerpt(value)} is empty, or outside the text's {len(text):,} characters.",
+            hint="A span excludes its end. For no answer, give None.",
+        )
+    return int(value[0]), int(value[1])
+
+
+def _is_index(value: object) -> bool:
+    return isinstance(value, numbers.Integral)
+
+
+def _check_text(text: object) -> str:
+    if not isinstance(text, str):
+        raise DataError(
+            "a SpanField counts characters, so it follows a text and not a list of words."
+        )
+    return text
+
+
+def _best_offsets(encoding: Encoding) -> Array:
+    """Each token's offsets, or its whole word's where the library has no finer ones."""
+    return encoding.word_offsets if encoding.offsets is None else encoding.offsets
+
+
+def _holds_floats(values: Any) -> bool:
+    while isinstance(values, list | tuple) and values:
+        values = values[0]
+    return not isinstance(values, list | tuple) and as_array(values).dtype.kind == "f"
+
+
+def _mark_text(encoded: Encoded) -> Array:
+    """Whether each slot holds a token of the text, and not of a question or a special token."""
+    return encoded.arrangement.take(encoded.encoding.word_ids >= 0, False).values
+
+
+def _index_slots(slots: Ragged) -> tuple[Array, Array]:
+    """Each slot's window, and its position there."""
+    window = np.arange(len(slots)).repeat(slots.lengths)
+    return window, np.arange(len(window)) - slots.offsets[window]
+
+
+def _find_first_specials(slots: Ragged) -> Array:
+    """The slot of each window's first special token."""
+    specials = np.flatnonzero(slots.values < 0)
+    return specials[specials.searchsorted(slots.offsets[:-1])]

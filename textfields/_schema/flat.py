@@ -1,0 +1,124 @@
+"""Batches with the keys that a transformers model takes, for `model(**batch)`."""
+
+import numbers
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .._arrays.outputs import Batch
+from .._arrays.ragged import Array
+from .._data.columns import ColumnKeys
+from .._fields.base import BaseField
+from .._fields.predictions import IGNORE
+from .._fields.spans import SpanField
+from .._fields.text_base import TextField
+from .._utils.errors import UsageError, excerpt
+from .._utils.optional import HAS_TORCH, torch
+from .._utils.rng import StableRNG, draw_uniform_at
+from .encoder import Encoder, RowKeys
+
+
+class FlatEncoder(Encoder):
+    """Encodes only a model's inputs and labels, and names them as transformers does."""
+
+    _is_special: Array
+    _ordinary_ids: Array
+
+    def __init__(
+        self,
+        fields: Mapping[str, BaseField],
+        keys: Mapping[str, ColumnKeys],
+        inputs: str,
+        labels: str | None = None,
+        mask_probability: float | None = None,
+    ) -> None:
+        names = [inputs] if labels is None else [inputs, labels]
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError(f"inputs= and labels= each name one output; got {excerpt(names)}.")
+        super().__init__(fields, keys, names)
+        self.inputs, self.labels, self.mask_probability = inputs, labels, mask_probability
+        for name, (field, *_) in self.outputs.items():
+            if field.is_sequence and not field._padding_layout.batch_first:
+                raise UsageError(
+                    f"transformers takes [batch, time], and {excerpt(name)} has batch_first=False."
+                )
+            if (leader := getattr(field, "follows", None)) not in (None, inputs):
+                raise UsageError(
+                    f"{excerpt(name)} follows {excerpt(leader)}, so pass inputs={excerpt(leader)}."
+                )
+        field = fields[inputs]
+        self._tokens = field._token_info() if isinstance(field, TextField) else None
+        if mask_probability is not None:
+            self._check_masking()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FlatEncoder, (
+            self.fields,
+            self.keys,
+            self.inputs,
+            self.labels,
+            self.mask_probability,
+        )
+
+    def _to_batch(self, outputs: dict[str, Any], row_keys: RowKeys | None) -> Batch:
+        inputs = outputs[self.inputs]
+        if not hasattr(inputs, "ids") or not hasattr(inputs, "mask"):
+            raise UsageError(f"inputs= names a padded text, which {excerpt(self.inputs)} is not.")
+        batch = Batch(input_ids=inputs.ids, attention_mask=inputs.mask.astype(np.int64))
+        # Type ids that are all 0 are left out, since GPT-2 would add an embedding for them.
+        if hasattr(inputs, "type_ids") and (self._tokens is None or self._tokens.has_type_ids):
+            batch["token_type_ids"] = inputs.type_ids
+        if self.mask_probability is not None:
+            batch["input_ids"], batch["labels"] = self._mask(inputs.ids, inputs.mask, row_keys)
+        elif self.labels is not None:
+            batch.update(self._name_labels(self.labels, outputs[self.labels]))
+        return batch
+
+    def _name_labels(self, name: str, output: Any) -> dict[str, Array]:
+        if isinstance(self.fields[name], SpanField):
+            return {"start_positions": output[:, 0].copy(), "end_positions": output[:, 1].copy()}
+        if isinstance(output, np.ndarray):
+            return {"labels": output}
+        if not hasattr(output, "ids") or not hasattr(output, "mask"):
+            raise UsageError(
+                f"labels= names a label, number, tag, entity, span or text, which {excerpt(name)} is not."
+            )
+        # Padding is found by position, since the pad token may be the eos token.
+        keep = output.mask & getattr(output, "loss_mask", True)
+        return {"labels": np.where(keep, output.ids.astype(np.int64), IGNORE)}
+
+    def _check_masking(self) -> None:
+        share = self.mask_probability
+        if isinstance(share, bool) or not isinstance(share, numbers.Real) or not 0 <= share <= 1:
+            raise UsageError(f"mask_probability must be from 0 to 1; got {excerpt(share)}.")
+        if self.labels != self.inputs:
+            raise UsageError(
+                f"mask_probability needs labels={excerpt(self.inputs)}, the input itself."
+            )
+        if self._tokens is None or self._tokens.mask_id is None:
+            raise UsageError(
+                f"mask_probability needs a special token [MASK] or <mask>, and {excerpt(self.inputs)} "
+                'has none. Reserve one with specials=["[MASK]"].'
+            )
+        self._is_special = np.zeros(self._tokens.num_ids, bool)
+        self._is_special[[*self._tokens.special_ids, self._tokens.mask_id]] = True
+        self._ordinary_ids = np.flatnonzero(~self._is_special)
+
+    def _mask(self, ids: Array, mask: Array, row_keys: RowKeys | None) -> tuple[Array, Array]:
+        """BERT's masking: of the chosen tokens, 80% become the mask token and 10% a random one."""
+        assert self._tokens is not None and self.mask_probability is not None
+        if row_keys is None:
+            seed = int(torch.randint(2**62, ())) if HAS_TORCH else secrets.randbits(62)
+            row_keys = RowKeys((seed,), range(len(ids)))
+        rows, positions = np.array(row_keys.rows)[:, None], mask.cumsum(axis=1)
+        chosen, action, token = (
+            draw_uniform_at(key, rows, positions) for key in StableRNG(*row_keys.keys).bits(3)
+        )
+        is_chosen = (chosen < self.mask_probability) & mask & ~self._is_special[ids]
+        masked, is_random = ids.copy(), is_chosen & (action >= 0.8) & (action < 0.9)
+        masked[is_chosen & (action < 0.8)] = self._tokens.mask_id
+        picks = (token[is_random] * len(self._ordinary_ids)).astype(np.int64)
+        masked[is_random] = self._ordinary_ids[picks]
+        return masked, np.where(is_chosen, ids.astype(np.int64), IGNORE)
