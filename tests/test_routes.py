@@ -118,6 +118,27 @@ def answers():
     return tf.Schema(text=(("question", "context"), text), answer=tf.SpanField(follows="text"))
 
 
+def partitioned(rows, folder):
+    import pyarrow.parquet
+
+    for index, row in enumerate(rows):
+        table = pyarrow.Table.from_pylist([row])
+        pyarrow.parquet.write_to_dataset(table, folder / "rows" / str(index), ["label"])
+    return tf.read_parquet(folder / "rows")
+
+
+def arrow_table(rows, folder):
+    import pyarrow
+
+    return pyarrow.concat_tables(map(pyarrow.Table.from_pylist, (rows[:2], rows[2:])))
+
+
+def polars_frame(rows, folder):
+    import polars
+
+    return polars.DataFrame(rows)
+
+
 def data_frame(rows, folder):
     import pandas
 
@@ -185,6 +206,9 @@ CASES = {
     "read_parquet": Case(source=read_parquet, imports=["pyarrow"]),
     "read_folder": Case(rows=sorted(ROWS, key=lambda row: row["label"]), source=read_folder),
     "slice of a reader": Case(source=lambda rows, folder: read_jsonl(rows * 2, folder)[5:]),
+    "read_parquet, partitioned": Case(source=partitioned, imports=["pyarrow"]),
+    "pyarrow Table": Case(source=arrow_table, imports=["pyarrow"]),
+    "polars DataFrame": Case(source=polars_frame, imports=["polars"]),
     "DataFrame": Case(source=data_frame, imports=["pandas"]),
     "Dataset": Case(source=lambda rows, _: ConcatDataset([Subset(rows, [0, 1]), rows[2:]])),
     "IterableDataset": Case(source=lambda rows, _: own.Stream(rows)),

@@ -21,6 +21,7 @@ from textfields import (
     read_parquet,
     split,
 )
+from textfields._cli import main
 from textfields._data import read as readers
 from textfields._data.formats import base
 from textfields._data.reader import FileReader
@@ -74,9 +75,10 @@ def test_cr_line_ends(write, monkeypatch, block):
     assert values(rows) == [["one\ntwo", "pos"], ["a\rb\r\n", "neg"]]
     rows = read_csv(write("t,l\rone,pos\rtwo,neg\r\n"), columns=["a", "b"], skip=1)
     assert values(rows) == [["one", "pos"], ["two", "neg"]]
+    assert values(read_csv(write("a\rb,c\n"), columns=NAMES)) == [["a\rb", "c"]]
     with pytest.warns(UserWarning, match="end with CR"):
         read_lines(write("a\rb\n"))
-    assert values(read_conll(write("a\rb\tO\n"))) == [[["a\rb"], ["O"]]]
+    assert values(read_conll(write("a\rb\tO\n"), columns={"t": 0})) == [[["a\rb"]]]
 
 
 @pytest.mark.parametrize(
@@ -109,6 +111,23 @@ def test_one_json_document_is_named(write):
     squad = {"version": "1.1", "data": [{"paragraphs": [{"qas": [{"question": "Why?"}]}]}]}
     with pytest.raises(DataError, match=r"data\[\]\.paragraphs\[\]\.qas\..*json\.load"):
         Schema(question=Field()).build_vocab(read_jsonl(write(json.dumps(squad))))
+
+
+def test_a_header_below_a_row_of_group_names_is_pointed_out(write):
+    with pytest.raises(DataError, match=r"line 2: .*If it is the header.*skip="):
+        read_csv(write("Details,,Values\ntext,label,score\na,b,1\n")).column("text")
+
+
+def test_the_command_line_takes_comments_and_parquet_folders(write, tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    parquet.write_to_dataset(arrow.table({"t": ["a"], "lang": ["en"]}), tmp_path / "set", ["lang"])
+    out, conll = str(tmp_path / "out.safetensors"), str(write("% x\na O\n", "a.conll"))
+    assert main(["build", str(tmp_path / "set"), "--column", "lang", "-o", out]) == 0
+    assert list(Field.load(out).vocab)[2:] == ["en"]
+    config = str(write("[field]\ntokenize = false\n", "a.toml"))
+    flags = ["--column", "tokens", "--comments", "%", "--config", config, "-o", out]
+    assert main(["build", conll, *flags]) == 0
+    assert list(Field.load(out).vocab)[2:] == ["a"]
 
 
 def test_several_columns_for_a_field_that_takes_one():

@@ -160,13 +160,13 @@ def _guess_format(path: str, needs_columns: bool) -> str:
     suffix = re.search(r"\.(\w+?)" + COMPRESSED_SUFFIX, path.lower())
     if suffix and suffix[1] in _SUFFIXES:
         return _SUFFIXES[suffix[1]]
+    if os.path.isdir(path) and any(Path(path).rglob("*.parquet")):
+        return "parquet"
     if os.path.isdir(path):
         raise UsageError(
             f"{path}: Is a directory. If it has a folder for each class, pass --format folder. "
             "Otherwise name its files, or pass their --format."
         )
-    if os.path.isdir(path) and any(Path(path).rglob("*.parquet")):
-        return "parquet"
     if needs_columns and not _is_pipe(path):
         raise UsageError(
             f"{path}: Columns are needed, and the suffix does not tell how to find them. "

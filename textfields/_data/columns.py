@@ -117,7 +117,12 @@ def _match_key(row: Mapping[Any, Any], key: Key) -> Key:
 
 def _no_column_error(row: Mapping[Any, Any], key: Key, is_schema: bool) -> DataError:
     hints = (_OTHER_COLUMNS, _OTHER_COLUMNS_CLI) if is_schema else ("", "")
-    if path := _find_in_lists(row, key):
+    if any(isinstance(value, str) and value.strip() == key for value in row.values()):
+        hint = (
+            "This row holds that name. If it is the header, give the number of lines above it as "
+        )
+        hints = (hint + "skip=.", hint + "--skip.")
+    elif path := _find_in_lists(row, key):
         hint = (
             f"It lies deeper, in the objects of the list {printable('[].'.join(path))}. A file that "
             "is one JSON document is not JSON Lines: "

@@ -11,6 +11,7 @@ from .._utils.optional import require
 def list_files(paths: list[str], is_list: bool) -> list[tuple[str, dict[str, Any]]]:
     """Each file in or under `paths`, with its partition's values, as pyarrow finds them."""
     if any(map(os.path.isdir, paths)):
+        found: list[list[tuple[str, dict[str, Any]]]]
         found = [_list_folder(path) if os.path.isdir(path) else [(path, {})] for path in paths]
         return [file for files in found for file in files]
     values: list[dict[str, Any]] = [{} for _ in paths]

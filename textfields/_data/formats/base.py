@@ -37,6 +37,7 @@ class Text:
     start: int
     stop: int
     line: int = 1
+    _: dataclasses.KW_ONLY
     is_swapped: bool = False  # whether the copy has LF for the file's CR, and CR for its LF
 
 

@@ -169,7 +169,8 @@ class Conll(Format):
     def _refuse_cr(self, line: str, at: int) -> None:
         """One CR may be part of a word, but not with a whole word's cells on either side."""
         parts = [part for part in line.split("\r") if not part.startswith("#")]
-        if sum(len(_split_cells(part)) >= self._least for part in parts) > 1:
+        least = max(self._least, min(self.width, 2))
+        if sum(len(_split_cells(part)) >= least for part in parts) > 1:
             raise ParseError(at, f"{excerpt(line)} holds several words, as {MIXED_LINE_ENDS}")
 
 

@@ -52,8 +52,11 @@ def ends_with_cr(stream: Stream, options: dict[str, Any]) -> bool:
         edges = re.escape(options["delimiter"] or _DELIMITERS) + "\r\n"
         end = rf'"(?![^{edges}])' + ("" if is_whole else r"|\Z")
         head = re.sub(rf'(?<![^{edges}])"(?:[^"]++|"")*+(?:{end})'.encode(), b"x", head)
-    if is_whole and head.rstrip(b"\r").endswith(b"\n"):
+    if is_whole:
         head = head.rstrip(b"\r\n")
+        cells = re.split(f"[{re.escape(options['delimiter'] or _DELIMITERS)}]".encode(), head)
+        if 1 < len(options["columns"] or ()) == len(cells):  # one row, with a CR in a cell
+            return False
     return b"\r" in head and b"\n" not in head
 
 
@@ -212,7 +215,7 @@ class DialectSniffer:
                 hint="Give them with columns=.",
                 cli_hint="Give them with --columns.",
             )
-        if '"' not in header.last.text and any("\r" in name for name in names):
+        if not self.text.is_swapped and any("\r" in name.replace("\r\n", "") for name in names):
             raise error(
                 "lines end with CR here and with LF further on. "
                 "Save the file again with one kind of line end."

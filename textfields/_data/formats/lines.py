@@ -89,8 +89,10 @@ def parse_json_line(line: str, at: int, any_value: bool = False) -> Any:
         reason = f"is not JSON: {cause}. Each line must hold one whole JSON value."
     else:
         reason = f"is not a JSON object: {cause}. Each line must hold one whole object."
-    hint = "For a file that is one array, use json.load and pass the list itself."
-    if line == "{" or (line.startswith('"') and not any_value):
+    hint = ""
+    if line.startswith("["):
+        hint = "For a file that is one array, use json.load and pass the list itself."
+    elif line == "{" or (line.startswith('"') and not any_value):
         hint = "A file that is one JSON document is not JSON Lines: use json.load, and pass a list of rows."
     if "}\r" in line:
         raise ParseError(at, f"{excerpt(line)} is not one JSON value, as {MIXED_LINE_ENDS}")
