@@ -76,3 +76,13 @@ def learned_texts(field, conversation):
     for index, is_learned in zip(batch.ids[0].tolist(), batch.loss_mask[0], strict=True):
         runs[-1].append(index) if is_learned else runs.append([])
     return [field.decode(run, stop_at_eos=False) for run in runs if run]
+
+
+SMOLLM2_CHAT = chat("Add 12 and 3.", "15 \U0001f600", "Où?", "Là", system="Be brief.")
+SMOLLM2_IDS = [
+    *(1, 9690, 198, 6077, 5453, 30, 2, 198),
+    *(1, 4093, 198, 7684, 216, 33, 34, 284, 216, 35, 30, 2, 198),
+    *(1, 520, 9531, 198, 33, 37, 40303, 218, 2, 198),
+    *(1, 4093, 198, 63, 45586, 47, 2, 198),
+    *(1, 520, 9531, 198, 60, 16739, 2, 198),
+]

@@ -58,7 +58,7 @@ def _from_pretrained(
     own = {name: model.tokens.pop(name, None) for name in ("pad_token", "eos_token")}
     options["variables"] = model.tokens | check_variables(options.get("variables"))
     field = cls(**own | options)
-    field.huggingface = np.frombuffer(model.tokenizer, np.uint8)
+    field.tokenizer_json = np.frombuffer(model.tokenizer, np.uint8)
     with with_file_context(name_or_path):
         field.process([], return_tensors="np")  # so that an unusable template is refused here
     return field
@@ -86,7 +86,7 @@ class ChatField(BaseField):
     """
 
     is_sequence = True
-    learned = ("huggingface",)  # the bytes of its tokenizer.json
+    learned = ("tokenizer_json",)  # the bytes of that file
     incidental = ("train_on", "max_length", *LAYOUT_OPTIONS)
 
     template: str
@@ -100,7 +100,7 @@ class ChatField(BaseField):
     pad_to_multiple_of: int
     padding_side: str
 
-    huggingface: Array
+    tokenizer_json: Array
 
     def __init__(
         self,
@@ -288,14 +288,14 @@ class ChatField(BaseField):
 
     @functools.cached_property
     def _parts(self) -> _Parts:
-        if not hasattr(self, "huggingface"):
+        if not hasattr(self, "tokenizer_json"):
             raise UsageError(
                 "This ChatField has no tokenizer. Make it with from_pretrained or load."
             )
         named = {"pad_token": self.pad_token, "eos_token": self.eos_token}
         variables = (self.variables or {}) | {name: t for name, t in named.items() if t is not None}
         file = TokenizerFile(
-            self.huggingface.tobytes(),
+            self.tokenizer_json.tobytes(),
             [variables[name] for name in variables if name.endswith("_token")],
         )
         for name, token in named.items():
