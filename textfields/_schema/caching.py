@@ -17,6 +17,7 @@ from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
+from .._utils.checks import to_plain_json
 from .._utils.code import CodeSummary
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
 from .._utils.locks import build_lock
@@ -64,6 +65,8 @@ def _make_keys(encoder: Encoder, rows: Any) -> dict[str, str | None]:
     recorded = [pipeline.probes() for pipeline in pipelines]
     if not all(probe["results"] for probes in recorded for probe in probes):  # a random step
         return {"key": None}
+    own = [to_plain_json("run_probes()", field.run_probes()) for field in fields]
+    recorded += [[results] for results in own if results is not None]
     columns = list(encoder.signatures.items())
     keys: dict[str, str | None] = {
         "key": digest(to_json([source, columns, recorded, unicodedata.unidata_version]))
