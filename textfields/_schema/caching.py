@@ -17,7 +17,6 @@ from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
-from .._utils.checks import to_plain_json
 from .._utils.code import CodeSummary
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
 from .._utils.locks import build_lock
