@@ -50,6 +50,7 @@ RANK = """
         "shuffled": outcome(lambda: random.sample(range(20), 20), shuffle=True),
         "given rank": outcome(lambda: random.sample(range(20), 20), rank=rank, world_size=2),
         "shards": outcome(shards[:: 1 - 2 * rank], shuffle=True),
+        "own shards": outcome(shards[rank::2], shuffle=True),
         "sharded twice": outcome(lambda: range(rank, 40, 2)),
     }
     print(json.dumps([streams, batches, model.module.weight.tolist(), loader.state_dict(), complaint]))
@@ -95,8 +96,9 @@ def test_ranks_that_read_in_different_orders_raise(name, message, two_ranks):
     assert any(message in rank[0][name][0] for rank in two_ranks)
 
 
-def test_a_dataset_that_shards_itself_by_rank_warns(two_ranks):
-    warned = [text for rank in two_ranks for text in rank[0]["sharded twice"][1]]
+@pytest.mark.parametrize("name", ["own shards", "sharded twice"])
+def test_data_that_is_already_sharded_by_rank_warns(name, two_ranks):
+    warned = [text for rank in two_ranks for text in rank[0][name][1]]
     assert warned and all("pass world_size=1" in text for text in warned)
 
 

@@ -1,6 +1,5 @@
 """Map-style datasets: one interface over our readers, lists, DataFrames and torch datasets."""
 
-import contextlib
 import contextvars
 import functools
 import operator
@@ -199,19 +198,23 @@ def no_such_column(name: object, known: Sequence[object]) -> str:
     )
 
 
-@contextlib.contextmanager
-def _set_key(variable: contextvars.ContextVar[Any], key: RowKey | None) -> Iterator[None]:
-    token = variable.set(key)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class _SetKey:
+    """Sets a variable inside `with`. It runs for every row, and a class is faster than a generator."""
+
+    def __init__(self, variable: contextvars.ContextVar[Any], key: RowKey | None) -> None:
+        self._variable, self._key = variable, key
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._key)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
 
 
 # Within `keyed_row(key)`, `row_rng()` is seeded by `key`. Within `keyed_epoch((seed, epoch))`, each
 # row that is fetched from a map-style dataset gets a key of its own.
-keyed_row = functools.partial(_set_key, _row_key)
-keyed_epoch = functools.partial(_set_key, _epoch_key)
+keyed_row = functools.partial(_SetKey, _row_key)
+keyed_epoch = functools.partial(_SetKey, _epoch_key)
 
 
 def row_rng() -> np.random.Generator:

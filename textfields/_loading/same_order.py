@@ -21,7 +21,6 @@ from .._utils.optional import torch
 from .ranks import SharedNotes
 
 _FIRST_CHECK = 16  # rows; each later check comes after four times as many
-_PRIME = 2**32 - 5
 _MAX_DEPTH, _MAX_ITEMS = 4, 16  # how much of a shard, or of an unusual row, is looked at
 _ADVICE = (
     "Each worker of each rank reads the whole dataset and keeps its share, so all must read the same "
@@ -51,10 +50,10 @@ class RowChecksums:
         count = in_order = in_any_order = 0
         next_check = _FIRST_CHECK
         for count, row in enumerate(rows, 1):
-            content = _to_bytes(row.value)
-            in_order = zlib.crc32(content, in_order)
-            # A CRC is linear, so without the square, the sums for even and odd numbers are equal.
-            in_any_order += zlib.crc32(content) ** 2 % _PRIME
+            crc = zlib.crc32(_to_bytes(row.value))
+            in_order = hash((in_order, crc))  # a tuple of ints has one hash in every process
+            # A CRC is linear: unhashed, the sums for even and for odd numbers would be equal.
+            in_any_order += hash((crc, crc))
             if count == next_check:
                 self._ready.append(Checksum(count, in_order, in_any_order, False))
                 next_check *= 4
