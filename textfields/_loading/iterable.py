@@ -7,41 +7,22 @@ it, and skips the collation of batches that were already yielded.
 """
 
 import contextlib
-import functools
 import itertools
-import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from typing import Any
 
-import numpy as np
-
-from .._arrays.ragged import Array, Ragged, gather
-from .._data.iterators import read_once
-from .._data.rows import check_collection, is_indexable, keyed_row
-from .._fields.raw import name_raw_rows
-from .._schema.cached import SOURCE_ROWS
-from .._schema.encoder import Encoder, RowKeys
+from .._data.rows import check_collection, is_indexable
+from .._schema.encoder import Encoder
 from .._serialization.state import digest, to_json
-from .._utils.errors import DataError, TextFieldsError, UsageError, describe
+from .._utils.errors import DataError, UsageError
 from .._utils.optional import torch
-from .._utils.rng import StableRNG
-from .map_style import make_sizes
-from .plans import Batching, Plan, Planner
+from .iterable_worker import IterableWorker, NextBatch, SkipBatches, StartPass, WorkerShard
+from .plans import Batching
 from .ranks import SharedNotes
 from .same_order import (
-    Checksum,
     OrderCheck,
-    PrivateGenerators,
-    RowChecksums,
-    seed_global_generators,
-    sort_if_unordered,
 )
-from .torch_private import hide_worker_info
 from .workers import Workers
-
-_REPLAY_SECONDS = (
-    0.05  # `timeout` applies to each task, so resuming replays in tasks of about this long
-)
 
 
 def list_shards(data: Any) -> list[Any] | None:
@@ -59,211 +40,6 @@ def _is_iterable_dataset(data: Any) -> bool:
     if is_indexable(data) or isinstance(data, set | frozenset):
         return False
     return callable(data) or hasattr(data, "__iter__")
-
-
-class WorkerShard(NamedTuple):
-    """One worker's part of one pass over the data. Its fields, in this order, seed the shuffle."""
-
-    epoch: int
-    repetition: int  # how many passes came before this one in the epoch
-    worker: int  # counted through all ranks
-    total_workers: int
-
-
-class StartPass(NamedTuple):
-    """A worker's task: open a shard, of which up to `skip` batches are to be skipped."""
-
-    worker_shard: WorkerShard
-    skip: int
-    has_other_ranks: bool
-    can_compare_ranks: bool
-
-
-class SkipBatches(NamedTuple):
-    """A worker's task: skip some more of those batches."""
-
-    worker_shard: WorkerShard
-
-
-class NextBatch(NamedTuple):
-    """A worker's task: return the shard's next batch, or None at its end."""
-
-    worker_shard: WorkerShard
-
-
-class Reply(NamedTuple):
-    """What a worker returns for any task."""
-
-    checksums: list[Checksum]
-    batch: Any = None
-    skipped: int | None = None  # None for `NextBatch`
-    has_more_to_skip: bool = False
-
-
-class _Row(NamedTuple):
-    shard: int
-    number: int  # within the shard
-    batch_index: int  # for `Batch.indices`
-    value: Any
-
-
-class _Pool:
-    """Rows that are batched together. They are encoded only to make a batch or to count batches."""
-
-    def __init__(self, worker: "IterableWorker", rows: list[_Row], keys: tuple[int, ...]) -> None:
-        self.worker, self.rows, self.keys = worker, rows, keys
-
-    @functools.cached_property
-    def encoded(self) -> dict[str, Ragged]:
-        values = [row.value for row in self.rows]
-        return self.worker.encoder.encode(values, lambda i: self.worker.where(*self.rows[i][:2]))
-
-    @functools.cached_property
-    def plan(self) -> Plan:
-        worker = self.worker
-        lengths = worker.encoder.lengths(self.encoded, len(self.rows))
-        return worker.planner.make(make_sizes(worker.encoder, lengths, worker.sort_by), *self.keys)
-
-    def __len__(self) -> int:
-        batching = self.worker.batching
-        if batching.batch_size is None or batching.max_tokens or self.worker.encoder.has_windows:
-            return len(self.plan)
-        whole, rest = divmod(len(self.rows), batching.batch_size)
-        return whole + (rest > 0 and not batching.drop_last)
-
-    def batch(self, place: int) -> Any:
-        picked: Array = self.plan[place]
-        encoded = {name: gather(ragged, picked) for name, ragged in self.encoded.items()}
-        sources = encoded.pop(SOURCE_ROWS).values if self.worker.encoder.has_windows else picked
-        rows = [self.rows[i] for i in sources]
-        keys = RowKeys((self.worker.batching.seed, *self.keys), picked.tolist())
-        batch = self.worker.encoder.collate(
-            encoded, indices=[row.batch_index for row in rows], row_keys=keys
-        )
-        return name_raw_rows(batch, lambda i: self.worker.where(*rows[i][:2]))
-
-
-class _WorkerPass:
-    """How far a worker is in its shard."""
-
-    def __init__(
-        self, batches: Iterator[Callable[[], Any]], checksums: RowChecksums, skip: int
-    ) -> None:
-        self.batches, self.checksums, self.skip = batches, checksums, skip
-
-    def next_batch(self) -> Reply:
-        make_batch = next(self.batches, None)
-        return Reply(self.checksums.take(), None if make_batch is None else make_batch())
-
-    def skip_batches(self) -> Reply:
-        skipped, deadline = 0, time.monotonic() + _REPLAY_SECONDS
-        while self.skip and time.monotonic() < deadline:
-            if next(self.batches, None) is None:
-                self.skip = 0
-            else:
-                self.skip, skipped = self.skip - 1, skipped + 1
-        return Reply(self.checksums.take(), skipped=skipped, has_more_to_skip=self.skip > 0)
-
-
-class IterableWorker:
-    """The dataset that the DataLoader's workers hold. It is indexed by tasks."""
-
-    def __init__(
-        self,
-        data: Any,
-        shards: list[Any],
-        encoder: Encoder,
-        batching: Batching,
-        sort_by: Sequence[str] | None,
-        pool_size: int,
-        in_workers: bool,
-    ) -> None:
-        self.data, self.in_workers = data, in_workers
-        self.shards, self.encoder, self.batching, self.sort_by = shards, encoder, batching, sort_by
-        in_order = not batching.shuffle and not batching.needs_lengths
-        self.pool_size = batching.round_to_batches(1 if in_order else pool_size)
-        self.planner = Planner(batching)
-        self._main_hash = hash(__name__)  # a worker that was not forked hashes texts differently
-        self._pass: _WorkerPass | None = None
-
-    def __getitem__(self, task: StartPass | SkipBatches | NextBatch) -> Reply:
-        if isinstance(task, StartPass):
-            checksums = RowChecksums()
-            self._pass = _WorkerPass(self._iter_batches(task, checksums), checksums, task.skip)
-        assert self._pass is not None
-        return self._pass.next_batch() if isinstance(task, NextBatch) else self._pass.skip_batches()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pass": None}
-
-    def where(self, shard: int, number: int) -> str:
-        """Return a row's place in the data, for errors."""
-        return f"shard {shard}, row {number}" if len(self.shards) > 1 else f"row {number}"
-
-    def _iter_batches(
-        self, task: StartPass, checksums: RowChecksums
-    ) -> Iterator[Callable[[], Any]]:
-        worker_shard = task.worker_shard
-        rows = self._iter_rows(task, checksums)
-        generators = (
-            PrivateGenerators() if self._seeds_main_process(task) else contextlib.nullcontext()
-        )
-        for number in itertools.count():
-            with hide_worker_info(), generators:
-                held = list(itertools.islice(rows, self.pool_size))
-            if not held:
-                return
-            pool = _Pool(self, held, (*worker_shard, number))
-            yield from (functools.partial(pool.batch, place) for place in range(len(pool)))
-
-    def _takes_whole_shards(self, task: StartPass) -> bool:
-        return self.batching.shuffle and len(self.shards) >= task.worker_shard.total_workers
-
-    def _seeds_main_process(self, task: StartPass) -> bool:
-        """Ranks that cannot compare their orders get one seed while they read, as workers do."""
-        unchecked = task.has_other_ranks and not task.can_compare_ranks
-        return unchecked and not self.in_workers and not self._takes_whole_shards(task)
-
-    def _iter_rows(self, task: StartPass, checksums: RowChecksums) -> Iterator[_Row]:
-        epoch, repetition, worker, total_workers = task.worker_shard
-        count, rng = len(self.shards), StableRNG(self.batching.seed, epoch, repetition)
-        order = (rng.permutation(count) if self.batching.shuffle else np.arange(count)).tolist()
-        sort_sets = task.has_other_ranks or hash(__name__) != self._main_hash
-        read = functools.partial(self._read, (self.batching.seed, epoch, repetition), sort_sets)
-        if self._takes_whole_shards(task):
-            yield from itertools.chain.from_iterable(map(read, order[worker::total_workers]))
-            return
-        if self.in_workers or self._seeds_main_process(task):
-            seed_global_generators(int(rng.bits(1)[0]) >> 32)
-        rows = itertools.chain.from_iterable(map(read, order))
-        everything = enumerate(checksums.watch(rows) if total_workers > 1 else rows)
-        if self.batching.shuffle:
-            yield from (row for place, row in everything if place % total_workers == worker)
-            return
-        for place, row in everything:
-            # A pool at a time, so that round-robin workers keep the data's order.
-            if place // self.pool_size % total_workers == worker:
-                yield _Row(row.shard, row.number, place, row.value)
-
-    def _read(self, key: tuple[int, ...], sort_sets: bool, index: int) -> Iterator[_Row]:
-        shard, rows, end = self.shards[index], None, object()
-        for number in itertools.count():
-            try:
-                with keyed_row((*key, index, number)):
-                    if rows is None:
-                        source = shard if hasattr(shard, "__iter__") else shard()
-                        source = sort_if_unordered(source) if sort_sets else source
-                        rows = read_once(source, "The Loader")
-                    row = next(rows, end)
-            except TextFieldsError:
-                raise
-            except Exception as error:
-                raise DataError(
-                    f"{self.where(index, number)}: the stream raised {describe(error)}."
-                ) from error
-            if row is end:
-                return
-            yield _Row(index, number, number, row)
 
 
 class IterableBatches:
