@@ -170,6 +170,29 @@ CASES = {
     "BagField": column(lambda: tf.BagField(transform="char_ngrams"), TEXTS),
     "NumberField": column(tf.NumberField, [1, "2.5", -3, 0, 1e9]),
     "ArrayField": column(lambda: tf.ArrayField(pad_value=-1), [[1, 2], [3], [], [4, 5, 6], [7]]),
+    "Field, joined": Case(
+        lambda: tf.Schema(
+            text=(
+                ("title", "text"),
+                tf.Field(tf.Step("words", joiners=True), missing="?", join=" "),
+            ),
+            chars=tf.CharField(follows="text"),
+        ),
+        [
+            {"title": title, "text": text}
+            for title, text in zip([None, *"👍🏽ab"], TEXTS, strict=True)
+        ],
+    ),
+    "SubwordField, joined": column(
+        lambda: subwords(missing="", join=": "),
+        [TEXTS[:2], None, [None, TEXTS[2]], TEXTS[3], TEXTS],
+        imports=["sentencepiece"],
+    ),
+    "ListField, flat": Case(
+        question_and_choices,
+        [{"text": text, "choices": TEXTS[n:]} for n, text in enumerate(TEXTS)],
+        collator={"inputs": "choices"},
+    ),
     "ArrayField, strings": column(tf.ArrayField, [["0", "2"], ["1.5"], [], ["4", 5], ["7"]]),
     "NumberField, missing": column(lambda: tf.NumberField(missing=-1), [1, None, "", 2, 3]),
     "LabelField, missing": column(lambda: tf.LabelField(on_unknown="ignore"), [*"aba", None, "c"]),

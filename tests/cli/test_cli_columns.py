@@ -72,6 +72,16 @@ def test_a_config_reaches_every_option(run):
     assert "ids of choices: 3 kept, 1 moved" in run("diff schema.safetensors other.safetensors", 1)
 
 
+def test_a_config_fills_in_and_joins_texts(run):
+    words = {"name": "words", "args": {"joiners": True}}
+    text = {"column": ["title", "body"], "tokenize": words, "missing": "none", "join": " : "}
+    Path("config.json").write_text(json.dumps({"fields": {"text": text}}))
+    Path("rows.jsonl").write_text(json.dumps({"title": None, "body": "ok👍🏽"}))
+    assert "words(joiners=True)" in run("build rows.jsonl --config config.json -o s.pt")
+    Path("ids.jsonl").write_text(run("encode s.pt rows.jsonl"))
+    assert json.loads(run("decode s.pt ids.jsonl")) == {"text": "none : ok 👍🏽"}
+
+
 def test_a_folder_of_classes(run):
     for label in ("neg", "pos"):
         Path("train", label).mkdir(parents=True)

@@ -96,3 +96,27 @@ def test_refusals():
     for damaged in ([], [2, 1], [1, 5, 3], [-1, 0], [2, -1, 2, 7]):
         with pytest.raises(tf.DataError, match="cache again"):
             field.from_ragged(tf.Ragged.from_rows([damaged], "int32"))
+
+
+def test_flat_batches_have_type_ids_only_for_pairs(pairs):
+    schema = tf.Schema(x=tf.ListField(WORDS), y=tf.ListField(pairs), label=tf.LabelField([0, 1]))
+    rows = [(["a dog", "the cat sat"], ("a", ["cat", "dog"]), 1)]
+    batch = schema.collator(inputs="x", labels="label")(rows)
+    assert list(batch) == ["input_ids", "attention_mask", "labels"]
+    assert batch["attention_mask"].tolist() == [[[1, 1, 1, 0], [1, 1, 1, 1]]]
+    type_ids = schema.collator(inputs="y")(rows)["token_type_ids"]
+    assert type_ids.equal(schema.process(rows)["y"].type_ids)
+    with pytest.raises(tf.UsageError, match="one text a row"):
+        schema.collator(inputs="x", labels="x", mask_probability=0.1)
+    with pytest.raises(tf.UsageError, match="overlap"):
+        tf.ListField(WORDS.replace(overlap=1))
+
+
+@pytest.mark.parametrize("change", [{"max_length": 3}, {"on_unknown": "drop"}, {"missing": ""}])
+def test_a_cache_knows_the_inner_fields_options(change):
+    cache = tf.Schema(x=tf.ListField(WORDS)).cache([(TEXTS,)])
+    padded = tf.Schema(x=tf.ListField(WORDS.replace(min_width=9))).process(cache)["x"]
+    assert padded.ids.shape == (1, 4, 9)
+    for field in (tf.ListField(WORDS.replace(**change)), tf.ListField(WORDS, max_items=2)):
+        with pytest.raises(tf.StateError, match="cache again"):
+            tf.Schema(x=field).process(cache)

@@ -16,7 +16,7 @@ from .._data.rows import Rows
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged, to_json
 from .._serialization.tensorfile import check_storable
-from .._serialization.versions import FORMAT_1_OPTIONS
+from .._serialization.versions import ADDED_STEP_ARGUMENTS, FORMAT_1_OPTIONS
 from .._steps import Pipeline, Step, probes
 from .._utils.checks import to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
@@ -346,6 +346,11 @@ class BaseField(Serializable):
             if not _is_default(name, value, defaults[name])
         }
 
+    def _has_new_step(self) -> bool:
+        """Whether a built-in step has an argument that format 1 lacks."""
+        steps = self._text_pipeline.steps() if self._text_pipeline else []
+        return any(s._contents.args.keys() & ADDED_STEP_ARGUMENTS.get(s.name, ()) for s in steps)
+
     def _registry_entries(self) -> list[Entry]:
         steps = self._text_pipeline.steps() if self._text_pipeline else []
         return [entry_of(type(self)), *(step._contents.entry for step in steps)]
@@ -367,7 +372,8 @@ class BaseField(Serializable):
             }
             state.module = entry.module
         is_new_kind = entry.built_in and entry.name not in FORMAT_1_OPTIONS
-        state.format = 2 if is_new_kind or added.keys() & state.options.keys() else 1
+        is_new = is_new_kind or added.keys() & state.options.keys() or self._has_new_step()
+        state.format = 2 if is_new else 1
         for name, value in self._get_learned(include).items():
             if isinstance(value, Serializable):
                 state.parts[name] = value._to_state(include)

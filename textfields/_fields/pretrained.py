@@ -63,6 +63,8 @@ class PretrainedConstructors:
         padding_side: str = "right",
         batch_first: bool = True,
         dtype: Any = "int64",
+        missing: str | None = None,
+        join: str | None = None,
     ) -> Self:
         """Make a field for a sentencepiece model. It adds only the special tokens that you name.
 
@@ -87,6 +89,8 @@ class PretrainedConstructors:
             padding_side: Where padding goes: "right" or "left".
             batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
             dtype: The integer dtype of the ids.
+            missing: The text to use for None or NaN. By default they raise.
+            join: Make one text of a tuple or list of texts, with this between them.
         """
 
     @classmethod
@@ -112,6 +116,8 @@ class PretrainedConstructors:
         padding_side: str = "right",
         batch_first: bool = True,
         dtype: Any = "int64",
+        missing: str | None = None,
+        join: str | None = None,
     ) -> Self:
         """Make a field for a Hugging Face tokenizer. It adds the special tokens that the model has.
 
@@ -139,6 +145,8 @@ class PretrainedConstructors:
             padding_side: Where padding goes: "right" or "left".
             batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
             dtype: The integer dtype of the ids.
+            missing: The text to use for None or NaN. By default they raise.
+            join: Make one text of a tuple or list of texts, with this between them.
         """
 
 

@@ -17,6 +17,7 @@ from .._serialization.serializable import SaveOptions
 from .._serialization.state import State, damaged
 from .._steps import Pipeline, Step, StepLike
 from .._steps.pipeline import token_list
+from .._steps.text_input import MISSING_HINT, TextInput, not_one_text
 from .._subwords import (
     ENGINES,
     Engine,
@@ -39,7 +40,7 @@ from .._utils.checks import (
 from .._utils.errors import UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._utils.registry import register
-from .._utils.row_errors import with_row_context, wrong_value
+from .._utils.row_errors import is_missing, with_row_context, wrong_value
 from .._vocab.vocab import Vocab, replace_contents, string_list
 from .base import BaseField
 from .decoding import strip_special_tokens
@@ -86,6 +87,8 @@ class SubwordField(TextField, PretrainedConstructors):
         padding_side: Where padding goes: "right" or "left".
         batch_first: Give `[batch, time]`. With False, give `[time, batch]`.
         dtype: The integer dtype of the ids.
+        missing: The text to use for None or NaN. By default they raise.
+        join: Make one text of a tuple or list of texts, such as several columns, with this between them.
 
     >>> field = SubwordField(vocab_size=12, model_type="bpe", eos_token="</s>")
     >>> field.build_vocab(["low lower lowest"])
@@ -95,7 +98,7 @@ class SubwordField(TextField, PretrainedConstructors):
 
     learned = (*ENGINES, "given", "probe_ids")
     # The training options are left out because the tokenizer's bytes hold all that they did.
-    incidental = (*ARRANGING_OPTIONS, *TRAINING, "given", "probe_ids")
+    incidental = (*ARRANGING_OPTIONS, *TRAINING, "missing", "given", "probe_ids")
 
     vocab_size: int
     model_type: str
@@ -143,11 +146,14 @@ class SubwordField(TextField, PretrainedConstructors):
         padding_side: str = "right",
         batch_first: bool = True,
         dtype: Any = "int64",
+        missing: str | None = None,
+        join: str | None = None,
     ) -> None:
         self._padding_layout = check_layout(
             min_width, pad_to_multiple_of, padding_side, batch_first
         )
         self._text_pipeline = Pipeline(pretokenize, normalize=normalize)
+        self._input = TextInput(missing, join)
         super().__init__(
             vocab_size=check_int("vocab_size", vocab_size, 1, subwords.MAX_TOKENS),
             model_type=check_choice("model_type", model_type, ("unigram", "bpe")),
@@ -171,6 +177,7 @@ class SubwordField(TextField, PretrainedConstructors):
             overlap=check_optional_int("overlap", overlap),
             **self._padding_layout.to_saved(),
             dtype=check_dtype(dtype, ID_DTYPES),
+            **self._input.options(),
         )
         if self.vocab_size - 1 > np.iinfo(self.dtype).max:
             raise UsageError(f'{self.vocab_size:,} ids do not fit {self.dtype}. Use dtype="int32".')
@@ -339,10 +346,11 @@ class SubwordField(TextField, PretrainedConstructors):
         """The texts or lists of words, of which a pair has two in a row."""
         takes_words = self.pretokenize is not None
         if self.pairs:
-            return [text for value in values for text in _check_pair(value, takes_words)]
+            values = [text for value in values for text in _check_pair(value)]
+        values = self._input.read(values)
         if set(map(type, values)) <= {str}:
             return values
-        return [_check_text(value, takes_words) for value in values]
+        return [_check_text(value, takes_words, self.pairs) for value in values]
 
     def _normalized_texts(self, values: Sequence[Any]) -> list[str]:
         """The texts as the tokenizer gets them."""
@@ -406,7 +414,8 @@ class SubwordField(TextField, PretrainedConstructors):
             empty_rows=int((lengths == 0).sum()),
         )
         lengths += len(self._arranger.template.special_ids)
-        return Observation(lengths, self.max_length, ("rows", "tokens"), found)
+        fills = self._input.missing is not None
+        return Observation(lengths, self.max_length, ("rows", "tokens"), found, fills_missing=fills)
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
         if (engine := self._engine) is None:
@@ -448,21 +457,22 @@ def _check_allow_special(value: Any) -> tuple[str, ...] | str | None:
     return tuple(sorted(set(string_list('allow_special, unless it is "all",', value))))
 
 
-def _check_text(value: Any, takes_words: bool) -> str | Sequence[str]:
+def _check_text(value: Any, takes_words: bool, in_pair: bool) -> str | Sequence[str]:
     if isinstance(value, str):
         return value
-    if takes_words:
+    if takes_words and not is_missing(value):
         return token_list(value)
+    if in_pair:
+        raise wrong_value(value, "a pair of two texts, since pairs=True", if_missing=MISSING_HINT)
     fix = ""
     if isinstance(value, tuple | list) and all(isinstance(text, str) for text in value):
         fix = "For pairs of texts, make the field with pairs=True. " if len(value) == 2 else ""
         fix += 'For lists of words, make it with pretokenize="whitespace".'
-    raise wrong_value(value, "one text", fix)
+    raise not_one_text(value, fix)
 
 
-def _check_pair(value: Any, takes_words: bool) -> list[str | Sequence[str]]:
+def _check_pair(value: Any) -> Sequence[Any]:
     value = value.tolist() if isinstance(value, np.ndarray) else value
-    is_two = isinstance(value, tuple | list) and len(value) == 2
-    if not is_two or not (takes_words or all(isinstance(text, str) for text in value)):
+    if not isinstance(value, tuple | list) or len(value) != 2:
         raise wrong_value(value, "a pair of two texts, since pairs=True")
-    return [_check_text(text, takes_words) for text in value]
+    return value

@@ -192,7 +192,7 @@ class TagField(WordClassField):
     def _tags(self, values: Sequence[Any]) -> tuple[list[list[Label]], Encoded | None]:
         """Each row's tags, and the leader's result if there is a leader."""
         own, encoded = self._split_values(values)
-        rows = [label_list(value, self.sep) for value in own]
+        rows = [label_list(value, self.sep, self.on_unknown == "ignore") for value in own]
         counts = encoded.encoding.word_counts.tolist() if encoded else ()
         for tags, count in zip(rows, counts, strict=False):
             self._check_tag_count(len(tags), count)

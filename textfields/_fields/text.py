@@ -12,6 +12,7 @@ from .._arrays.ragged import Ragged, fill_empty, lengths_of, offsets_from, unche
 from .._arrays.tables import TokenCounts
 from .._steps import Pipeline, Step, StepLike
 from .._steps.offsets import find_word_offsets, span_whole_words
+from .._steps.text_input import TextInput
 from .._utils.checks import check_choice, check_dtype, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
@@ -55,6 +56,8 @@ class Field(TokenField, TextField):
         on_empty: What a text with no tokens becomes: "keep" (an empty row), "unk" or "error".
         hash_buckets: Hash unknown tokens into this many extra ids, in place of `unk_token`.
         vocab: A vocabulary to use in place of building one: a `Vocab`, or tokens in id order.
+        missing: The text to use for None or NaN. By default they raise.
+        join: Make one text of a tuple or list of texts, such as several columns, with this between them.
 
     >>> field = Field(lower=True, eos_token="<eos>")
     >>> field.build_vocab(["to be or not to be"])
@@ -62,7 +65,7 @@ class Field(TokenField, TextField):
     [[4, 3, 2], [6, 2, 1]]
     """
 
-    incidental = (*ARRANGING_OPTIONS, "on_unknown", "on_empty", "vectors", "given")
+    incidental = (*ARRANGING_OPTIONS, "on_unknown", "on_empty", "missing", "vectors", "given")
 
     lower: bool
     transform: tuple[Step, ...]
@@ -92,15 +95,19 @@ class Field(TokenField, TextField):
         on_empty: str = "keep",
         hash_buckets: int = 0,
         vocab: Vocab | Sequence[str] | None = None,
+        missing: str | Sequence[str] | None = None,
+        join: str | None = None,
     ) -> None:
         self._padding_layout = check_layout(
             min_width, pad_to_multiple_of, padding_side, batch_first
         )
-        pipeline = Pipeline(tokenize, lower, normalize, transform)
+        text_input = TextInput(missing, join, is_split=tokenize is None)
+        pipeline = Pipeline(tokenize, lower, normalize, transform, text_input)
         super().__init__(
             pipeline,
             vocab,
             **pipeline.options(),
+            **text_input.options(),
             unk_token=unk_token,
             pad_token=pad_token,
             bos_token=bos_token,
@@ -147,6 +154,7 @@ class Field(TokenField, TextField):
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
         if self.on_unknown == "drop":
             raise UsageError('With on_unknown="drop", tokens cannot be matched to words.')
+        values = self._text_pipeline.input.read(values)
         words = self._text_pipeline.words(values)
         tokens, lengths = self._text_pipeline.tokens(values, words), lengths_of(words)
         if self.transform and (lengths_of(tokens) != lengths).any():

@@ -14,6 +14,7 @@ from .._data.columns import ColumnKeys, Key, fetch_columns, fetch_stored_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.follower import Follower
+from .._fields.lists import ListField
 from .._fields.predictions import Encoded, Prediction
 from .._fields.text_base import SharedValues, TextField
 from .._serialization.serializable import IDS_ONLY
@@ -291,7 +292,8 @@ def _digest_options(field: BaseField | None) -> str | None:
     if field is None:
         return None
     ignored = (*LAYOUT_OPTIONS, "given") if entry_of(type(field)).built_in else ()
-    return dataclasses.replace(field._to_state(IDS_ONLY), incidental=ignored).fingerprint
+    own = dataclasses.replace(field._to_state(IDS_ONLY), incidental=ignored).fingerprint
+    return f"{own} {_digest_options(field.field)}" if isinstance(field, ListField) else own
 
 
 def names_among(fields: Mapping[str, BaseField], names: Iterable[str] | None) -> list[str]:

@@ -11,6 +11,7 @@ from .._arrays.outputs import Batch
 from .._arrays.ragged import Array
 from .._data.columns import ColumnKeys
 from .._fields.base import BaseField
+from .._fields.lists import ListField, unwrap
 from .._fields.predictions import IGNORE
 from .._fields.spans import SpanField
 from .._fields.text_base import TextField
@@ -48,7 +49,7 @@ class FlatEncoder(Encoder):
                 raise UsageError(
                     f"{excerpt(name)} follows {excerpt(leader)}, so pass inputs={excerpt(leader)}."
                 )
-        field = fields[inputs]
+        field = unwrap(fields[inputs])
         self._tokens = field._token_info() if isinstance(field, TextField) else None
         if mask_probability is not None:
             self._check_masking()
@@ -97,6 +98,8 @@ class FlatEncoder(Encoder):
             raise UsageError(
                 f"mask_probability needs labels={excerpt(self.inputs)}, the input itself."
             )
+        if isinstance(self.fields[self.inputs], ListField):
+            raise UsageError("mask_probability needs one text a row, not a ListField.")
         if self._tokens is None or self._tokens.mask_id is None:
             raise UsageError(
                 f"mask_probability needs a special token [MASK] or <mask>, and {excerpt(self.inputs)} "

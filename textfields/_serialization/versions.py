@@ -8,6 +8,9 @@ _SPECIALS = "unk_token pad_token bos_token eos_token"
 _LOOKUP = "on_unknown on_empty hash_buckets vocab"
 _TRAINING = "vocab_size model_type character_coverage byte_fallback sample_size seed"
 
+# The built-in steps that have gained arguments since format 1.
+ADDED_STEP_ARGUMENTS = {"words": frozenset({"joiners"})}
+
 # The built-in kinds of field in format 1, with their options. Any other needs format 2.
 FORMAT_1_OPTIONS = {
     kind: frozenset(options.split())

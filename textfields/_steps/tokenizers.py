@@ -5,11 +5,17 @@ import itertools
 import re
 import unicodedata
 
+from .._utils.checks import check_bool
 from .._utils.errors import UsageError, excerpt, printable
 from .._utils.registry import register
 
 _ASCII_WORDS = re.compile(r"\w+|\S")
 _PLANES_WITH_MARKS = (range(0x20000), range(0xE0000, 0xE1000))
+_JOINERS = r"\u200c\u200d"
+_FLAG = r"[\U0001f1e6-\U0001f1ff]{2}"
+# Presentation selectors, the keycap, skin tones, and the tags of regions' flags.
+_EMOJI_MODIFIER = r"[\ufe0e\ufe0f\u20e3\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"
+_JOINED_EMOJI = r"\u200d[^\w\s\x00-\x7f]"
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -28,11 +34,14 @@ def is_mark(character: str) -> bool:
 
 
 @functools.cache
-def _words() -> re.Pattern[str]:
+def _words(joiners: bool) -> re.Pattern[str]:
     marks = [code for code in itertools.chain(*_PLANES_WITH_MARKS) if is_mark(chr(code))]
     runs = (list(run) for _, run in itertools.groupby(enumerate(marks), lambda p: p[1] - p[0]))
     ranges = "".join(f"{chr(run[0][1])}-{chr(run[-1][1])}" for run in runs)
-    return re.compile(rf"[\w{ranges}]+|\S")
+    if not joiners:
+        return re.compile(rf"[\w{ranges}]+|\S")
+    word = rf"[{_JOINERS}]?[\w{ranges}][\w{ranges}{_JOINERS}]*"
+    return re.compile(rf"{word}|(?:{_FLAG}|\S)(?:{_EMOJI_MODIFIER}|{_JOINED_EMOJI})*")
 
 
 @register("whitespace")
@@ -42,9 +51,14 @@ def whitespace(text: str) -> list[str]:
 
 
 @register("words")
-def words(text: str) -> list[str]:
-    """Runs of letters, digits, marks and `_`; any other character but a space stands alone."""
-    return (_ASCII_WORDS if text.isascii() else _words()).findall(text)
+def words(text: str, *, joiners: bool = False) -> list[str]:
+    """Runs of letters, digits, marks and `_`; any other character but a space stands alone.
+
+    With `joiners`, an emoji is one token, and a zero-width joiner or non-joiner stays in its word.
+    """
+    if type(joiners) is not bool:
+        check_bool("joiners", joiners)
+    return (_ASCII_WORDS if text.isascii() else _words(joiners)).findall(text)
 
 
 @register("basic_english")
