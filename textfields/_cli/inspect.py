@@ -120,6 +120,7 @@ def _steps(state: State, options: dict[str, Any]) -> list[dict[str, Any]]:
         return []
     default = defaults.get("tokenize")
     tokenize = options.pop("tokenize", default and {"name": default, "version": 1})
+    tokenize = options.pop("pretokenize", tokenize)
     stages = {
         "normalize": options.pop("normalize", []),
         "tokenize": [tokenize] if tokenize else [],

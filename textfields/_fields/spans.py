@@ -100,7 +100,7 @@ class SpanField(Follower):
         assert encoded is not None
         first, last = _find_answer_tokens(own, encoded.encoding).T
         lengths = (last - first + 1)[first >= 0]
-        return Observation(lengths, self.max_answer_length, ("answers", "tokens"))
+        return Observation(lengths, units=("answers", "tokens"))
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
         encoded, values = prediction.encoded, prediction.values

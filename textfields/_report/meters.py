@@ -23,6 +23,8 @@ class Meter:
         self.field, self.rows, self.filled = field, 0, 0
         self._about = about = field._observe([])  # says which sections this field has
         has_lengths = about.lengths is not None and about.units[0] == "rows"
+        if field._gives_windows():  # nothing is truncated, and it is not whole rows that are padded
+            about.max_length, has_lengths = None, False
         self.fills_missing = about.fills_missing
         self.is_padded = field.is_sequence and has_lengths
         self._lengths = [np.empty(0, np.int32)]
