@@ -32,7 +32,7 @@ READERS = [
     (tf.read_csv, {}, "label,text,\n1,a, b\n2,c,\n"),
     (tf.read_csv, {}, 'text\na\n""\nb\n'),
     (tf.read_csv, {"columns": ["text", "label"]}, TSV + 'c "d"\t3\n'),
-    (lambda path, **more: read_halves(path, **more), {}, 'a "b"\t1\n"c"\t2\n'),
+    (lambda path, **more: beside_a_shard(path, **more), {}, 'a "b"\t1\n"c"\t2\n'),
     (tf.read_conll, {}, "# newdoc\n#\thttp\t[1]\n# id 1\tx\na O\n#end document\n"),
     (tf.read_conll, {"columns": {"text": 1}}, "#\tx\n1 a b\n# c d\n\n#x\n1 e\n2 f\n"),
     (tf.read_conll, {"comments": ["%", "##"]}, "% a\n# O\n## b\nc O\n"),
@@ -40,11 +40,10 @@ READERS = [
 ENCODINGS = ["utf-8", "cp1252", "utf-16", "utf-32-be", "gb18030", "utf-8-sig", "utf-7", "utf-8"]
 
 
-def read_halves(path, **options):
+def beside_a_shard(path, **options):
     """Two TSV shards, which must agree on quoting."""
-    head, end, tail = path.read_bytes().partition(b"1\n")
-    halves = [written(path.with_name("a.tsv"), head + end), written(path.with_name("b.tsv"), tail)]
-    return tf.read_csv(halves if end else path, columns=["text", "label"], **options)
+    other = written(path.with_name("other.tsv"), '"a"\t1\n'.encode("utf-8-sig"))
+    return tf.read_csv([other, path], columns=["text", "label"], **options)
 
 
 def seeds(folder):
