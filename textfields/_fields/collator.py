@@ -6,14 +6,15 @@ from typing import Any
 
 from .._utils.errors import UsageError, excerpt
 from .._utils.pickling import pickle_as_public
+from .changes import Watch
 
 
 @pickle_as_public
 class Collator:
     """A `collate_fn` that calls `process`. Make one with `field.collator()` or `schema.collator()`.
 
-    It holds a snapshot, which later changes to the field do not reach. That has no vectors and no
-    counts, so it is cheap to send to workers.
+    It holds a snapshot, which later changes to the field do not reach; it warns once if they move ids.
+    The snapshot has no vectors and no counts, so it is cheap to send to workers.
 
         DataLoader(texts, batch_size=64, collate_fn=field.collator(), num_workers=4)
 
@@ -28,9 +29,13 @@ class Collator:
             raise UsageError(f"A Collator takes a field or a schema; got {excerpt(source)}.")
         self._source = source._snapshot()
         self._options = {"return_tensors": return_tensors, **options}
+        flat = [options[name] for name in ("inputs", "labels") if options.get(name) is not None]
+        self._watch = Watch(source, self._source, flat or options.get("only"))
         self([])  # so that a wrong option raises here, and not in a worker
 
     def __call__(self, rows: Iterable[Any]) -> Any:
+        if self._watch.may_differ:
+            self._watch.warn_once("collator")
         return self._process(rows)
 
     @functools.cached_property
@@ -38,15 +43,16 @@ class Collator:
         return self._source._processor(**self._options)
 
     @property
-    def _contents(self) -> tuple[Any, dict[str, Any]]:
-        """The snapshot and the options, for a Loader."""
-        return self._source, self._options
+    def _contents(self) -> tuple[Any, dict[str, Any], Watch]:
+        """The snapshot, the options, and the watch on the snapshot's source, for a Loader."""
+        return self._source, self._options, self._watch
 
     def __getstate__(self) -> dict[str, Any]:
         return {"source": self._source, "options": self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._source, self._options = state["source"], state["options"]
+        self._watch = Watch({}, {})  # a copy has no source to differ from
 
     def __repr__(self) -> str:
         return f"Collator({self._source!r})"

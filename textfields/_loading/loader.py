@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from .._fields.base import BaseField
+from .._fields.changes import Watch
 from .._fields.collator import Collator
 from .._schema.encoder import Encoder, ValueEncoder, names_among
 from .._schema.schema import Schema
@@ -35,7 +36,7 @@ class Loader:
         data: A map-style dataset, such as a reader, a list or a cache. Or an iterable dataset, a
             function that returns an iterator, or a list of those as shards.
         field_or_schema: What turns rows into a batch: a field, a schema, or the collator of one.
-            Later changes to it do not affect the Loader.
+            Later changes to it do not affect the Loader, which warns once if they move ids.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
         max_tokens: The most that a batch's rows times its padded width may be, for each sequence.
         shuffle: Whether to shuffle in each epoch.
@@ -113,6 +114,11 @@ class Loader:
         source, self._collator_options = _unwrap_collator(field_or_schema, only)
         self._data, self._source = data, source._snapshot()
         encoder = _make_encoder(self._source, **{"only": only} | self._collator_options)
+        self._watch = (
+            self._collator._contents[2]
+            if self._collator is not None
+            else Watch(source, self._source, encoder.outputs)
+        )
         sort_by = _check_sort_by(encoder, sort_by)
         lengths = None if lengths is None else check_lengths(lengths)
         has_lengths = bool(encoder.sequences) or lengths is not None
@@ -252,6 +258,7 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         cursor, rank = self._cursor, self._get_rank()
         self._compare_ranks()
+        self._watch.warn_once("Loader")
         if cursor.position > cursor.start and self._batches.is_over(
             cursor.epoch, cursor.position, *rank
         ):
@@ -347,7 +354,7 @@ def _unwrap_collator(
     """The field or schema, and the options of the collator if it came in one."""
     if not isinstance(given, Collator):
         return given, {}
-    source, options = given._contents
+    source, options, _ = given._contents
     if only is not None or options["return_tensors"] != "pt":
         raise UsageError("With a collator, a Loader takes no only= of its own, and gives tensors.")
     return source, {name: value for name, value in options.items() if name != "return_tensors"}

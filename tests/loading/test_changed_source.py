@@ -1,0 +1,54 @@
+"""A Loader or a collator keeps its snapshot, and says so if its source now has other ids."""
+
+import pickle
+
+import pytest
+from helpers import built
+
+from textfields import Field, LabelField, Loader, Schema
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+ROWS = [("a", "x"), ("b", "y")]
+
+
+def make_loader(schema):
+    loader = Loader(ROWS, schema, batch_size=2)
+    return lambda: next(iter(loader))
+
+
+def make_collator(schema):
+    collate = schema.collator()
+    return lambda: collate(ROWS)
+
+
+@pytest.mark.parametrize("make", [make_loader, make_collator])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda schema: schema.build_vocab([("b b a", "x"), ("", "y")]),
+        lambda schema: schema["label"].build_vocab(["w", "x", "y"]),
+        lambda schema: schema["text"].load_state_dict(built(Field(), "b b a").state_dict()),
+        lambda schema: schema.load_state_dict(
+            built(Schema(text=Field(), label=LabelField()), ("c", "z")).state_dict()
+        ),
+    ],
+)
+def test_it_warns_once_and_keeps_its_ids(make, change):
+    schema = built(Schema(text=Field(), label=LabelField()), *ROWS)
+    next_batch = make(schema)
+    schema.build_vocab(ROWS)
+    schema["text"].extend_vocab(["c"])
+    next_batch()
+    change(schema)
+    with pytest.warns(UserWarning, match="still gives the ids"):
+        next_batch()
+    batch = next_batch()
+    assert (batch["text"].ids.tolist(), batch["label"].tolist()) == ([[2], [3]], [0, 1])
+
+
+def test_an_output_that_is_left_out_may_change_and_copies_do_not_watch():
+    schema = built(Schema(text=Field(), label=LabelField()), *ROWS)
+    loader, collate = Loader(ROWS, schema, batch_size=2, only=["text"]), schema.collator(["text"])
+    copied = pickle.loads(pickle.dumps(schema.collator()))
+    schema["label"].build_vocab(["w"])
+    assert len([*loader, collate(ROWS), copied(ROWS)]) == 3
