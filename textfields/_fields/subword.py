@@ -439,10 +439,12 @@ class SubwordField(TextField, PretrainedConstructors):
     def _from_state(cls, state: State, verify: bool) -> Self:
         if len(state.arrays) > 1:
             raise damaged("a SubwordField has more than one tokenizer")
-        self = super()._from_state(state, verify)
-        if verify and self._engine is not None:
+        return super()._from_state(state, verify)
+
+    def _check_probes(self, state: State) -> None:
+        super()._check_probes(state)
+        if self._engine is not None:
             self._engine.check(state.data["probe_ids"])
-        return self
 
 
 def _coverage(value: object) -> float:
