@@ -157,3 +157,10 @@ def test_a_dtype_that_no_file_holds_is_our_error(tmp_path, dtype):
     with pytest.raises(tf.UsageError, match=r"'odd' is an array of .*only numbers"):
         tf.Schema(odd=Odd()).cache([(1,)], tmp_path / "cache")
     assert not (tmp_path / "cache").exists()
+
+
+def test_a_loader_refuses_rows_that_were_cached_before_a_step_was_edited(rows):
+    data = tf.Schema(text=with_function(str.split)).cache(rows)
+    assert len(tf.Loader(data, tf.Schema(text=with_function(str.split)), batch_size=1)) == 1
+    with pytest.raises(tf.StateError, match=r"'text' was cached before.*Call cache again"):
+        tf.Loader(data, tf.Schema(text=with_function(lambda t: t.lower().split())), batch_size=1)

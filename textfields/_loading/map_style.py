@@ -11,7 +11,7 @@ from .._arrays.ragged import Array
 from .._data.rows import Rows, as_rows, is_table, keyed_epoch
 from .._fields.raw import name_raw_rows
 from .._schema.cached import CachedRows
-from .._schema.caching import cache
+from .._schema.caching import cache, check_steps
 from .._schema.encoder import Encoder, RowKeys
 from .._serialization.state import digest
 from .._utils.errors import UsageError, listing, warn
@@ -103,6 +103,7 @@ class MapStyleBatches:
             )
         if isinstance(data, CachedRows):
             data._contents.check_made_by(encoder.signatures)
+            check_steps(encoder, data)
 
     def settings(self, world_size: int) -> dict[str, Any]:
         """Everything that the sequence of batches depends on. The number of ranks is no part of it."""

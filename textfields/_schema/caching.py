@@ -14,11 +14,13 @@ from .._data.chunks import over_chunks
 from .._data.rows import Rows
 from .._fields.base import benefits_from_threads
 from .._serialization import tensorfile
-from .._serialization.state import CACHE, State, digest, flatten, to_json
+from .._serialization.state import CACHE, State, damaged, digest, flatten, to_json
+from .._steps import Pipeline
+from .._steps.probes import check as check_probe
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
 from .._utils.code import CodeSummary
-from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
+from .._utils.errors import DataError, StateError, StepError, UsageError, excerpt, printable
 from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
 from .cached import CODE, SOURCE_ROWS, CachedRows, identify_cache, map_cache, open_cache
@@ -26,6 +28,7 @@ from .encoder import Encoder, renumber_rows
 from .spool import Spools
 
 _CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
+_PROBES = "probes"  # in a cache's data, for each field that has a user's step
 
 
 def cache(
@@ -53,6 +56,36 @@ def cache(
             if written.__getstate__()["checksum"] == identify_cache(flat):
                 return written
         return CachedRows(state)
+
+
+def check_steps(encoder: Encoder, rows: CachedRows) -> None:
+    """Refuse rows that were cached before a step was edited, which their signatures do not show."""
+    recorded = rows._contents.state.data.get(_PROBES, {})
+    for name, pipeline in _find_own_steps(encoder).items():
+        try:
+            for step, probe in zip(pipeline.steps(), recorded.get(name, ()), strict=False):
+                if not step._contents.entry.built_in:
+                    check_probe(step, probe)
+        except StepError as error:
+            raise StateError(
+                f"{excerpt(name)} was cached before its step {step.name!r} was changed. "
+                "Call cache again with this schema."
+            ) from error
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise damaged("its probes are not probes") from error
+
+
+def _find_own_steps(encoder: Encoder) -> dict[str, Pipeline]:
+    """The pipelines that these outputs run, if a user's step is in them, by their fields' names."""
+    leaders = [getattr(output.field, "follows", None) for output in encoder.outputs.values()]
+    used = {*encoder.outputs, *(name for name in leaders if isinstance(name, str))}
+    return {
+        name: pipeline
+        for name, field in encoder.fields.items()
+        if name in used
+        and (pipeline := field._text_pipeline)
+        and not all(step._contents.entry.built_in for step in pipeline.steps())
+    }
 
 
 def _make_keys(encoder: Encoder, rows: Any) -> dict[str, str | None]:
@@ -138,10 +171,12 @@ def _encode_all(
             )
             for name in nothing
         }
-        data = {
+        data: dict[str, Any] = {
             "sequences": encoder.sequences,
             "source": rows._identity() if isinstance(rows, Rows) else None,
         }
+        if recorded := {name: steps.probes() for name, steps in _find_own_steps(encoder).items()}:
+            data[_PROBES] = recorded
         return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
 
 
