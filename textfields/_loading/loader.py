@@ -258,7 +258,7 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         cursor, rank = self._cursor, self._get_rank()
         self._compare_ranks()
-        self._watch.warn_once("Loader")
+        self._watch.warn_once("Loader" if self._collator is None else "collator")
         if cursor.position > cursor.start and self._batches.is_over(
             cursor.epoch, cursor.position, *rank
         ):

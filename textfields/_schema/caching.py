@@ -20,7 +20,15 @@ from .._steps.probes import check as check_probe
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
 from .._utils.code import CodeSummary
-from .._utils.errors import DataError, StateError, StepError, UsageError, excerpt, printable
+from .._utils.errors import (
+    DataError,
+    StateError,
+    StepDiffersError,
+    StepError,
+    UsageError,
+    excerpt,
+    printable,
+)
 from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
 from .cached import CODE, SOURCE_ROWS, CachedRows, identify_cache, map_cache, open_cache
@@ -66,6 +74,8 @@ def check_steps(encoder: Encoder, rows: CachedRows) -> None:
             for step, probe in zip(pipeline.steps(), recorded.get(name, ()), strict=False):
                 if not step._contents.entry.built_in:
                     check_probe(step, probe)
+        except StepDiffersError:
+            continue  # this is a rank's copy, whose step need not run; its parent has checked
         except StepError as error:
             raise StateError(
                 f"{excerpt(name)} was cached before its step {step.name!r} was changed. "
