@@ -8,9 +8,10 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import plain
+from helpers import built, plain
 
 import textfields as tf
+from textfields._fields.classes import ClassField
 from textfields._schema import caching
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows locks a mapped file")
@@ -164,3 +165,15 @@ def test_a_loader_refuses_rows_that_were_cached_before_a_step_was_edited(rows):
     assert len(tf.Loader(data, tf.Schema(text=with_function(str.split)), batch_size=1)) == 1
     with pytest.raises(tf.StateError, match=r"'text' was cached before.*Call cache again"):
         tf.Loader(data, tf.Schema(text=with_function(lambda t: t.lower().split())), batch_size=1)
+
+
+def test_classes_are_not_digested_for_every_batch_yet_a_change_is_noticed(monkeypatch):
+    schema = built(tf.Schema(label=tf.LabelField()), ("a",), ("b",))
+    data = schema.cache([("b",)])
+    schema.process(data)
+    with monkeypatch.context() as patch:
+        patch.setattr(ClassField, "_to_state", None)
+        assert schema.process(data)["label"].tolist() == [1]
+    schema.build_vocab([("b",), ("c",)])
+    with pytest.raises(tf.StateError, match="cached with another"):
+        schema.process(data)

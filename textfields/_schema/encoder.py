@@ -13,8 +13,9 @@ from .._data.chunks import iterate
 from .._data.columns import ColumnKeys, Key, fetch_columns, fetch_stored_columns, pick_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
+from .._fields.changes import remember
 from .._fields.follower import Follower
-from .._fields.lists import ListField
+from .._fields.lists import ListField, unwrap
 from .._fields.predictions import Encoded, Prediction
 from .._fields.text_base import SharedValues, TextField
 from .._serialization.serializable import IDS_ONLY
@@ -125,9 +126,10 @@ class Encoder:
         """For each output, a digest of everything that affects its `Ragged`. Padding does not."""
         signatures = {}
         for name, (field, keys, _) in self.outputs.items():
-            leader = getattr(field, "_leader", None)
+            follows = field.follows if isinstance(field, Follower) else None
+            leader = None if follows is None else self.fields[follows]
             signatures[name] = digest(
-                to_json([keys, _digest_options(field), _digest_options(leader)])
+                to_json([keys, _digest_options(self.fields[name]), _digest_options(leader)])
             )
             if with_row_context(
                 field._checked_ragged, [], column=name or None
@@ -291,6 +293,13 @@ class ValueEncoder(Encoder):
 def _digest_options(field: BaseField | None) -> str | None:
     if field is None:
         return None
+    # Hashing many classes or tokens takes long. A user's field, or the one inside a ListField,
+    # could change unnoticed, so its digest is not kept.
+    is_watched = entry_of(type(field)).built_in and unwrap(field) is field
+    return remember(field, _compute_digest) if is_watched else _compute_digest(field)
+
+
+def _compute_digest(field: BaseField) -> str:
     ignored = (*LAYOUT_OPTIONS, "given") if entry_of(type(field)).built_in else ()
     own = dataclasses.replace(field._to_state(IDS_ONLY), incidental=ignored).fingerprint
     return f"{own} {_digest_options(field.field)}" if isinstance(field, ListField) else own
