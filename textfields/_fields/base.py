@@ -246,7 +246,7 @@ class BaseField(Serializable):
         )
         return f"{type(self).__name__}({shown})"
 
-    def _processor(self, return_tensors: str) -> Callable[[Iterable[Any]], Any]:
+    def _make_collate_fn(self, return_tensors: str) -> Callable[[Iterable[Any]], Any]:
         return functools.partial(self.process, return_tensors=return_tensors)
 
     def _checked_ragged(self, values: Sequence[Any]) -> Ragged:
@@ -275,7 +275,7 @@ class BaseField(Serializable):
 
     def _observe(self, values: Sequence[Any]) -> Observation:
         """What the report counts in a batch of raw values."""
-        if self.is_sequence and getattr(self, "_leader", None) is None:
+        if self.is_sequence and not self._has_leader():
             self._check_built()
             return Observation(*self.measure_lengths(values))
         self._checked_ragged(values)
@@ -291,6 +291,10 @@ class BaseField(Serializable):
             raise UsageError(f"A {type(self).__name__} has no decode method.")
         array = prediction.to_array()
         return list(self.decode(prediction.average(array)))
+
+    def _has_leader(self) -> bool:
+        """Whether this is a follower that a schema has bound to its leader."""
+        return False
 
     def _needs_data(self) -> bool:
         """Whether `Schema.build_vocab` has anything to build for this field."""

@@ -40,7 +40,7 @@ class Collator:
 
     @functools.cached_property
     def _process(self) -> Any:
-        return self._source._processor(**self._options)
+        return self._source._make_collate_fn(**self._options)
 
     @property
     def _contents(self) -> tuple[Any, dict[str, Any], Watch]:

@@ -48,6 +48,9 @@ class Follower(BaseField):
     def _gives_windows(self) -> bool:
         return self._leader is not None and self._leader.overlap is not None
 
+    def _has_leader(self) -> bool:
+        return self._leader is not None
+
     def _split_values(self, values: Sequence[Any]) -> tuple[Sequence[Any], Encoded | None]:
         """The rows' own values, and the leader's result if there is a leader."""
         if self._leader is None:

@@ -290,7 +290,9 @@ class Schema(Serializable, Mapping[str, Any]):
             )
         return FlatEncoder(self._fields, self._keys, **flat)
 
-    def _processor(self, return_tensors: str, **options: Any) -> Callable[[Iterable[Any]], Any]:
+    def _make_collate_fn(
+        self, return_tensors: str, **options: Any
+    ) -> Callable[[Iterable[Any]], Any]:
         return functools.partial(self._encoder(**options).process, return_tensors=return_tensors)
 
     def _distinct(self) -> dict[int, BaseField]:
