@@ -36,7 +36,7 @@ def run(data, folder):
     content = as_file(edited(tree, choices)) if choices.below(32) else choices.rest()
     path = written(folder / "cache", content)
     with only_our_errors():
-        _find_reusable(path, "key")
+        _find_reusable(path, {"key": "key"})
     rows = pickle.loads(pickle.dumps(open_cache(str(path), verify=False)))
     repr(rows), rows.lengths, rows._identity()
     some = range(min(len(rows), 9))

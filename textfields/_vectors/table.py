@@ -76,7 +76,7 @@ class Vectors(Serializable):
             vectors = Vectors.read("glove.6B.zip", member="glove.6B.100d.txt", vocab=field.vocab)
 
         Args:
-            path: A text or binary file, which may be compressed (gz, bz2, xz) or in a zip or tar.
+            path: A text or binary file, perhaps compressed (gz, bz2, xz, zstd) or in a zip or tar.
             vocab: Keep only the rows of these tokens, which saves time and memory.
             lower_fallback: Give a token that the table lacks the vector of its lowercase form.
             member: The file to read, in an archive that holds several.
