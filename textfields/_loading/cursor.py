@@ -10,8 +10,10 @@ _FORMAT = 1
 # A setting at its default is None. It is left out of a state, and an absent key reads as None, so a
 # new option changes no old state. The first release wrote these keys even then, and they stay.
 _ALWAYS_SAVED = ("batch_size", "max_tokens", "data", "sort_by", "steps_per_epoch")
+_NOT_SETTINGS = {"format", "epoch", "position", "progress"}
 _DIGESTS = {
     "data": "the rows are not the same",
+    "classes": "the rows' labels are not the same",
     "lengths": "the rows or max_length are not the same",
     "fingerprint": "the vocabulary or the steps are not the same",
     "encoding": "the outputs, or their options for length and padding, are not the same",
@@ -56,7 +58,7 @@ class Cursor:
             raise StateError(
                 f"This state has format {excerpt(state['format'])}. Upgrade textfields."
             )
-        saved = {key: state[key] for key in state.keys() - {"format", "epoch", "position"}}
+        saved = {key: state[key] for key in state.keys() - _NOT_SETTINGS}
         if found := describe_mismatches(saved, settings, "saved", "now"):
             raise StateError(
                 f"This state was saved for another sequence of batches: {found}. Use the saved data "

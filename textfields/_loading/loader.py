@@ -13,11 +13,13 @@ from .._schema.schema import Schema
 from .._serialization.checkpoints import leave_packed
 from .._utils.checks import check_bool, check_int, check_keys, check_optional_int
 from .._utils.errors import StateError, UsageError, excerpt, listing, warn
-from .._utils.optional import require_torch
+from .._utils.optional import require_torch, torch
 from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
 from .cursor import Cursor, check_rank, describe_mismatches
 from .iterable import IterableBatches, list_shards
 from .map_style import MapStyleBatches
+from .mixed_batches import BalancedBatches, MixedBatches, ShareBatches, are_datasets
+from .mixing import check_shares
 from .plans import Batching, check_lengths
 from .ranks import gather_from_ranks, get_group_rank
 from .workers import list_dataloader_options
@@ -34,7 +36,8 @@ class Loader:
 
     Args:
         data: A map-style dataset, such as a reader, a list or a cache. Or an iterable dataset, a
-            function that returns an iterator, or a list of those as shards.
+            function that returns an iterator, or a list of those as shards. With `shares`, a list
+            of map-style datasets.
         field_or_schema: What turns rows into a batch: a field, a schema, or the collator of one.
             Later changes to it do not affect the Loader, which warns once if they move ids.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
@@ -48,8 +51,11 @@ class Loader:
         seed: Decides the order of batches, together with the epoch, and seeds `row_rng`.
         drop_last: Drop the incomplete batch, and final batches that do not divide among the ranks.
         only: The outputs of a schema to produce. The default is all.
+        shares: The fraction of rows to draw from each dataset. They add up to 1.
+        balance: The name of a schema's `LabelField`, whose classes are then drawn equally often.
         pool_size: How many rows of an iterable dataset a worker shuffles and buckets at a time.
-        steps_per_epoch: The number of batches in an epoch of an iterable dataset, for each rank.
+        steps_per_epoch: The number of batches in an epoch, for each rank. It is for an iterable
+            dataset, `shares` or `balance`.
         repeat: Whether an iterable dataset starts again when it ends. With `steps_per_epoch`, each
             epoch continues where the last one stopped.
         num_workers: The number of worker processes. With 0, batches are made in this process.
@@ -80,6 +86,8 @@ class Loader:
         seed: int = 0,
         drop_last: bool = False,
         only: Iterable[str] | None = None,
+        shares: Iterable[float] | None = None,
+        balance: str | None = None,
         pool_size: int = 10_000,
         steps_per_epoch: int | None = None,
         repeat: bool = False,
@@ -130,14 +138,27 @@ class Loader:
         pool_size, repeat = check_int("pool_size", pool_size, 1), check_bool("repeat", repeat)
 
         self._batches: MapStyleBatches | IterableBatches
-        if (shards := list_shards(data)) is None:
+        arguments = (data, encoder, batching, lengths, sort_by, num_workers, options)
+        mixing: dict[str, Any] = {}
+        if shares is not None:
+            if balance is not None or repeat:
+                raise UsageError("shares cannot be combined with balance or repeat.")
+            mixing["shares"] = check_shares(shares)
+            self._batches = ShareBatches(mixing["shares"], steps, *arguments)
+        elif balance is not None:
+            if repeat or list_shards(data) is not None:
+                raise UsageError(
+                    "balance is for map-style datasets, without repeat. Cache the rows."
+                )
+            mixing["balance"] = balance
+            self._batches = BalancedBatches(self._source, balance, steps, *arguments)
+        elif (shards := list_shards(data)) is None:
             if steps is not None or repeat:
                 raise UsageError(
-                    "steps_per_epoch and repeat are for streams (iterable datasets); this one is map-style."
+                    "steps_per_epoch and repeat are for streams (iterable datasets); this one is "
+                    "map-style. With shares or balance, it can have steps_per_epoch."
                 )
-            self._batches = MapStyleBatches(
-                data, encoder, batching, lengths, sort_by, num_workers, options
-            )
+            self._batches = MapStyleBatches(*arguments)
         elif lengths is not None:
             raise UsageError("lengths= is for map-style datasets, and this one is iterable.")
         else:
@@ -160,6 +181,7 @@ class Loader:
         self._options: dict[str, Any] = (
             batching.to_saved()
             | options
+            | mixing
             | {
                 "lengths": lengths,
                 "sort_by": sort_by,
@@ -187,8 +209,9 @@ class Loader:
     ) -> "Loader":
         """Make a Loader from a dict of options, such as one read from JSON.
 
-        One config serves for any data. `steps_per_epoch` and `repeat` are ignored for map-style
-        datasets, and overriding `shuffle` to False ignores those two and `drop_last`.
+        One config serves for any data. Map-style datasets ignore `repeat` and, without `shares` or
+        `balance`, `steps_per_epoch`. Overriding `shuffle` to False ignores those four and
+        `drop_last`, and joins a list of datasets.
 
             valid_loader = Loader.from_config(valid, schema, config["loader"], shuffle=False)
 
@@ -202,9 +225,14 @@ class Loader:
         if not isinstance(config, Mapping):
             raise UsageError(f"from_config takes a mapping of options; got {excerpt(config)}.")
         _check_option_names(config)
-        unused = {"steps_per_epoch", "repeat"} if list_shards(data) is None else set()
+        chosen = {**config, **overrides}
+        unused = set() if list_shards(data) is not None else {"repeat"}
+        if unused and chosen.get("shares") is None and chosen.get("balance") is None:
+            unused.add("steps_per_epoch")
         if config.get("shuffle") and overrides.get("shuffle") is False:
-            unused = {"steps_per_epoch", "repeat", "drop_last"}
+            unused = {"steps_per_epoch", "repeat", "drop_last", "shares", "balance"}
+            if config.get("shares") and are_datasets(data) and len(data) == len(config["shares"]):
+                data = torch.utils.data.ConcatDataset(data)
         return cls(
             data,
             field_or_schema,
@@ -238,7 +266,7 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the epoch and the batches yielded, not counting prefetched ones. All ranks agree."""
-        return self._cursor.state_dict(self._settings())
+        return self._cursor.state_dict(self._settings()) | self._save_progress()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume: the next pass yields the rest of the saved epoch, which may be nothing.
@@ -247,6 +275,7 @@ class Loader:
             state_dict: What `state_dict()` returned, for the same data and options.
         """
         self._cursor.load_state_dict(state_dict, self._settings())
+        self._load_progress(state_dict)
 
     def __len__(self) -> int:
         if (count := self._batches.count(self.epoch, *self._get_rank())) is None:
@@ -289,6 +318,7 @@ class Loader:
             "source": self._collator or self._source,
             "options": options,
             "cursor": self._cursor.to_saved(),
+            **self._save_progress(),
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
@@ -298,6 +328,16 @@ class Loader:
         options = state["options"] | {"lengths": lengths and unflatten_array(lengths)}
         Loader.__init__(self, state["data"], state["source"], **options)
         self._cursor = Cursor.from_saved(state["cursor"])
+        self._load_progress(state)
+
+    def _save_progress(self) -> dict[str, Any]:
+        if not isinstance(self._batches, MixedBatches):
+            return {}
+        return self._batches.save_progress(self.epoch, self._get_rank()[1])
+
+    def _load_progress(self, state: Mapping[str, Any]) -> None:
+        if isinstance(self._batches, MixedBatches):
+            self._batches.load_progress(state, self.epoch, self._cursor.position)
 
     def _get_rank(self) -> tuple[int, int]:
         """Look up the rank when it is needed, since a Loader is often made before the process group."""

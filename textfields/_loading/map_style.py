@@ -83,12 +83,9 @@ class MapStyleBatches:
             raise UsageError(
                 "With windows, a Loader counts those and not rows. Leave out lengths=."
             )
-        if encoder.has_windows and not isinstance(data, CachedRows):
-            # Fetching each window from its raw row would tokenize a long text once for each.
-            with keyed_epoch((batching.seed, 0)):
-                data = cache(encoder, data, None, None)
+        data = cache_windows(data, encoder, batching.seed)
         worker = MapStyleWorker(data, encoder, batching)
-        self._is_in_memory = type(data) in (list, tuple, CachedRows) or is_table(data)
+        self._data = data
         self._rows: Rows = worker.rows
         self._encoder, self._batching, self._given_lengths, self._sort_by = (
             encoder,
@@ -137,23 +134,20 @@ class MapStyleBatches:
 
     @functools.cached_property
     def _data_digest(self) -> str | None:
-        """A digest of the files, or of some in-memory rows. Other datasets may be slow or random."""
-        if (identity := self._rows._identity()) is not None or not self._is_in_memory:
-            return identity
-        everything = range(len(self._rows))
-        encoded = self._encoder.encode_at(
-            self._rows, everything[:: len(everything) // _DIGEST_SAMPLE_ROWS + 1]
-        )
-        return digest(
-            b"".join(r.values.tobytes() for r in encoded.values() if not r.values.dtype.hasobject)
-        )
+        return self._digest_data()
+
+    def _digest_data(self) -> str | None:
+        return digest_rows(self._data, self._encoder)
 
     @functools.cached_property
     def _schedule(self) -> Schedule:
         if (lengths := self._given_lengths) is None:
             must_measure = len(self._rows) and self._batching.needs_lengths
             lengths = self._measure() if must_measure else np.empty((len(self._rows), 0), np.int32)
-        return Schedule(self._batching, make_sizes(self._encoder, lengths, self._sort_by))
+        return self._make_schedule(make_sizes(self._encoder, lengths, self._sort_by))
+
+    def _make_schedule(self, sizes: Sizes) -> Schedule:
+        return Schedule(self._batching, sizes)
 
     def _measure(self) -> Array:
         rows, names = self._rows, self._encoder.sequences
@@ -182,6 +176,27 @@ class MapStyleBatches:
                         "Pass lengths=, or give the Loader schema.cache(rows)."
                     )
         return lengths
+
+
+def cache_windows(data: Any, encoder: Encoder, seed: int) -> Any:
+    """Cache raw rows that give windows. Else a long text would be tokenized once for each window."""
+    if not encoder.has_windows or isinstance(data, CachedRows):
+        return data
+    with keyed_epoch((seed, 0)):
+        return cache(encoder, data, None, None)
+
+
+def digest_rows(data: Any, encoder: Encoder) -> str | None:
+    """A digest of the files, or of some in-memory rows. Other datasets may be slow or random."""
+    rows = as_rows(data, "Loader")
+    is_in_memory = type(data) in (list, tuple, CachedRows) or is_table(data)
+    if (identity := rows._identity()) is not None or not is_in_memory:
+        return identity
+    everything = range(len(rows))
+    encoded = encoder.encode_at(rows, everything[:: len(everything) // _DIGEST_SAMPLE_ROWS + 1])
+    return digest(
+        b"".join(r.values.tobytes() for r in encoded.values() if not r.values.dtype.hasobject)
+    )
 
 
 def _describe_task(task: MeasureRows | MakeBatch) -> str:

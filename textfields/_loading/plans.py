@@ -140,8 +140,8 @@ class Schedule:
             settings["widths"] = [[x.min_width, x.pad_to_multiple_of] for x in self.sizes.layouts]
         return settings
 
-    def plan(self, epoch: int) -> Plan:
-        """All ranks' batches in an epoch."""
+    def plan(self, epoch: int, world_size: int) -> Plan:
+        """All ranks' batches in an epoch. Only a mixture's may depend on the number of ranks."""
         epoch = epoch if self.batching.shuffle else 0
         if self._latest is None or self._latest[0] != epoch:
             self._latest = None  # so that two are never held at once
@@ -150,13 +150,14 @@ class Schedule:
 
     def count(self, epoch: int, rank: int, world_size: int) -> int:
         """How many batches a rank gets in a whole epoch."""
-        return len(shard_by_rank(self.batching, len(self.plan(epoch)), 0, rank, world_size))
+        plan = self.plan(epoch, world_size)
+        return len(shard_by_rank(self.batching, len(plan), 0, rank, world_size))
 
     def batches(
         self, epoch: int, start: int, rank: int, world_size: int
     ) -> Iterator[tuple[int, Array]]:
         """Yield a rank's batches from `start` on, each with the position once all ranks have had one."""
-        plan = self.plan(epoch)
+        plan = self.plan(epoch, world_size)
         for position in shard_by_rank(self.batching, len(plan), start, rank, world_size):
             yield min(position - rank + world_size, len(plan)), plan[position % len(plan)]
 

@@ -7,7 +7,7 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -63,11 +63,11 @@ def _rewritten_error(path: object) -> StateError:
     return StateError(f"The cache {printable(path)} has been rewritten. Call schema.cache again.")
 
 
-class CacheContents(NamedTuple):
+class CacheContents:
     """Everything that a cache holds. Other modules read it through `CachedRows._contents`."""
 
-    state: State
-    file: MappedFile | None = None
+    def __init__(self, state: State, file: MappedFile | None = None) -> None:
+        self.state, self.file = state, file
 
     def check_unchanged(self) -> None:
         """Refuse a file that has been written into. Call this before reading from the arrays."""
@@ -105,6 +105,10 @@ class CacheContents(NamedTuple):
                     f"{excerpt(name)} was cached with another vocabulary, column or options than this "
                     "schema has. Call cache again with this schema."
                 )
+
+    def read_row(self, name: str, index: int) -> Array:
+        """One output's values in one row."""
+        return self.gather(name, [index]).values
 
     def gather(self, name: str, indices: Sequence[int]) -> Ragged:
         """One output of the rows at `indices`."""
@@ -215,7 +219,7 @@ class CachedRow(Mapping[str, Array]):
 
     def __getitem__(self, name: str) -> Array:
         self.cache._contents.check_unchanged()
-        return self.cache._contents.gather(name, [self.index]).values
+        return self.cache._contents.read_row(name, self.index)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.cache._contents.outputs)
@@ -240,6 +244,8 @@ def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> dict[st
         run = list(same)
         run[0].cache._contents.check_made_by(signatures)
         runs.append((run[0].cache, [row.index for row in run]))
+    if len({type(cache) for cache, _ in runs}) > 1:
+        raise UsageError("A batch mixes packed rows with others. Pack all the data, or none.")
     names = [*signatures, *([SOURCE_ROWS] if all(c._contents.has_windows for c, _ in runs) else [])]
     return {
         name: concatenate(cache._contents.gather(name, at) for cache, at in runs) for name in names
