@@ -5,6 +5,7 @@ from ._arrays.outputs import (
     Alignment,
     Bag,
     Batch,
+    PackedRows,
     Padded,
     PaddedArray,
     PaddedChars,
@@ -51,6 +52,8 @@ from ._loading.loader import Loader
 from ._loading.sampler import BucketSampler
 from ._report import Report, report
 from ._schema.cached import CachedRows
+from ._schema.packing import _restore_packed as _restore_packed
+from ._schema.packing import pack
 from ._schema.schema import Schema
 from ._serialization.serializable import _restore as _restore  # pickles call it by this name
 from ._steps import Step
@@ -79,6 +82,7 @@ __all__ = [
     "Loader",
     "MultiLabelField",
     "NumberField",
+    "PackedRows",
     "Padded",
     "PaddedArray",
     "PaddedChars",
@@ -104,6 +108,7 @@ __all__ = [
     "WeightedBag",
     "attach",
     "backend",
+    "pack",
     "read_conll",
     "read_conllu",
     "read_csv",

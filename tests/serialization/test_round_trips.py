@@ -72,6 +72,10 @@ def cached(rows):
     return rows.lengths, schema().process(rows)
 
 
+def packed(path=None):
+    return tf.pack(schema().cache(ROWS, path, only=["text"]), 4)
+
+
 CONLLU = "1\tHi\thi\tINTJ\t_\t_\t0\troot\t_\t_\n"
 CASES = {
     "Field": (
@@ -133,6 +137,11 @@ CASES = {
     ),
     "CachedRows": (lambda folder: schema().cache(ROWS, folder / "cache"), cached),
     "CachedRows, temporary": (lambda _: schema().cache(ROWS), cached),
+    "pack": (
+        lambda folder: packed(folder / "cache"),
+        lambda rows: schema().process(rows, ["text"]),
+    ),
+    "PackedRows": (lambda _: schema().process(packed(), ["text"])["text"], lambda result: result),
     "read_csv": reader(tf.read_csv, "text,label\nhi,1\n"),
     "read_jsonl": reader(tf.read_jsonl, '{"text": "hi"}\n'),
     "read_lines": reader(tf.read_lines, "a\nb\n"),

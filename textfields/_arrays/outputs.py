@@ -164,6 +164,25 @@ class PaddedChat(NamedTuple):
 
 
 @_output
+class PackedRows(NamedTuple):
+    """Rows of several documents each, as `pack` makes them. The first three are as in `Padded`.
+
+    `position_ids` restart in each document, and are 0 on padding. `document_ids` are rows of the
+    cache, and -1 on padding. `loss_mask` is True on tokens to predict, never on a document's first.
+    """
+
+    ids: Any
+    lengths: Any
+    mask: Any
+    position_ids: Any
+    document_ids: Any
+    loss_mask: Any
+
+    def to(self, device: Any, non_blocking: bool = False) -> "PackedRows":
+        return _to(self, device, non_blocking)
+
+
+@_output
 class PaddedChars(NamedTuple):
     """Characters as `[batch, words, chars]`. `lengths` and `mask` are those of the words."""
 

@@ -33,6 +33,7 @@ from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
 from .cached import CODE, SOURCE_ROWS, CachedRows, identify_cache, map_cache, open_cache
 from .encoder import Encoder, renumber_rows
+from .packing import is_packed
 from .spool import Spools
 
 _CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
@@ -193,6 +194,8 @@ def _encode_all(
 def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[dict[str, Ragged], Array, int]:
     encoded = encoder.encode_at(chunk, range(len(chunk)))
     rows = encoded[SOURCE_ROWS].values.tolist() if encoder.has_windows else range(len(chunk))
+    if any(map(is_packed, encoded.values())):
+        raise UsageError("These rows are packed, and so cached already. Use them as they are.")
     lengths = encoder.lengths(encoded, len(chunk))
     for name, ragged in encoded.items():
         if ragged.values.dtype.hasobject:

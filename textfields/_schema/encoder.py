@@ -24,6 +24,7 @@ from .._utils.errors import DataError, MissingKeyError, UsageError, excerpt, lis
 from .._utils.registry import entry_of
 from .._utils.row_errors import Where, in_batch, with_row_context
 from .cached import AS_JSON, SOURCE_ROWS, CachedRow, CachedRows, gather_cached
+from .packing import is_packed, pad_packed
 
 # What transformers' Trainer leaves of a dict row, unless it has remove_unused_columns=False.
 _KEPT_BY_TRAINER = {"label", "label_ids", "labels", "input_ids", "start_positions", "end_positions"}
@@ -68,6 +69,10 @@ def renumber_rows(encoded: dict[str, Ragged], numbers: Sequence[int]) -> dict[st
     """Give each window's source row by its number in `numbers`, not by its place in the batch."""
     rows = np.array(numbers, np.int64)[encoded[SOURCE_ROWS].values]
     return encoded | {SOURCE_ROWS: one_per_row(rows)}
+
+
+def _pad(field: BaseField, ragged: Ragged) -> Any:
+    return pad_packed(field, ragged) if is_packed(ragged) else field.from_ragged(ragged)
 
 
 def _as_tuple(keys: ColumnKeys) -> tuple[Key, ...]:
@@ -198,7 +203,7 @@ class Encoder:
         row_keys: RowKeys | None = None,
     ) -> Any:
         """The batch for what `encode` gave."""
-        outputs = {name: o.field.from_ragged(encoded[name]) for name, o in self.outputs.items()}
+        outputs = {name: _pad(o.field, encoded[name]) for name, o in self.outputs.items()}
         batch = self._to_batch(outputs, row_keys)
         for name, output in batch.items():
             batch[name] = as_tensors(output, return_tensors)

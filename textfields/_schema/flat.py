@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.outputs import Batch
+from .._arrays.outputs import Batch, PackedRows
 from .._arrays.ragged import Array
 from .._data.columns import ColumnKeys
 from .._fields.base import BaseField
@@ -67,7 +67,11 @@ class FlatEncoder(Encoder):
         inputs = outputs[self.inputs]
         if not hasattr(inputs, "ids") or not hasattr(inputs, "mask"):
             raise UsageError(f"inputs= names a padded text, which {excerpt(self.inputs)} is not.")
-        batch = Batch(input_ids=inputs.ids, attention_mask=inputs.mask.astype(np.int64))
+        if isinstance(inputs, PackedRows):
+            # transformers finds the documents from the positions, but only with no mask and no cache.
+            batch = Batch(input_ids=inputs.ids, position_ids=inputs.position_ids, use_cache=False)
+        else:
+            batch = Batch(input_ids=inputs.ids, attention_mask=inputs.mask.astype(np.int64))
         # Type ids that are all 0 are left out, since GPT-2 would add an embedding for them.
         if hasattr(inputs, "type_ids") and (self._tokens is None or self._tokens.has_type_ids):
             batch["token_type_ids"] = inputs.type_ids
