@@ -70,6 +70,12 @@ def test_damaged_json(tmp_path, text):
         convert(tmp_path / "ids")
 
 
+def test_json_has_the_limit_on_containers(through, monkeypatch):
+    monkeypatch.setattr("textfields.legacy._convert.limits.MAX_NODES", 3)
+    with pytest.raises(DataError, match="past the limit of 3"):
+        through([[], [], {}], "a.json")
+
+
 def test_a_list_of_tokens_may_start_with_a_bracket(tmp_path):
     for first in ("{", "[PAD]", "[1]"):
         (tmp_path / "vocab.txt").write_text(f"{first}\na\n")
@@ -104,7 +110,7 @@ def test_ids_equal_kerass(through, options, train, other):
     expected = tokenizer.texts_to_sequences(train + other)
     for value, name in [
         (tokenizer, "a.pkl"),
-        (json.loads(tokenizer.to_json()), "a.json"),
+        (json.loads(tokenizer.to_json()) | {"note": 1}, "a.json"),
         (tokenizer.to_json(), "a.json"),
     ]:
         assert get_ids(through(value, name)[""], train + other) == expected

@@ -220,11 +220,19 @@ def test_a_damaged_corpus_names_the_line(tmp_path, file, content, message):
         corpus() if "news" in file else corpus(path, *labeled())
 
 
+def test_only_the_stray_byte_of_trec_is_a_space(tmp_path):
+    (tmp_path / "questions").write_bytes("LOC:city 🙂 sister".encode() + b"\xf0city\r\n\n")
+    assert datasets.TREC("questions", *labeled())[0].text == ["🙂", "sister", "city"]
+
+
 def test_reviews_are_never_lost_silently(tmp_path):
     place_archives(tmp_path / "[a]", {"imdb": FOLDERS_06["imdb"]})
     train = tmp_path / datasets.IMDB.download("[a]") / "train"
     (train / "pos/extra.txt").write_text("one\ntwo\n")
     with pytest.warns(UserWarning, match="only a review's first line"):
         assert len(datasets.IMDB(train, *labeled())) == 33
+    (train / "pos/extra.txt").write_bytes(b"caf\xe9")
+    with pytest.raises(DataError, match=r"extra\.txt is not UTF-8"):
+        datasets.IMDB(train, *labeled())
     with pytest.raises(FileNotFoundError, match="no reviews in"):
         datasets.IMDB(train / "pos", *labeled())

@@ -1,9 +1,11 @@
 """The same source runs under torchtext and under `python -m textfields.legacy`, with equal results."""
 
 import json
+import pickle
 import sys
 
 import pytest
+import torch
 from record_torchtext_018 import PROGRAMS as PROGRAMS_018
 from record_torchtext_018 import RECORDING, USE_MIRROR
 from small_corpora import FOLDERS_06, HERE, make_archives, place_archives, run_python, serve
@@ -14,12 +16,16 @@ RUN_ALL = HERE / "programs/run_all.py"
 RUNNER = ["-m", "textfields.legacy", "--torchtext"]
 PROGRAMS_06 = [
     *("imdb_sentiment", "multi30k_translation", "udpos_tagging", "wikitext2_language_model"),
-    "corpora_06",
+    *("corpora_06", "saved_by_06"),
 ]
 
 
 def test_programs_for_06_agree_with_torchtext(tmp_path):
-    pytest.importorskip("torchtext")
+    make = pytest.importorskip("torchtext").data.Field
+    fields = [make(), make(tokenize="basic_english", dtype=torch.int32), make(sequential=False)]
+    for field in fields:
+        field.build_vocab([field.preprocess("a film,"), field.preprocess("a")])
+    (tmp_path / "fields.pkl").write_bytes(pickle.dumps(fields))
     place_archives(tmp_path / ".data", FOLDERS_06)
     ours = run_python(*RUNNER, "0.6", RUN_ALL, *PROGRAMS_06, folder=tmp_path)
     theirs = run_python(RUN_ALL, *PROGRAMS_06, folder=tmp_path)  # on the files that ours unpacked

@@ -3,6 +3,7 @@
 import dataclasses
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -70,8 +71,11 @@ def _read_reviews(path: str) -> Iterator[tuple[str, str]]:
         if not (files := glob.glob(os.path.join(glob.escape(path), label, "*.txt"))):
             raise NoSuchFileError(f"There are no reviews in {printable(Path(path, label))}.")
         for file in files:
-            first, *others = list(read_lines(file)) or [""]
-            if any(others):
+            try:  # indexing 50,000 tiny files for read_lines would take half a minute
+                first, _, rest = Path(file).read_text("utf-8-sig").partition("\n")
+            except UnicodeError:
+                raise DataError(f"{printable(file)} is not UTF-8. Unpack it again.") from None
+            if rest.strip():
                 warn(f"{printable(path)}: as in torchtext, only a review's first line is read.")
             yield first, label
 
@@ -93,11 +97,11 @@ def _read_trees(
 
 
 def _read_questions(path: str, fine_grained: bool = False) -> Iterator[tuple[str, str]]:
-    # The published file has one stray byte, which torchtext reads as a space.
-    lines = Path(path).expanduser().read_bytes().replace(b"\xf0", b" ").splitlines()
-    for number, line in enumerate(lines, 1):
-        label, _, text = line.decode("utf-8-sig", "replace").partition(" ")
-        if ":" in label and "\ufffd" not in text and "\0" not in label:
+    for number, line in enumerate(Path(path).expanduser().read_bytes().splitlines(), 1):
+        # The published file has one stray byte, which torchtext reads as a space.
+        decoded = line.decode("utf-8-sig", "surrogateescape").replace("\udcf0", " ")
+        label, _, text = decoded.partition(" ")
+        if ":" in label and label.isprintable() and not re.search("[\udc80-\udcff]", text):
             yield text, label if fine_grained else label.partition(":")[0]
         elif line.strip():
             raise DataError(

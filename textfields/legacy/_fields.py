@@ -233,6 +233,15 @@ class Field(RawField):
             return tensor, torch.tensor(lengths, dtype=self.dtype, device=device)
         return tensor
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if isinstance(dtype := state.get("dtype"), str):  # torchtext itself saved this
+            self.dtype = {str(known): known for known in (*self.dtypes, torch.bool)}[
+                f"torch.{dtype}"
+            ]
+            if self.tokenize is None:
+                self.tokenize = get_tokenizer(*self.tokenizer_args)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RawField) and vars(self) == vars(other)
 

@@ -109,6 +109,10 @@ def _build_018() -> None:
 
 def _add_data_helpers(prefix: str) -> None:
     helpers = {"ngrams_iterator": ngrams_iterator, "RandomShuffler": _Shuffler}
+    helpers |= {  # torchtext's pickles name these
+        "_split_tokenizer": data.get_tokenizer(None),
+        "_basic_english_normalize": data.get_tokenizer("basic_english"),
+    }
     _add(f"{prefix}data.utils", helpers | _pick(data, "get_tokenizer interleave_keys"))
     _add(f"{prefix}data.metrics", _pick(data, "bleu_score"))
     functional = {"to_map_style_dataset": to_map_style_dataset}
@@ -124,7 +128,7 @@ def _add(path: str, names: dict[str, Any], left_out: dict[str, str] | None = Non
     name = f"torchtext.{path}"
     module = sys.modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
     vars(module).update(
-        names, __getattr__=make_module_getattr(f"textfields' {name}", left_out or {})
+        names, __getattr__=make_module_getattr(f"textfields's {name}", left_out or {})
     )
     parent, _, last = name.rpartition(".")
     vars(sys.modules[parent]).setdefault(last, module)  # `data.batch` stays the function

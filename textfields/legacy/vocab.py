@@ -118,6 +118,11 @@ class Vocab(Portable):
             token = self.UNK
         return self.stoi[token]
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if type(state.get("stoi")) is dict and "unk_index" in state:  # as torchtext itself saves it
+            self.stoi = _Stoi(self.stoi, self.unk_index)
+
     def __contains__(self, token: object) -> bool:
         return token in self.stoi
 

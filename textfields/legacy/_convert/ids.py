@@ -94,7 +94,7 @@ def _convert_id_dict(ids: Mapping[str, int], budget: Budget, note: Note) -> Voca
 def _get_keras_options(node: Node) -> Mapping[str, Any] | None:
     """The attributes of a pickled Keras `Tokenizer`, or the "config" of one in JSON, or else None."""
     saved = get_attributes(node)
-    if is_a(node, "dict") and len(node.pairs) == 4 and "Tokenizer" in node.pairs:
+    if is_a(node, "dict") and "class_name" in node.pairs:
         config = next((value for key, value in iter_pairs(node) if key == "config"), None)
         saved = {key: value for key, value in iter_pairs(config) if type(key) is str}
     return saved if all(name in saved for name in _KERAS_OPTIONS) else None
@@ -102,7 +102,7 @@ def _get_keras_options(node: Node) -> Mapping[str, Any] | None:
 
 def _convert_keras(saved: Mapping[str, Any], analyzer: Step | None, budget: Budget) -> Field:
     """Make the field that gives the ids of `texts_to_sequences`, with 0 for padding."""
-    ids, oov, limit = _read_word_index(saved), saved.get("oov_token"), saved["num_words"]
+    ids, oov, limit = _read_word_index(saved, budget), saved.get("oov_token"), saved["num_words"]
     if not (limit is None or type(limit) in (int, float)):
         raise damaged_error(f"num_words is {describe_value(limit)}")
     if oov is not None and (not is_token(oov) or oov not in ids):
@@ -128,8 +128,9 @@ def _convert_keras(saved: Mapping[str, Any], analyzer: Step | None, budget: Budg
     )
 
 
-def _read_word_index(saved: Mapping[str, Any]) -> dict[Any, int]:
+def _read_word_index(saved: Mapping[str, Any], budget: Budget) -> dict[Any, int]:
     index = saved["word_index"]
+    budget.spend(len(index) if type(index) is str else 4 * sum(1 for _ in iter_pairs(index)))
     try:
         pairs = list(iter_pairs(make_nodes(json.loads(index)) if type(index) is str else index))
     except (ValueError, RecursionError):

@@ -31,6 +31,8 @@ def parse_json(lines: list[str], label: str) -> Any:
     text = "\n".join(lines).strip()
     if not text.startswith(("{", "[", '"{')):
         return None
+    if text.count("{") + text.count("[") > limits.MAX_NODES:
+        raise DataError(f"{label} is past the limit of {limits.MAX_NODES:,} JSON containers.")
     try:
         value = json.loads(text)
         # Keras's to_json gives a string, which many programs pass through json.dump.
