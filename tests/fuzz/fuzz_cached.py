@@ -45,4 +45,4 @@ def run(data, folder):
     with only_our_errors():
         encoder.process([rows[index] for index in some], "np")
     encoder.collate(encoder.encode_at(rows, some[::-1]), "np")  # as a Loader does
-    rows._lengths_of(encoder.sequences)
+    rows._contents.lengths_of(encoder.sequences)
