@@ -9,6 +9,7 @@ import gzip
 import importlib.resources
 import json
 import multiprocessing
+import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
@@ -381,3 +382,13 @@ def test_every_kind_of_field_and_reader_has_a_case():
 
 def test_a_loader_spawns_its_own_workers(get_job):
     by_workers("spawn", get_job("read_csv"))
+
+
+@pytest.mark.skipif(os.environ.get("PYTHONHASHSEED", "").isdigit(), reason="sets have one order")
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no forkserver")
+@pytest.mark.usefixtures("executor")
+def test_a_set_is_sorted_in_workers_that_were_not_forked_from_this_process():
+    texts = {f"text {n}" for n in range(40)}
+    options = {"batch_size": 4, "num_workers": 2, "multiprocessing_context": "forkserver"}
+    loader = tf.Loader(texts, tf.RawField(), **options)
+    assert [text for batch in loader for text in batch] == sorted(texts)

@@ -93,7 +93,8 @@ def _flatten_batch(batch: Batch) -> tuple[list[Any], list[str]]:
 
 
 def _flatten_batch_with_keys(batch: Batch) -> tuple[list[tuple[Any, Any]], list[str]]:
-    paths = [(torch.utils._pytree.MappingKey(name), value) for name, value in batch.items()]
+    make_key: Any = torch.utils._pytree.MappingKey
+    paths = [(make_key(name), value) for name, value in batch.items()]
     return paths, _flatten_batch(batch)[1]
 
 
