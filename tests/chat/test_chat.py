@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import textfields as tf
 from textfields import DataError, UsageError
+from textfields._subwords.engine import match_any
 from textfields.chat import ChatField, PaddedChat
 
 tokenizers = pytest.importorskip("tokenizers")
@@ -270,6 +271,24 @@ def test_bad_models_and_options(options, message):
 def test_a_field_without_a_tokenizer_says_how_to_make_one():
     with pytest.raises(UsageError, match="Make it with from_pretrained"):
         ChatField(template=TEMPLATE).process(CHATS)
+
+
+def test_an_empty_message_is_refused_only_if_the_template_treats_it_specially(field):
+    assert learned_texts(field, chat("", "", system="")) == ["<|end|>"]
+    skipping = chat_field(TEMPLATE.replace("in messages", "in messages if m.content"))
+    with pytest.raises(DataError, match="Look for an empty message"):
+        skipping.process([chat("q", "")])
+
+
+def test_a_rendered_template_given_to_a_subword_field_warns(tmp_path):
+    with pytest.warns(UserWarning, match="textfields.chat.ChatField"):
+        tf.SubwordField.from_pretrained(write_model(tmp_path)).process(["<|start|>user\nHi<|end|>"])
+
+
+@given(st.sets(st.text("<a|", min_size=1, max_size=4), max_size=40), st.text("<a|", max_size=5))
+def test_the_longest_of_many_tokens_is_matched(tokens, text):
+    found = match_any(tokens).match(text)
+    assert (found and found[1]) == max(filter(text.startswith, tokens), key=len, default=None)
 
 
 @pytest.mark.hub

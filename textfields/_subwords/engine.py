@@ -135,7 +135,20 @@ def _flatten(rows: list[list[int]]) -> Ragged:
 
 def match_any(tokens: Iterable[str]) -> re.Pattern[str]:
     """A pattern with one group, which finds any of `tokens`, and the longest where several fit."""
-    return re.compile(f"({'|'.join(map(re.escape, sorted(tokens, key=len, reverse=True)))})")
+    ordered = sorted(set(tokens))
+    return re.compile(f"({_spell_as_trie(ordered, 0) if ordered else '(?!)'})")
+
+
+def _spell_as_trie(tokens: list[str], depth: int) -> str:
+    """Alternatives that branch at each character, since `re` would try thousands one by one."""
+    if len(tokens) < 8 or depth == 16:
+        return "|".join(re.escape(token[depth:]) for token in reversed(tokens))
+    groups = itertools.groupby(tokens, lambda token: token[depth : depth + 1])
+    branches = [
+        f"{re.escape(first)}(?:{_spell_as_trie(list(group), depth + 1)})" if first else ""
+        for first, group in groups
+    ]
+    return "|".join(reversed(branches))
 
 
 def check_encodable(texts: Iterable[str]) -> None:

@@ -74,7 +74,8 @@ class SpecialTokens:
             warn(
                 f"A text spells the special token {excerpt(found[0])}, which does not get its id.",
                 hint=f"To give it that id, pass allow_special=[{excerpt(found[0])}]. If it is meant "
-                "as plain text, pass allow_special=[].",
+                "as plain text, pass allow_special=[]. For conversations, give the messages to "
+                "textfields.chat.ChatField, which renders the model's template itself.",
             )
 
     @functools.cached_property

@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, cast
 
@@ -14,8 +13,10 @@ from .._data.chunks import iterate
 from .._fields.base import BaseField
 from .._fields.decoding import check_json_ids, split_id_rows
 from .._fields.options import forwards_to
+from .._fields.predictions import IGNORE
 from .._serialization.serializable import with_file_context
 from .._steps.probes import TEXTS
+from .._subwords.engine import match_any
 from .._utils.atomic import StrPath
 from .._utils.checks import check_bool, check_choice, check_optional_int, check_optional_str
 from .._utils.errors import DataError, UsageError, excerpt, listing, warn
@@ -27,7 +28,7 @@ from ._pretrained import read_pretrained
 from ._renderer import Renderer
 from ._template import Template, check_date, check_source, check_variables
 from ._tokenizer import ChatTokenizer, TokenizerFile
-from ._turns import find_turn_format, match_any
+from ._turns import find_turn_format
 
 _LEARNED = 1 << 30  # a `Ragged` has one value for each token: its id, plus this if it is learned
 _OWN: Any = "(the model's own)"  # only shown in signatures; see `forwards_to`
@@ -206,7 +207,7 @@ class ChatField(BaseField):
         texts = []
         for row in rows:
             listed = row.tolist() if hasattr(row, "tolist") else row
-            kept = check_ids([index for index in listed if index != -100], tokenizer.size)
+            kept = check_ids([index for index in listed if index != IGNORE], tokenizer.size)
             if stop_at_eos:
                 end = next((place for place, index in enumerate(kept) if index in stops), len(kept))
                 kept = [index for index in kept[:end] if index != pad]
@@ -306,7 +307,7 @@ class ChatField(BaseField):
                 )
         template = Template(self.template, variables, self.date)
         added = [token for token in {*file.added, *file.special} if token.strip()]
-        turns = find_turn_format(template, re.compile(match_any(added)), self.eos_token)
+        turns = find_turn_format(template, match_any(added), self.eos_token)
         if self.train_on != "all":
             turns.check_maskable()
         tokenizer = ChatTokenizer(file, file.special | turns.role_tokens)

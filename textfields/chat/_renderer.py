@@ -12,11 +12,12 @@ must agree, or the row is refused. Marks are lone surrogates, which no valid tex
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from .._subwords.engine import match_any
 from .._utils.errors import DataError, UsageError
 from ._messages import Message
 from ._template import Template
 from ._tokenizer import ALIAS, Rendered
-from ._turns import TurnFormat, match_any
+from ._turns import TurnFormat
 
 _AFTER_OTHER, _AFTER_TURN = "\ud800", "\ud801"
 _STAND_INS = range(0xD802, 0xE000)
@@ -28,9 +29,9 @@ class Renderer:
 
     def __init__(self, template: Template, turns: TurnFormat, aliases: Mapping[str, str]) -> None:
         self._template, self._aliases = template, aliases
-        self._special = re.compile(f"({match_any(aliases)})")
+        self._special = match_any(aliases)
         self._headers = [self._alias(header) for header in turns.headers]
-        self._end = re.compile(match_any([aliases[token] for token in turns.end_tokens]))
+        self._end = match_any(aliases[token] for token in turns.end_tokens)
         initials = sorted({token[0] for token in aliases})
         if len(initials) > len(_STAND_INS):
             raise UsageError(
@@ -108,14 +109,14 @@ def _match_initial(
     """Match `initial`, except in what the template may look for in a message, such as `</think>`."""
     tokens = [token for token in special if token[0] == initial]
     starts = {token[:end] for token in tokens for end in range(1, len(token) + 1)}
-    whole = re.compile(match_any(tokens))
+    whole = match_any(tokens)
     tails = {
         literal[found.start() : found.start() + 64]
         for literal in literals
         for found in re.finditer(re.escape(initial), literal)
     }
     harmless = {tail[1:] for tail in tails if tail not in starts and not whole.match(tail)}
-    return re.compile(f"{re.escape(initial)}(?!{match_any(harmless)})")
+    return re.compile(f"{re.escape(initial)}(?!{match_any(harmless).pattern})")
 
 
 def _unmark(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import itertools
 import re
-from collections.abc import Collection
 from typing import NamedTuple
 
 from .._utils.errors import DataError, UsageError
@@ -68,22 +67,6 @@ def find_turn_format(template: Template, tokens: re.Pattern[str], eos: str | Non
         end_tokens = sorted({ending[0] for ending in endings})
     first = tokens.findall(prompt[skipped:])[:1]
     return TurnFormat(headers, end_tokens, {*first, *tokens.findall(after_first), *end_tokens})
-
-
-def match_any(texts: Collection[str]) -> str:
-    """A pattern for the longest of `texts`. It branches as a trie, so thousands cost little."""
-    return _match_any(sorted(texts), 0) if texts else "(?!)"
-
-
-def _match_any(texts: list[str], depth: int) -> str:
-    if len(texts) < 8 or depth == 16:
-        return "|".join(re.escape(text[depth:]) for text in reversed(texts))
-    groups = itertools.groupby(texts, lambda text: text[depth : depth + 1])
-    branches = [
-        f"{re.escape(first)}(?:{_match_any(list(group), depth + 1)})" if first else ""
-        for first, group in groups
-    ]
-    return "|".join(reversed(branches))
 
 
 def _split_sample(
