@@ -194,7 +194,10 @@ def test_the_fingerprint_follows_meaning(field):
 
 def test_a_library_that_changed_is_noticed(field, monkeypatch):
     state, encode = field.state_dict(), SentencePiece._encode
+    weights = (model := attach(field.embedding(4), field)).state_dict()
     monkeypatch.setattr(SentencePiece, "_encode", lambda *args: [r[1:] for r in encode(*args)])
+    with pytest.raises(StateError, match=r"tokenizer has changed.*check=False"):
+        model.load_state_dict(weights)
     with pytest.raises(StateError, match="tokenizer has changed"):
         Field.from_state_dict(state)
     assert Field.from_state_dict(state, verify=False).fingerprint == field.fingerprint
