@@ -1,5 +1,7 @@
 """Copying out of a memory-mapped file that another process may cut short."""
 
+import contextlib
+import importlib
 import os
 
 import numpy as np
@@ -21,6 +23,9 @@ def copy_mapped(source: Array) -> Array:
     reader, writer = os.pipe()
     try:
         os.set_blocking(writer, False)  # so that it takes only what fits
+        with contextlib.suppress(AttributeError, OSError):  # Linux only: fewer, larger pieces
+            fcntl = importlib.import_module("fcntl")
+            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIECE)
         while done < len(source):
             stop = done + os.write(writer, source[done : done + _PIECE].data)
             while done < stop:
