@@ -47,7 +47,7 @@ dist: $(VENV)/.dist
 fuzz: $(VENV)/.fuzz
 	$(BIN)/python tests/fuzz/run.py --seconds $(or $(SECONDS),600) $(ARGS) $(TARGETS)
 
-bench: $(VENV)/.test
+bench: $(VENV)/.test $(VENV)/.bench
 	$(BIN)/python -m benchmarks "$(or $(DATA),$(error give the folder of corpora: make bench DATA=...))" $(ARGS)
 
 $(VENV)/.base: pyproject.toml .ci/requirements/base.txt $(KERNEL)

@@ -39,6 +39,28 @@ def benchmarks(data: Path, folder: Path) -> list:
     ]
 
 
+def jobs(data: Path, folder: Path, only: str | None) -> None:
+    """Whole jobs, which each module named jobs_*.py lists in its function `benchmarks`."""
+    rows = []
+    for path in sorted(Path(__file__).parent.glob("jobs_*.py")):
+        for make in importlib.import_module(f"{__package__}.{path.stem}").benchmarks(data, folder):
+            if only and not re.search(only, f"{path.stem} {make!r}"):
+                continue
+            results = compare(benchmark := make(scale=1), pure=False)
+            ours, _ = results.pop(OURS)
+            peer, (theirs, _) = min(results.items(), key=lambda item: item[1][0])
+            verdict = f"**{theirs / ours:.2f}x**{'' if theirs >= ours else ', slower'}"
+            rows.append([benchmark.name, _ms(ours), peer, _ms(theirs), verdict])
+            if not only:
+                with on_cores(benchmark.cores):
+                    tenfold = seconds(make(scale=10).setups[OURS])
+                rows[-1].append(f"{_ms(tenfold)} ({tenfold / ours:.1f}x)")
+            print(*rows[-1], flush=True)
+    if not only:
+        header = ["Job", "textfields", "Fastest peer", "Peer's time", "Speedup"]
+        page.write("jobs", page.table([*header, "textfields at ten times the size"], rows))
+
+
 def speed(data: Path, folder: Path, only: str | None) -> None:
     times, costs, bars = [], [], []
     for make in benchmarks(data, folder):
@@ -133,7 +155,13 @@ def _machine() -> str:
     )
 
 
-SECTIONS = {"speed": speed, "figures": figures, "subwords": subword_costs, "memory": memory}
+SECTIONS = {
+    "jobs": jobs,
+    "speed": speed,
+    "figures": figures,
+    "subwords": subword_costs,
+    "memory": memory,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -145,7 +173,9 @@ if __name__ == "__main__":
         sys.exit("The benchmarks compare both paths, so they need the kernel to be built.")
     torch.set_num_threads(1)
     tokenizers.set_max_threads(1)
-    for section in ["speed"] if arguments.only else arguments.sections:
+    for section in arguments.sections:
+        if arguments.only and section not in ("jobs", "speed"):
+            continue
         with tempfile.TemporaryDirectory() as scratch:
             SECTIONS[section](arguments.data, Path(scratch), arguments.only)
     if not arguments.only:

@@ -69,9 +69,12 @@ def seconds(setup: Setup) -> float:
     return elapsed
 
 
-def compare(benchmark: Benchmark) -> dict[str, tuple[float, float]]:
-    """Check that all implementations agree, and return each one's best seconds and peak MB."""
-    setups = benchmark.setups | {PURE: benchmark.setups[OURS]}
+def compare(benchmark: Benchmark, *, pure: bool = True) -> dict[str, tuple[float, float]]:
+    """Check that all implementations agree, and return each one's best seconds and peak MB.
+
+    With `pure`, textfields also runs without its kernel.
+    """
+    setups = benchmark.setups | ({PURE: benchmark.setups[OURS]} if pure else {})
     peaks, expected, times = {}, None, {name: [] for name in setups}
     with on_cores(benchmark.cores):
         for name, setup in setups.items():
