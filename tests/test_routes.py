@@ -44,6 +44,7 @@ class Case(NamedTuple):
     source: Callable[..., Any] = lambda rows, folder: rows
     collator: Mapping[str, Any] = {}  # options of `schema.collator`
     imports: Sequence[str] = ()  # modules that the case needs; it is skipped without them
+    packing: Mapping[str, Any] = {}  # options of `pack`, if the routes are to take packed rows
 
 
 def column(make_field, values, **more):
@@ -233,6 +234,14 @@ CASES = {
     "read_parquet, partitioned": Case(source=partitioned, imports=["pyarrow"]),
     "pyarrow Table": Case(source=arrow_table, imports=["pyarrow"]),
     "polars DataFrame": Case(source=polars_frame, imports=["polars"]),
+    "pack": Case(lambda: tf.Schema(text=tf.Field()), source=read_jsonl, packing={"length": 5}),
+    "pack, chats": column(
+        chats.chat_field,
+        chats.CHATS,
+        collator={"inputs": "x", "labels": "x"},
+        imports=["tokenizers", "jinja2"],
+        packing={"length": 32, "keep_whole": False},
+    ),
     "DataFrame": Case(source=data_frame, imports=["pandas"]),
     "Dataset": Case(source=lambda rows, _: ConcatDataset([Subset(rows, [0, 1]), rows[2:]])),
     "IterableDataset": Case(source=lambda rows, _: own.Stream(rows)),
@@ -244,12 +253,20 @@ class Job:
 
     def __init__(self, case, folder, executor):
         self.case, self.folder, self.executor = case, folder, executor
-        self.data, self.schema = case.source(case.rows, folder), case.schema()
-        self.schema.build_vocab(self.data)
+        self.raw, self.schema = case.source(case.rows, folder), case.schema()
+        self.schema.build_vocab(self.raw)
         reference = case.schema()
         reference.build_vocab(case.rows)
-        self.whole = reference.collator(**case.collator)(case.rows)
-        self.in_twos = list(self.loader(case.rows, reference))
+        self.data, self.rows = self.raw, case.rows
+        if case.packing:
+            self.data = self.cache(self.schema)
+            self.rows = tf.pack(reference.cache(case.rows), **case.packing)
+        self.whole = reference.collator(**case.collator)(self.rows)
+        self.in_twos = list(self.loader(self.rows, reference))
+
+    def cache(self, schema, path=None, executor=None):
+        cache = schema.cache(self.raw, path, executor=executor)
+        return tf.pack(cache, **self.case.packing) if self.case.packing else cache
 
     def collator(self, schema=None):
         return (schema or self.schema).collator(**self.case.collator)
@@ -272,7 +289,7 @@ class Job:
 
 def by_process(job):
     if job.case.collator.keys() - {"only"}:  # `process` has no such options
-        assert plain(job.schema.process(job.data)) == plain(job.schema.process(job.case.rows))
+        assert plain(job.schema.process(job.data)) == plain(job.schema.process(job.rows))
     else:
         job.check_whole(job.schema.process(job.data, **job.case.collator))
 
@@ -284,7 +301,7 @@ def by_collator(job):
 def by_loader(job):
     [batch] = job.loader(job.data, batch_size=1000)
     job.check_whole(batch)
-    assert list(dict.fromkeys(batch.indices)) == list(range(len(job.case.rows)))
+    assert list(dict.fromkeys(batch.indices)) == list(range(len(job.rows)))
     job.check_loader(job.loader(job.data))
 
 
@@ -302,7 +319,7 @@ def by_spawned_process(job):
 
 def by_cache(job):
     for path in (None, job.folder / "cache", job.folder / "cache"):  # the last may be reused
-        cache = job.schema.cache(job.data, path)
+        cache = job.cache(job.schema, path)
         job.check_whole(job.collator()(cache))
         job.check_in_twos(DataLoader(cache, batch_size=2, collate_fn=job.collator()))
         job.check_loader(job.loader(cache))
@@ -310,9 +327,9 @@ def by_cache(job):
 
 def by_executor(job):
     schema = job.case.schema()
-    schema.build_vocab(job.data, executor=job.executor)
+    schema.build_vocab(job.raw, executor=job.executor)
     assert schema.fingerprint == job.schema.fingerprint
-    job.check_loader(job.loader(schema.cache(job.data, executor=job.executor), schema))
+    job.check_loader(job.loader(job.cache(schema, executor=job.executor), schema))
 
 
 def by_saving(job):
@@ -378,6 +395,16 @@ def test_every_kind_of_field_and_reader_has_a_case():
     readers = {name for name in tf.__all__ if name.startswith("read_")}
     assert {"Field", "read_csv"} <= kinds | readers
     assert (kinds | readers) - {name.partition(",")[0] for name in CASES} == set()
+
+
+@pytest.mark.parametrize("name", ["read_csv", "pack", "EntityField, windows"])
+def test_a_mixture_gives_the_same_batches_in_workers_that_were_not_forked(name, get_job):
+    job = get_job(name)
+    options = {"shares": [0.7, 0.3], "shuffle": True, "steps_per_epoch": 4}
+    expected = plain(list(job.loader([job.rows, job.rows], **options)))
+    method = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
+    options |= {"num_workers": 1, "multiprocessing_context": method}
+    assert plain(list(job.loader([job.data, job.data], **options))) == expected
 
 
 def test_a_loader_spawns_its_own_workers(get_job):

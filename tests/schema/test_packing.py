@@ -2,6 +2,7 @@
 
 import json
 
+import chats
 import numpy as np
 import pytest
 import torch
@@ -85,6 +86,27 @@ def test_the_flat_form_has_positions_and_no_attention_mask():
         "position_ids",
         "use_cache",
     ]
+
+
+def test_chats_keep_their_ids_and_loss_mask():
+    pytest.importorskip("tokenizers")
+    pytest.importorskip("jinja2")
+    schema, rows = tf.Schema(x=chats.chat_field()), [{"x": chat} for chat in chats.CHATS]
+    padded = schema.process(rows)["x"]
+    packed = schema.process(tf.pack(schema.cache(rows), 2 * padded.ids.shape[1]))["x"]
+    assert len(packed.ids) < len(rows) and 0 < packed.loss_mask.sum() < packed.mask.sum()
+    for number, (ids, _, mask, loss_mask) in enumerate(zip(*padded, strict=True)):
+        assert packed.ids[packed.document_ids == number].equal(ids[mask])
+        assert packed.loss_mask[packed.document_ids == number].equal(loss_mask[mask])
+
+
+def test_a_cache_that_is_written_into_is_refused(tmp_path):
+    packed = tf.pack(SCHEMA.cache(TEXTS, tmp_path / "a"), 12)
+    SCHEMA.cache(TEXTS[::-1], tmp_path / "b")
+    with open(tmp_path / "a", "r+b") as file:
+        file.write((tmp_path / "b").read_bytes())
+    with pytest.raises(tf.StateError, match="rewritten"):
+        SCHEMA.process(packed)
 
 
 def test_every_way_to_batch_keeps_the_documents_apart():
