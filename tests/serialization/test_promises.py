@@ -32,8 +32,12 @@ def test_a_file_that_is_rewritten_while_it_loads_is_an_error(tmp_path, monkeypat
 
         return run
 
-    monkeypatch.setattr(torch, "load", truncate_after(torch.load))
-    monkeypatch.setattr(tensorfile.json, "loads", truncate_after(json.loads))
+    if name == "model.pt":  # which is mapped, and copied from afterwards
+        monkeypatch.setattr(torch, "load", truncate_after(torch.load))
+    elif name == "field.pt":
+        monkeypatch.setattr(checkpoints, "require_torch", truncate_after(lambda *_: None))
+    else:
+        monkeypatch.setattr(tensorfile.json, "loads", truncate_after(json.loads))
     with pytest.raises(tf.StateError, match="being written while it was read"):
         tf.Field.load(path)
 

@@ -24,6 +24,7 @@ from .tensorfile import PACKED
 T = TypeVar("T")
 
 MAX_NESTING = 32
+_FIRST_KEY_BYTES = 96  # enough to reach the first key of a torch file's dict
 
 FILE_IN_FOLDER = "textfields.safetensors"
 _WEIGHTS = (
@@ -67,8 +68,11 @@ def _read_checkpoint(path: StrPath, file: BinaryIO, copy: bool) -> object:
             "Give a file that save() wrote. If this was one, copy it again (with Git LFS: git lfs "
             "pull)."
         )
-    checkpoint = _read_torch(path, is_zip=head.startswith(b"PK"))
-    found = list(_search(checkpoint, "", 0, set())) if copy else []
+    # A file that `save` wrote is needed whole. Any other is mapped, to leave its weights on disk.
+    is_zip = head.startswith(b"PK")
+    mmap = is_zip and not (copy and SPEC.encode() in file.read(_FIRST_KEY_BYTES))
+    checkpoint = _read_torch(path, is_zip=is_zip, mmap=mmap)
+    found = list(_search(checkpoint, "", 0, set())) if copy and mmap else []
     copies: dict[str, Any] = {}
     for place, is_packed, entry in found:
         if is_packed:
@@ -206,11 +210,11 @@ class _BoundedReader(io.BufferedReader):
         return super().read(size)
 
 
-def _read_torch(path: StrPath, *, is_zip: bool) -> object:
+def _read_torch(path: StrPath, *, is_zip: bool, mmap: bool) -> object:
     require_torch("Reading a torch file", "save the file with the suffix .safetensors")
     token = leave_packed.set(True)
     try:
-        if is_zip and not os.fspath(path).endswith(".safetensors"):  # torch goes by that suffix
+        if mmap and not os.fspath(path).endswith(".safetensors"):  # torch goes by that suffix
             return torch.load(os.fspath(path), map_location="cpu", weights_only=True, mmap=True)
         with _BoundedReader(io.FileIO(path)) as file:
             return torch.load(file, map_location="cpu", weights_only=True)
