@@ -45,12 +45,11 @@ def weights(model):
 
 
 def train_sharded_on_whole_batches():
-    """The rows that `forward` was told of, when `fully_shard` has rebuilt its argument."""
+    """The rows that a sharded model was trained on, with a `Batch` as its argument."""
     indices = []
 
     class OnBatches(R.Classifier):
         def forward(self, batch):
-            indices.extend(batch.indices)
             return super().forward(batch["text"].ids, batch["text"].mask) * batch["weight"]
 
     model = fully_shard(OnBatches(R.schema), mesh=init_device_mesh("cpu", (2,)))
@@ -58,6 +57,7 @@ def train_sharded_on_whole_batches():
         batch["weight"] = weight = torch.ones(1, requires_grad=True)
         model(batch).sum().backward()
         assert weight.grad is not None
+        indices += batch.indices
     return indices
 
 
