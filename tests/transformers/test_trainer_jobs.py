@@ -1,0 +1,145 @@
+"""The jobs of docs/transformers.md as printed, with real tokenizers and small untrained models."""
+
+import ast
+import csv
+import functools
+import json
+import re
+import shutil
+from pathlib import Path
+
+import peft
+import pytest
+import torch
+import transformers as hf
+from helpers import ROOT, script
+
+from textfields import Schema
+
+pytestmark = pytest.mark.hub
+
+BERT, T5 = "google-bert/bert-base-cased", "google-t5/t5-small"
+PAGE = (ROOT / "docs/transformers.md").read_text("utf-8")
+JOBS = {"Classification": "label", "Entities": "tags", "Questions": "answer", "Translation": "trg"}
+FILLER = "It rained all day ."
+
+
+def blocks(heading):
+    section = re.search(rf"^#+ {heading}\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S)[1]
+    return re.findall(r"^```py\n(.*?)^```", section, re.M | re.S)
+
+
+SHARED = blocks("Pretrained models with transformers")[0]
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    """The data, and under each model's name a folder with its tokenizer and a small model."""
+    monkeypatch.chdir(tmp_path)
+    with open("reviews.csv", "w", newline="") as file:
+        csv.writer(file).writerows(
+            [("text", "label"), *[("Fine.", "pos"), ("So dull.", "neg")] * 15]
+        )
+    for part, count in (("train", 12), ("valid", 5)):
+        sentences = (f"{FILLER} " * (n % 3 * 15) + "in U.S. towns" for n in range(count))
+        lines = ([f"{w} {'B-LOC' if w == 'U.S.' else 'O'}\n" for w in s.split()] for s in sentences)
+        Path(f"{part}.conll").write_text("\n".join(map("".join, lines)))
+        contexts = [f"{FILLER} " * (n % 3 * 50) + "Ada left." for n in range(count)]
+        rows = [
+            {"question": "Who?", "context": c, "answer": [len(c) - 9, len(c) - 6]} for c in contexts
+        ]
+        Path(f"{part}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        Path(f"{part}.en").write_text("A dog runs.\nTwo cats sleep on a mat.\n" * count)
+        Path(f"{part}.de").write_text("Ein Hund rennt.\nZwei Katzen schlafen.\n" * count)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    hf.BertModel(hf.BertConfig(vocab_size=28996, intermediate_size=16, **sizes)).save_pretrained(
+        BERT
+    )
+    config = hf.T5Config(d_model=16, d_kv=8, d_ff=16, num_layers=1, decoder_start_token_id=0)
+    hf.T5ForConditionalGeneration(config).save_pretrained(T5)
+    for name in (BERT, T5):
+        shutil.copy(download(name), name)
+
+
+def download(name):
+    return pytest.importorskip("huggingface_hub").hf_hub_download(name, "tokenizer.json")
+
+
+def run(code):
+    names = {}
+    exec(SHARED, names)
+    quiet = {"report_to": [], "disable_tqdm": True, "use_cpu": True, "num_train_epochs": 2}
+    for kind in ("TrainingArguments", "Seq2SeqTrainingArguments"):
+        names[kind] = functools.partial(names[kind], **quiet)
+    exec(SHARED[SHARED.index("name = ") :] + code, names)
+    return names
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_job_trains_resumes_predicts_and_serves(job, tmp_path):
+    training, serving = blocks(job)
+    assert len(ast.parse(training).body) + 2 <= 10  # with `name` and `args`
+    names = run(training)
+    trainer, schema, valid = names["trainer"], names["schema"], names["valid"]
+    assert trainer.evaluate()["eval_loss"] > 0
+
+    cached = schema.cache(valid)
+    predictions = trainer.predict(cached).predictions
+    assert len(predictions[0] if job == "Questions" else predictions) == len(cached)
+    assert (len(cached) > len(valid)) == (job in ("Entities", "Questions"))
+    assert len(schema.decode(valid, JOBS[job], predictions)) == len(valid)
+
+    first = min(Path("out").glob("checkpoint-*"), key=lambda path: int(path.name.split("-")[1]))
+    assert Schema.load(first).fingerprint == schema.fingerprint
+    resumed = run(training.replace(".train()", f".train(resume_from_checkpoint='{first}')"))
+    torch.testing.assert_close(resumed["model"].state_dict(), trainer.model.state_dict())
+
+    imports = SHARED[: SHARED.index("name = ")]
+    printed = script(tmp_path, f"{imports}{serving}print(ascii(results))")
+    assert printed.strip() == ascii(run(serving)["results"])
+
+
+def test_a_lora_checkpoint_has_the_schema():
+    training = blocks("Classification")[0]
+    adapt = (
+        "import peft\nmodel = peft.get_peft_model(model, peft.LoraConfig(task_type='SEQ_CLS'))\n"
+    )
+    names = run(training.replace("trainer = ", adapt + "trainer = "))
+    schema, rows = Schema.load("classifier"), [{"text": "Fine."}]
+    model = peft.AutoPeftModelForSequenceClassification.from_pretrained("classifier").eval()
+    batch = schema.collator(inputs="text")(rows)
+    torch.testing.assert_close(model(**batch).logits, names["model"].eval()(**batch).logits)
+    assert schema.decode(rows, "label", model(**batch).logits)[0] in ("pos", "neg")
+
+
+def test_raw_rows_and_nested_outputs_in_a_trainer():
+    training = blocks("Classification")[0].replace("schema.cache(train)", "train")
+    with pytest.raises(ValueError, match="remove_unused_columns=False"):
+        run(training)
+    names = run("args.remove_unused_columns = False\n" + training)
+
+    class Own(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.bag = torch.nn.EmbeddingBag(28996, 2)
+
+        def forward(self, text, label):
+            return {"loss": torch.nn.functional.cross_entropy(self.bag(text.ids), label)}
+
+    schema = names["schema"]
+    names["args"].eval_strategy = "no"
+    trainer = hf.Trainer(Own(), names["args"], schema.collator(), schema.cache(names["train"]))
+    assert trainer.train().training_loss > 0
+
+
+def test_the_entity_example(tmp_path):
+    program = (ROOT / "checkpoints_example/entities.py").read_text("utf-8")
+    shutil.copy(ROOT / "checkpoints_example/cli.py", tmp_path)
+    options = ["--model", BERT, "--epochs", "30", "--learning-rate", "0.02"]
+    trained = script(
+        tmp_path, program, "train", "--train", "train.conll", "--valid", "valid.conll", *options
+    )
+    assert trained.splitlines()[-1] == "entity F1: 1.0000"
+    found = script(tmp_path, program, "find", "in U.S. towns")
+    assert found.split("\t")[:4] == ["3", "7", "LOC", "U.S."]
