@@ -132,16 +132,20 @@ def test_bloom_attends_across_documents_as_the_manual_warns(text):
     assert abs(model(**collate(packed)).loss - model(**collate(cache)).loss) > 1e-3
 
 
+@pytest.mark.parametrize(
+    ("kind", "same"), [("bert", True), ("distilbert", False), ("roberta", False)]
+)
 @torch.no_grad()
-def test_bert_attends_across_documents_as_the_manual_warns():
+def test_encoders_take_packed_rows_as_the_manual_says(kind, same):
     torch.manual_seed(0)
-    config = transformers.BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1)
-    config.initializer_range = 0.5
-    model, schema = transformers.BertForMaskedLM(config).eval(), tf.Schema(x=tf.Field())
+    sizes = {"vocab_size": 9, "hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, initializer_range=0.5, **sizes)
+    model = transformers.AutoModelForMaskedLM.from_config(config).eval()
+    schema = tf.Schema(x=tf.Field())
     schema.build_vocab(["a b", "c"])
     collate = schema.collator(inputs="x")
     packed = model(**collate(tf.pack(schema.cache(["a b", "c"]), 3))).logits
-    assert not torch.allclose(packed[:, :2], model(**collate(["a b"])).logits, atol=1e-3)
+    assert torch.allclose(packed[:, :2], model(**collate(["a b"])).logits, atol=1e-3) == same
 
 
 def run_trainer(model, schema, data, collate, folder, train=True):
