@@ -12,6 +12,13 @@ from textfields._arrays.line_ends import line_ends
 from textfields._arrays.vector_lines import parse_lines
 
 SIDES = ["right", "left"]
+TRANSFORMS = [
+    tf.Step("stop_words", words=["a", "", "a a", "#<a", "é"]),
+    tf.Step("word_ngrams", min_n=1, max_n=3),
+    tf.Step("char_ngrams", min_n=1, max_n=4),
+    tf.Step("char_ngrams", min_n=5, max_n=6, keep_tokens=False),
+    tf.Step("lower"),
+]
 
 
 def exactly(*arrays):
@@ -20,14 +27,19 @@ def exactly(*arrays):
 
 def texts(choices):
     tokenize, flags = choices.pick([*kernel.TOKENIZERS, None]), choices.below(16)
+    options = {
+        "transform": [choices.pick(TRANSFORMS) for _ in range(choices.below(4))],
+        "hash_buckets": choices.pick([0, 7, 2**30]),
+        "max_length": choices.pick([None, 1, 2, 9]),
+    }
     content = choices.rest()
     try:
         text = content.decode(errors="surrogatepass")
     except UnicodeError:
         text = content.decode(errors="surrogateescape" if flags & 1 else "ignore")
     rows = [row if tokenize else row.split(" ") for row in text.split("|")]
-    marked = {"eos_token": "a", "max_length": 9, "truncation_side": "left", "padding_side": "left"}
-    field = tf.Field(tokenize, lower=bool(flags & 2), **(marked if flags & 4 else {}))
+    marked = {"eos_token": "a", "truncation_side": "left", "padding_side": "left"}
+    field = tf.Field(tokenize, lower=bool(flags & 2), **options, **(marked if flags & 4 else {}))
     field.build_vocab(rows[::2], rows[:1], **({"min_freq": 2, "max_size": 5} if flags & 8 else {}))
     vocab = field.vocab
     return vocab.itos, dict(vocab.counts), exactly(*field.process(rows, return_tensors="np"))
@@ -65,7 +77,7 @@ def unchecked(choices):
         lambda: kernel.native.pad(values, offsets, 0, 1, 1, False),
         lambda: kernel.native.gather(values, offsets, 4, offsets[::-1].copy()),
         lambda: kernel.native.frame(values, offsets, 2, True, b"", b"1234"),
-        lambda: kernel.native.Table(blob, offsets, b"").find(["a b"], 0, False, -1),
+        lambda: kernel.native.Table(blob, offsets, b"").find(["a b"], 0, False, (), -1),
     ):
         with contextlib.suppress(IndexError, ValueError):
             call()
@@ -77,7 +89,9 @@ JOBS = [texts, moves, lines, numbers, unchecked, texts, texts, numbers]
 def seeds(folder):
     text = 'The ΟΔΟΣ. İ\'s <br /> "café"|a a\u3000हिन्दी 𐐀|' + "Long" * 20
     yield from (
-        bytes([0, mode, flags]) + text.encode() for mode in range(5) for flags in (0, 6, 11)
+        bytes([0, mode, *options]) + text.encode()
+        for mode in range(5)
+        for options in ([0, 0, 0, 0], [6, 1, 0, 0, 2], [11, 3, 0, 1, 2, 1, 0], [2, 1, 3, 2, 1])
     )
     yield bytes([1, 1, 2, 2, 1, 3, 1, 1, 0, 3, 0, 2, 1]) + b"abc||defgh"
     yield b"\2a\n\nb\r\n"

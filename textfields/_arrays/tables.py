@@ -1,25 +1,47 @@
 """The two jobs that are done once a token: looking it up, and counting it."""
 
 import itertools
+import zlib
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._utils.errors import StateError
 from . import kernel
 from .ragged import INT32, INT64, Array, Ragged, int32s, offsets_from, unchecked_ragged
-from .strings import Strings
+from .strings import Strings, to_bytes
 
-Fused = tuple[int, bool]  # a tokenizer that the kernel has, and whether to lowercase
-_TOKENS: Fused = (-1, False)
+STOP_WORDS, WORD_NGRAMS, CHAR_NGRAMS = range(3)
+
+
+class KernelTransform(NamedTuple):
+    """A built-in transform, as csrc/transforms.h takes it."""
+
+    kind: int
+    min_n: int = 1
+    max_n: int = 1
+    keep_tokens: bool = True
+    stop_words: "kernel.native.Table | None" = None
+
+
+class Fused(NamedTuple):
+    """The steps that the kernel runs on the way to a table. With no tokenizer, rows are tokens."""
+
+    tokenizer: int = -1
+    lower: bool = False
+    transforms: tuple[KernelTransform, ...] = ()
+
+
+_TOKENS = Fused()
 
 
 class Table:
     """Tokens to ids."""
 
     def __init__(self, tokens: Strings) -> None:
+        self._size = len(tokens)
         self._ids = {} if kernel.ENABLED else dict(zip(tokens.items, itertools.count()))
         try:
             self.native = _native_table(tokens, b"") if kernel.ENABLED else None
@@ -34,17 +56,29 @@ class Table:
             self.native.pop(token)
         self._ids.pop(token, None)
 
-    def find(self, rows: list[Any], missing: int) -> Ragged:
-        """The ids of each row of tokens, with `missing` for those that have none."""
-        if (found := self.split_and_find(rows, _TOKENS, missing)) is not None:
-            return found
-        offsets = offsets_from(list(map(len, rows)))
-        ids = map(self._ids.get, itertools.chain.from_iterable(rows), itertools.repeat(missing))
-        return unchecked_ragged(int32s(ids, offsets[-1]), offsets)
+    def find(self, rows: list[Any], missing: int, buckets: int = 0) -> Ragged:
+        """The ids of each row of tokens.
 
-    def split_and_find(self, texts: list[Any], how: Fused, missing: int) -> Ragged | None:
-        """The same from raw texts in one go, or None if the kernel is absent or declines them."""
-        if found := self.native and self.native.find(texts, how[0], how[1], missing):
+        A token that has none gets `missing`, or is hashed to one of `buckets` ids after the last.
+        """
+        if (found := self.split_and_find(rows, _TOKENS, missing, buckets)) is not None:
+            return found
+        offsets, tokens = offsets_from(list(map(len, rows))), itertools.chain.from_iterable
+        found_ids = map(self._ids.get, tokens(rows), itertools.repeat(-1 if buckets else missing))
+        ids = int32s(found_ids, offsets[-1])
+        if buckets:
+            unknown = itertools.compress(tokens(rows), (ids < 0).tolist())
+            ids[ids < 0] = [self._size + zlib.crc32(to_bytes(token)) % buckets for token in unknown]
+        return unchecked_ragged(ids, offsets)
+
+    def split_and_find(
+        self, texts: list[Any], how: Fused, missing: int, buckets: int = 0, needed: int = 0
+    ) -> Ragged | None:
+        """The same from raw texts in one go, or None if the kernel is absent or declines them.
+
+        A row may stop after its first `needed` ids. If that is negative, it has at least its last.
+        """
+        if found := self.native and self.native.find(texts, *how, missing, buckets, needed):
             return unchecked_ragged(np.frombuffer(found[0], INT32), np.frombuffer(found[1], INT64))
         return None
 

@@ -20,11 +20,11 @@ FastPath = Callable[[list[Any], str], Padded | None]
 
 
 def make_fast_path(
-    table: Any, how: Fused, missing: int, arranger: Arranger, fill: int, layout: Layout
+    table: Any, how: Fused, missing: int, needed: int, arranger: Arranger, fill: int, layout: Layout
 ) -> FastPath:
     """A function from texts and `return_tensors` to their batch, with every argument worked out once."""
     find, frame, pad = table.find, kernel.native.frame, kernel.native.pad
-    tokenizer, lower = how
+    tokenizer, lower, transforms = how
     most, from_left, before, after = arranger.kernel_arguments()
     needs_arranging = most >= 0 or bool(before or after)
     least, multiple, on_left = (
@@ -35,7 +35,7 @@ def make_fast_path(
     array, wrap = np.ndarray, torch.from_numpy if HAS_TORCH else None
 
     def process(texts: list[Any], return_tensors: str) -> Padded | None:
-        if (rows := find(texts, tokenizer, lower, missing)) is None:
+        if (rows := find(texts, tokenizer, lower, transforms, missing, 0, needed)) is None:
             return None
         if needs_arranging:
             rows = frame(rows[0], rows[1], most, from_left, before, after)

@@ -141,6 +141,12 @@ class Field(TokenField, TextField):
         tokens = self._text_pipeline.tokens
         return list(with_row_context(tokens, [text], lambda _: f"tokenize({excerpt(text)})")[0])
 
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        if isinstance(values, SharedValues):
+            return super().to_ragged(values)
+        self._check_built()
+        return self._arranger.apply(self._look_up(values, None, self._needed))
+
     def from_ragged(self, ragged: Ragged) -> Padded:
         fill = self._special_ids.get("pad_token", 0)
         padded = Padded(*ragged.pad(fill, self.dtype, self._padding_layout))
@@ -202,7 +208,17 @@ class Field(TokenField, TextField):
         super()._use(vocab, vectors)
         template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
         self._arranger = self._make_arranger(template)
+        self._needed = 0 if vocab is None else self._count_needed_ids()
         self._fast_path = None if vocab is None else self._make_fast_path()
+
+    def _count_needed_ids(self) -> int:
+        """How many of a text's first ids decide its row, or negated, of its last. 0 means all."""
+        every_token_has_id = self._missing >= 0 or self.hash_buckets
+        is_truncated = self.max_length is not None and self.overlap is None
+        if not (is_truncated and every_token_has_id and self._text_pipeline.keeps_order):
+            return 0
+        room = max(self._arranger.kernel_arguments()[0], 1)  # on_empty must know if there is any
+        return -room if self.truncation_side == "left" else room
 
     def _make_fast_path(self) -> FastPath | None:
         native, fused = self._table.native, self._text_pipeline.fused
@@ -212,4 +228,6 @@ class Field(TokenField, TextField):
         if not (native and fused and is_usual and type(self) is Field) or self.pad_token is None:
             return None
         fill, layout = self._special_ids["pad_token"], self._padding_layout
-        return make_fast_path(native, fused, self._missing, self._arranger, fill, layout)
+        return make_fast_path(
+            native, fused, self._missing, self._needed, self._arranger, fill, layout
+        )

@@ -1,7 +1,6 @@
 """What fields with a vocabulary of tokens share: building it, looking up, and embedding."""
 
 import itertools
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -10,7 +9,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._arrays.ragged import Ragged, fill_empty, gather, select, unchecked_ragged
-from .._arrays.strings import to_bytes
 from .._arrays.tables import Table, TokenCounts
 from .._serialization.serializable import SaveOptions
 from .._steps import Pipeline
@@ -302,19 +300,27 @@ class TokenField(BaseField):
         keeps_unknown = self.on_unknown == "unk" and not self.hash_buckets
         self._missing = ids.get("unk_token", -1) if keeps_unknown else -1
 
-    def _look_up(self, values: Sequence[Any], tokens: list[Sequence[str]] | None = None) -> Ragged:
-        """The ids of each value, after `on_unknown` and `on_empty`. Pass `tokens` if at hand."""
+    def _look_up(
+        self, values: Sequence[Any], tokens: list[Sequence[str]] | None = None, needed: int = 0
+    ) -> Ragged:
+        """The ids of each value, after `on_unknown` and `on_empty`.
+
+        Pass `tokens` if they are at hand. `needed` is as in `Table.split_and_find`.
+        """
+        pipeline, buckets = self._text_pipeline, self.hash_buckets
         if tokens is None:
-            ragged = self._text_pipeline.look_up(values, self._table, self._missing)
+            ragged = pipeline.look_up(values, self._table, self._missing, buckets, needed)
         else:
-            ragged = self._table.find(tokens, self._missing)
-        if self._missing < 0 and (unknown := ragged.values < 0).any():
-            if self.on_unknown == "drop":
-                ragged = select(ragged, ~unknown)
-            else:
-                rows = tokens or self._text_pipeline.tokens(values)
-                words = itertools.compress(itertools.chain.from_iterable(rows), unknown.tolist())
-                ragged.values[unknown] = self._hash_unknown(list(words))
+            ragged = self._table.find(tokens, self._missing, buckets)
+        if self._missing < 0 and not buckets and (unknown := ragged.values < 0).any():
+            if self.on_unknown != "drop":
+                words = itertools.chain.from_iterable(tokens or pipeline.tokens(values))
+                raise DataError(
+                    f"{excerpt(next(itertools.compress(words, unknown)))} is not in the vocabulary. "
+                    'Extend the vocabulary, or use on_unknown="drop", or on_unknown="unk" with an '
+                    "unk_token."
+                )
+            ragged = select(ragged, ~unknown)
         if self.on_empty != "keep" and not ragged.lengths.all():
             if self.on_empty == "error":
                 raise DataError(
@@ -322,15 +328,6 @@ class TokenField(BaseField):
                 )
             ragged = fill_empty(ragged, self._special_ids["unk_token"])
         return ragged
-
-    def _hash_unknown(self, words: list[str]) -> list[int]:
-        if not self.hash_buckets:
-            raise DataError(
-                f"{excerpt(words[0])} is not in the vocabulary. Extend the vocabulary, or use "
-                'on_unknown="drop", or on_unknown="unk" with an unk_token.'
-            )
-        first = len(self._built())
-        return [first + zlib.crc32(to_bytes(word)) % self.hash_buckets for word in words]
 
     def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         super()._check_learn_options(options)

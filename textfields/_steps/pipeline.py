@@ -2,18 +2,27 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._arrays import kernel
 from .._arrays.ragged import Ragged
-from .._arrays.tables import Fused, Table, TokenCounts
+from .._arrays.strings import Strings
+from .._arrays.tables import (
+    CHAR_NGRAMS,
+    STOP_WORDS,
+    WORD_NGRAMS,
+    Fused,
+    KernelTransform,
+    Table,
+    TokenCounts,
+)
 from .._data.rows import running_step
 from .._utils.checks import check_bool
 from .._utils.errors import DataError, StepDiffersError, UsageError, describe, excerpt
 from .._utils.row_errors import wrong_value
-from . import probes, tokenizers
+from . import probes, tokenizers, transforms
 from .step import Step, StepLike, as_step
 from .text_input import TextInput, not_one_text
 
@@ -52,14 +61,22 @@ class Pipeline:
         self.tokenize = None if tokenize is None else _steps("tokenize", [tokenize])[0]
         self.lower = check_bool("lower", lower)
         self.transform = _steps("transform", transform)
+        # The kernel runs the built-in transforms that come last, and if it can, all the steps.
+        last = tuple(itertools.takewhile(bool, map(_to_kernel, reversed(self.transform))))[::-1]
+        self._after_python = Fused(transforms=cast(tuple[KernelTransform, ...], last))
+        self._python_transforms = self.transform[: len(self.transform) - len(last)]
         number = (
             kernel.TOKENIZERS.get(self.tokenize.name)
-            if self.tokenize and not self.tokenize._contents.args and not self.transform
+            if self.tokenize and not self.tokenize._contents.args and not self._python_transforms
             else None
         )
-        self.fused: Fused | None = (
-            (number, self.lower) if kernel.ENABLED and number is not None else None
+        self.fused = (
+            Fused(number, self.lower, self._after_python.transforms)
+            if kernel.ENABLED and number is not None
+            else None
         )
+        # Whether the tokens of a part of a text are that part of its tokens.
+        self.keeps_order = all(step.name != "word_ngrams" for step in self.transform)
 
     @property
     def releases_gil(self) -> bool:
@@ -92,30 +109,28 @@ class Pipeline:
         self, values: Sequence[Any], words: list[Sequence[str]] | None = None
     ) -> list[Sequence[str]]:
         """Each value's tokens, ready for look-up. Pass the values' `words` if they are at hand."""
-        split = self.tokenize._contents.run if self.tokenize else None
-        if words is None and split is tokenizers.whitespace:  # lowercase the whole text at once
-            texts = self._read_texts(values)
-            rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
-        else:
-            rows = self.words(values) if words is None else words
-            if self.lower and split is not tokenizers.basic_english:  # which has lowercased
-                rows = [list(map(str.lower, row)) for row in rows]
-        for step in self.transform:
-            rows = _run(step, [list(row) for row in rows], list)
-        return rows
+        return _transform(self.transform, self._lowercase_words(values, words))
 
-    def look_up(self, values: Sequence[Any], table: Table, missing: int) -> Ragged:
-        """The ids of each value's tokens, with `missing` for those that have none."""
+    def look_up(
+        self, values: Sequence[Any], table: Table, missing: int, buckets: int = 0, needed: int = 0
+    ) -> Ragged:
+        """The ids of each value's tokens. `Table.split_and_find` explains the numbers."""
         if self.fused is not None:
-            found = table.split_and_find(self._for_kernel(values), self.fused, missing)
+            texts = self._for_kernel(values)
+            found = table.split_and_find(texts, self.fused, missing, buckets, needed)
             if found is not None:
                 return found
-        return table.find(self.tokens(values), missing)
+        rows = _transform(self._python_transforms, self._lowercase_words(values))
+        if (found := table.split_and_find(rows, self._after_python, missing, buckets)) is not None:
+            return found
+        return table.find(self._finish_transforms(rows), missing, buckets)
 
     def count(self, values: Sequence[Any], tally: TokenCounts) -> None:
         """Add the values' tokens to `tally`."""
         if self.fused is None or not tally.split_and_add(self._for_kernel(values), self.fused):
-            tally.add(self.tokens(values))
+            rows = _transform(self._python_transforms, self._lowercase_words(values))
+            if not tally.split_and_add(rows, self._after_python):
+                tally.add(self._finish_transforms(rows))
 
     def join(self, tokens: Sequence[str]) -> str:
         """Tokens as a text that would give them again, where the tokenizer allows."""
@@ -124,6 +139,22 @@ class Pipeline:
         return ("" if self.tokenize is not None and self.tokenize.name == "chars" else " ").join(
             tokens
         )
+
+    def _finish_transforms(self, rows: list[Sequence[str]]) -> list[Sequence[str]]:
+        return _transform(self.transform[len(self._python_transforms) :], rows)
+
+    def _lowercase_words(
+        self, values: Sequence[Any], words: list[Sequence[str]] | None = None
+    ) -> list[Sequence[str]]:
+        split = self.tokenize._contents.run if self.tokenize else None
+        if words is None and split is tokenizers.whitespace:  # lowercase the whole text at once
+            texts = self._read_texts(values)
+            rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
+        else:
+            rows = self.words(values) if words is None else words
+            if self.lower and split is not tokenizers.basic_english:  # which has lowercased
+                rows = [list(map(str.lower, row)) for row in rows]
+        return rows
 
     def _for_kernel(self, values: Sequence[Any]) -> list[Any]:
         texts = self._read_texts(values) if self.normalize else self.input.read(values)
@@ -166,6 +197,26 @@ def token_list(value: Any, hint_for_text: str = "") -> Sequence[str]:
 
 def _all_are(values: Any, kind: Any) -> bool:
     return all(issubclass(found, kind) for found in set(map(type, values)))
+
+
+def _to_kernel(step: Step) -> KernelTransform | None:
+    """A transform as the kernel takes it, or None if only Python can run it."""
+    run = step._contents.run
+    if not kernel.ENABLED or not step._contents.entry.built_in:
+        return None
+    if isinstance(run, transforms.StopWords):
+        return KernelTransform(STOP_WORDS, stop_words=Table(Strings.of(run.words)).native)
+    if isinstance(run, transforms.WordNgrams):
+        return KernelTransform(WORD_NGRAMS, run.sizes[0], run.sizes[-1])
+    if isinstance(run, transforms.CharNgrams):
+        return KernelTransform(CHAR_NGRAMS, run.sizes[0], run.sizes[-1], run.keep_tokens)
+    return None
+
+
+def _transform(steps: Sequence[Step], rows: list[Sequence[str]]) -> list[Sequence[str]]:
+    for step in steps:
+        rows = _run(step, [list(row) for row in rows], list)
+    return rows
 
 
 def _run(step: Step, values: Sequence[Any], gives: type) -> list[Any]:

@@ -4,7 +4,7 @@
 #include "arrays.h"
 #include "lines.h"
 #include "ranking.h"
-#include "texts.h"
+#include "truncate.h"
 
 typedef struct {
     PyObject_HEAD
@@ -56,11 +56,31 @@ static void table_dealloc(PyObject *self) {
     Py_DECREF((PyObject *)type);
 }
 
+/* Read a tuple of (kind, min_n, max_n, keep_tokens, table of stop words or None) into `sink`. */
+static bool read_transforms(PyObject *given, PyTypeObject *table_type, Sink *sink) {
+    size_t count = (size_t)PyTuple_Size(given);
+    if (count && !(sink->transforms = calloc(count, sizeof(Transform)))) return false;
+    for (; sink->transform_count < count; sink->transform_count++) {
+        Transform *step = &sink->transforms[sink->transform_count];
+        PyObject *words;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(given, (Py_ssize_t)sink->transform_count), "iiipO", &step->kind,
+                              &step->min_n, &step->max_n, &step->keep_tokens, &words))
+            return false;
+        if (step->kind == STOP_WORDS ? Py_TYPE(words) != table_type : step->min_n < 1 || step->max_n < 1)
+            return PyErr_SetString(PyExc_ValueError, "not a transform"), false;
+        if (step->kind == STOP_WORDS) step->stop_words = table_of(words);
+    }
+    return true;
+}
+
 /* `find` and `count`. A tokenizer of -1 says that the rows are tokens already. */
-static PyObject *pour_rows(PyObject *args, Sink sink) {
-    PyObject *rows, *result;
+static PyObject *pour_rows(PyObject *self, PyObject *args, bool counting) {
+    Sink sink = {.table = table_of(self), .counting = counting};
+    PyObject *rows, *transforms, *result;
     int tokenizer, lower;
-    if (!PyArg_ParseTuple(args, "O!ip|i", &PyList_Type, &rows, &tokenizer, &lower, &sink.missing))
+    Py_ssize_t needed = 0;
+    if (!PyArg_ParseTuple(args, counting ? "O!ipO!" : "O!ipO!i|in", &PyList_Type, &rows, &tokenizer, &lower,
+                          &PyTuple_Type, &transforms, &sink.missing, &sink.buckets, &needed))
         return NULL;
     if (tokenizer >= TOKENIZERS || !describe_page) Py_RETURN_NONE;
     size_t count = (size_t)PyList_Size(rows);
@@ -68,29 +88,31 @@ static PyObject *pour_rows(PyObject *args, Sink sink) {
     if (!offsets) return NULL;
     sink.offsets[0] = 0;
     Mode mode = {tokenizer, lower || tokenizer == BASIC_ENGLISH};
-    Outcome outcome =
-        tokenizer < 0 ? pour_tokens(rows, count, &sink) : pour_texts(rows, count, mode, &sink);
+    Outcome outcome = !read_transforms(transforms, Py_TYPE(self), &sink) ? FAILED
+                      : tokenizer < 0 ? pour_tokens(rows, count, &sink)
+                                      : pour_truncated(rows, count, needed, mode, &sink);
     if (outcome != DONE) result = outcome == FAILED ? failure() : Py_NewRef(Py_None);
-    else result = sink.counting ? Py_NewRef(Py_True) : Py_BuildValue("NO", array_of(&sink.ids), offsets);
+    else result = counting ? Py_NewRef(Py_True) : Py_BuildValue("NO", array_of(&sink.ids), offsets);
     Py_DECREF(offsets);
+    while (sink.transform_count) free_transform(&sink.transforms[--sink.transform_count]);
+    free(sink.transforms);
     free(sink.ids.data);
     return result;
 }
 
-static PyObject *table_find(PyObject *self, PyObject *args) {
-    return pour_rows(args, (Sink){.table = table_of(self)});
-}
+static PyObject *table_find(PyObject *self, PyObject *args) { return pour_rows(self, args, false); }
 
-static PyObject *table_count(PyObject *self, PyObject *args) {
-    return pour_rows(args, (Sink){.table = table_of(self), .counting = true});
-}
+static PyObject *table_count(PyObject *self, PyObject *args) { return pour_rows(self, args, true); }
 
 /* The slot stays taken, so that searches go on past it, but no token has its head. */
 static PyObject *table_pop(PyObject *self, PyObject *string) {
     Table *table = table_of(self);
     Buffer token = {0};
-    Key key;
-    Slot *slot = key_of_string(string, &token, &key) ? slot_for(table, &key) : NULL;
+    Slot *slot = NULL;
+    if (append_string(&token, string)) {
+        Key key = key_of(token.data, token.size);
+        slot = slot_for(table, &key);
+    }
     free(token.data);
     if (!slot) return failure();
     int64_t count = 0;
@@ -180,6 +202,7 @@ static bool find_str_isascii(void) {
 PyMODINIT_FUNC PyInit__kernel(void) {
     init_spellings();
     init_bit_places();
+    init_crc_table();
     PyObject *module = find_str_isascii() ? PyModule_Create(&definition) : NULL;
     PyObject *type = module ? PyType_FromSpec(&table_spec) : NULL;
     if (!type || PyModule_AddObjectRef(module, "Table", type) < 0) Py_CLEAR(module);

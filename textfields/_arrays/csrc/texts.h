@@ -1,7 +1,7 @@
 /* A batch of Python strings through the tokenizer and into a table. */
 #pragma once
 
-#include "table.h"
+#include "sink.h"
 #include "tokenize.h"
 
 #define GROUP_SIZE 8192     /* characters are handled this many at a time, to stay in the fastest cache */
@@ -43,43 +43,19 @@ ALWAYS_INLINE bool is_string(PyObject *object) {
     return PyUnicode_CheckExact(object) || PyUnicode_Check(object);
 }
 
-/* Where tokens go: their ids to `ids` and `offsets`, or if `counting` into the table itself. */
-typedef struct {
-    Table *table;
-    bool counting;
-    int32_t missing;
-    Buffer ids;
-    int64_t *offsets;
-} Sink;
-
-static bool pour(Sink *sink, const char *text, const uint32_t *starts, const uint32_t *ends,
-                 size_t tokens) {
-    if (!sink->counting && !reserve(&sink->ids, 4 * tokens)) return false;
-    const int32_t missing = sink->missing;
-    Key keys[AHEAD];
-    for (size_t count; (count = tokens < AHEAD ? tokens : AHEAD);
-         tokens -= count, starts += count, ends += count) {
-        const Table table = *sink->table; /* a copy, which the compiler can keep in registers */
-        for (size_t i = 0; i < count; i++) {
-            keys[i] = key_of(text + starts[i], ends[i] - starts[i]);
-            prefetch(&table, &keys[i]);
-        }
-        if (sink->counting) {
-            for (size_t i = 0; i < count; i++)
-                if (!count_token(sink->table, &keys[i], 1)) return false;
-        } else {
-            int32_t *ids = (int32_t *)(sink->ids.data + sink->ids.size);
-            for (size_t i = 0; i < count; i++) ids[i] = id_of(&table, &keys[i], missing);
-            sink->ids.size += 4 * count;
-        }
-    }
-    return true;
+/* Pour the tokens from `first` to `last` as one row, by way of their spans in `scratch`. */
+static bool pour_edges(Sink *sink, const char *text, const uint32_t *starts, const uint32_t *ends,
+                       size_t first, size_t last, Buffer *scratch, int64_t *end) {
+    if (!reserve(scratch, (last - first) * sizeof(Row))) return false;
+    Row *spans = (Row *)scratch->data;
+    for (size_t i = first; i < last; i++) spans[i - first] = (Row){starts[i], ends[i] - starts[i]};
+    return pour_row(sink, (Tokens){text, spans, last - first}, end);
 }
 
 /* Needs no GIL. False if memory ran out, or with an exception set. */
 static bool tokenize_texts(const Text *texts, size_t count, const Py_UCS4 *code_points, Mode mode,
                            Sink *sink) {
-    Buffer spelled = {0}, starts = {0}, stops = {0}, blocks = {0};
+    Buffer spelled = {0}, starts = {0}, stops = {0}, blocks = {0}, spans = {0};
     int64_t *ends = sink->offsets + 1; /* of each text in `spelled` at first, then among the ids */
     bool ok = true;
     for (size_t first = 0, last; ok && first < count; first = last) {
@@ -98,12 +74,17 @@ static bool tokenize_texts(const Text *texts, size_t count, const Py_UCS4 *code_
         if (!(ok = out && reserve(&starts, 2 * size) && reserve(&stops, 2 * size) &&
                    reserve(&blocks, size / 64 * sizeof(Block))))
             break;
-        size_t tokens = find_edges(start, size, mode, (uint32_t *)starts.data, (uint32_t *)stops.data,
-                                   (Block *)blocks.data);
-        for (size_t row = first; row < last; row++)
-            ends[row] = (int64_t)(done + tokens_before((Block *)blocks.data, (size_t)ends[row]));
-        ok = pour(sink, spelled.data, (uint32_t *)starts.data, (uint32_t *)stops.data, tokens);
+        uint32_t *from = (uint32_t *)starts.data, *to = (uint32_t *)stops.data;
+        size_t tokens = find_edges(start, size, mode, from, to, (Block *)blocks.data);
+        for (size_t row = first, before = 0, after; ok && row < last; row++, before = after) {
+            after = tokens_before((Block *)blocks.data, (size_t)ends[row]);
+            ends[row] = (int64_t)(done + after);
+            if (sink->transform_count)
+                ok = pour_edges(sink, spelled.data, from, to, before, after, &spans, &ends[row]);
+        }
+        if (!sink->transform_count) ok = pour(sink, spelled.data, from, to, NULL, tokens);
     }
+    free(spans.data);
     free(spelled.data);
     free(starts.data);
     free(stops.data);
@@ -137,8 +118,8 @@ static Outcome pour_texts(PyObject *list, size_t count, Mode mode, Sink *sink) {
     return outcome;
 }
 
-/* A string's key, by way of a copy of its UTF-8 in `scratch`. */
-static bool key_of_string(PyObject *string, Buffer *scratch, Key *key) {
+/* Add a string's UTF-8 to `text`. */
+static bool append_string(Buffer *text, PyObject *string) {
     if (!is_string(string)) return PyErr_SetString(PyExc_TypeError, "a token must be a string"), false;
     Py_ssize_t size;
     char *bytes = NULL;
@@ -146,17 +127,14 @@ static bool key_of_string(PyObject *string, Buffer *scratch, Key *key) {
     if (is_ascii(string)) bytes = (char *)PyUnicode_AsUTF8AndSize(string, &size);
     else if ((encoded = PyUnicode_AsEncodedString(string, NULL, "surrogatepass")))
         PyBytes_AsStringAndSize(encoded, &bytes, &size);
-    scratch->size = 0;
-    bool ok = bytes && append(scratch, bytes, (size_t)size);
-    if (ok) *key = key_of(scratch->data, scratch->size);
+    bool ok = bytes && append(text, bytes, (size_t)size);
     Py_XDECREF(encoded);
     return ok;
 }
 
 /* Pour a list of `count` rows of tokens, which some other step has made, into `sink`. */
 static Outcome pour_tokens(PyObject *list, size_t count, Sink *sink) {
-    Buffer token = {0};
-    Key key;
+    Buffer text = {0}, spans = {0};
     bool ok = true;
     for (size_t row = 0; ok && row < count; row++) {
         PyObject *given = PyList_GetItem(list, (Py_ssize_t)row);
@@ -164,18 +142,17 @@ static Outcome pour_tokens(PyObject *list, size_t count, Sink *sink) {
                            : PyList_CheckExact(given) ? Py_NewRef(given)
                                                       : PySequence_List(given);
         ok = tokens != NULL;
+        text.size = spans.size = 0;
         for (Py_ssize_t i = 0; ok && i < PyList_Size(tokens); i++) {
-            if (!(ok = key_of_string(PyList_GetItem(tokens, i), &token, &key))) break;
-            if (sink->counting) {
-                ok = count_token(sink->table, &key, 1);
-            } else {
-                int32_t id = id_of(sink->table, &key, sink->missing);
-                ok = append(&sink->ids, &id, 4);
-            }
+            size_t start = text.size;
+            ok = append_string(&text, PyList_GetItem(tokens, i)) &&
+                 append(&spans, &(Row){start, text.size - start}, sizeof(Row));
         }
         Py_XDECREF(tokens);
-        sink->offsets[row + 1] = (int64_t)sink->ids.size / 4;
+        ok = ok && pour_row(sink, (Tokens){text.data, (Row *)spans.data, spans.size / sizeof(Row)},
+                            &sink->offsets[row + 1]);
     }
-    free(token.data);
+    free(text.data);
+    free(spans.data);
     return ok ? DONE : FAILED;
 }
