@@ -1,0 +1,216 @@
+"""A field's options and what it has learned: how they are kept, copied and saved."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+
+from .._serialization.serializable import SaveOptions, Serializable, construct
+from .._serialization.state import State, damaged, to_json
+from .._serialization.tensorfile import check_storable
+from .._serialization.versions import ADDED_STEP_ARGUMENTS, FORMAT_1_OPTIONS
+from .._steps import Pipeline, Step, probes
+from .._utils.checks import to_plain_json
+from .._utils.errors import StateError, UsageError, excerpt, listing
+from .._utils.registry import Entry, entry_of, look_up
+from .changes import report_change
+from .options import defaults_of, format_option, option_to_json
+from .torchtext_options import check_options
+
+
+class SavedField(Serializable):
+    """The part of `BaseField` that holds its state."""
+
+    learned: ClassVar[tuple[str, ...]] = ()
+    """Attributes to save beside the options: JSON values, NumPy arrays or a `Vocab`."""
+
+    incidental: ClassVar[tuple[str, ...]] = ()
+    """Options and learned attributes that the fingerprint leaves out."""
+
+    _text_pipeline: Pipeline | None = None
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        entry_of(cls)
+        check_options(cls.__name__, options, defaults_of(cls.__init__))
+        return super().__new__(cls)
+
+    def __init__(self, **options: Any) -> None:
+        kind = type(self)
+        parameters = defaults_of(kind.__init__).keys() - set(self.learned)
+        # A subclass written for an earlier release does not take the options added since.
+        for name, default in _find_added_options(cast(type, kind)).items():
+            if name in options.keys() - parameters and _is_default(name, options[name], default):
+                vars(self)[name] = options.pop(name)
+        if parameters != options.keys() - set(self.learned):
+            raise UsageError(
+                f"{kind.__name__} must pass exactly its own options on to super().__init__, so that "
+                f"they are saved. It takes {listing(sorted(parameters))}, and passed {listing(options)}."
+            )
+        for name, value in options.items():
+            option_to_json(name, value)
+            if not hasattr(getattr(kind, name, None), "__get__"):  # a method or a property
+                vars(self)[name] = value
+        self._init_options = options
+
+    def run_probes(self) -> Any:
+        """Give the field's results on some fixed values, as JSON. By default there are none.
+
+        They are saved, and loading refuses a field that now gives others, because its code or a
+        library that it calls has changed.
+        """
+        return None
+
+    def replace(self, **options: Any) -> Self:
+        """Make a copy with other options, which keeps what this field has learned.
+
+        Args:
+            **options: Any of the options that the field's class takes.
+        """
+        twin = type(self)(**self._init_options | options)
+        if options.keys().isdisjoint(self.learned):
+            twin._set_learned(self._get_learned(SaveOptions()))
+        return twin
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in vars(self).get("_init_options", ()):
+            raise ReadOnlyError(
+                f"Options are read-only. Make a copy with field.replace({name}=...)."
+            )
+        super().__setattr__(name, value)
+        report_change(self)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __repr__(self) -> str:
+        shown = ", ".join(
+            f"{name}={format_option(self._init_options[name])}" for name in self._chosen_options()
+        )
+        return f"{type(self).__name__}({shown})"
+
+    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
+        """The learned attributes to save, by name."""
+        values = {name: getattr(self, name, None) for name in self.learned}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def _set_learned(self, learned: Mapping[str, Any]) -> None:
+        """Take over what `_get_learned` gave."""
+        for name, value in learned.items():
+            setattr(self, name, value if isinstance(value, Serializable) else copy.deepcopy(value))
+
+    def _snapshot(self) -> Self:
+        """A copy that a later `build_vocab` does not change. It has no vectors and no counts."""
+        twin = copy.copy(self)
+        twin._set_learned(self._get_learned(SaveOptions(vectors=False, counts=False)))
+        return twin
+
+    def _chosen_options(self) -> dict[str, Any]:
+        """The options that differ from their defaults, as JSON."""
+        defaults = defaults_of(type(self).__init__)
+        return {
+            name: option_to_json(name, value)
+            for name, value in self._init_options.items()
+            if not _is_default(name, value, defaults[name])
+        }
+
+    def _has_new_step(self) -> bool:
+        """Whether a built-in step has an argument that format 1 lacks."""
+        steps = self._text_pipeline.steps() if self._text_pipeline else []
+        return any(s._contents.args.keys() & ADDED_STEP_ARGUMENTS.get(s.name, ()) for s in steps)
+
+    def _registry_entries(self) -> list[Entry]:
+        steps = self._text_pipeline.steps() if self._text_pipeline else []
+        return [entry_of(type(self)), *(step._contents.entry for step in steps)]
+
+    def _to_state(self, include: SaveOptions) -> State:
+        entry, added = entry_of(type(self)), _find_added_options(cast(type, type(self)))
+        state = State(
+            entry.name, self._chosen_options(), incidental=self.incidental, version=entry.version
+        )
+        if not entry.built_in:  # only our own defaults are sure never to change
+            state.options = {
+                name: option_to_json(name, value)
+                for name, value in self._init_options.items()
+                if name not in added or not _is_default(name, value, added[name])
+            }
+            state.module = entry.module
+        is_new_kind = entry.built_in and entry.name not in FORMAT_1_OPTIONS
+        is_new = is_new_kind or added.keys() & state.options.keys() or self._has_new_step()
+        state.format = 2 if is_new else 1
+        for name, value in self._get_learned(include).items():
+            if isinstance(value, Serializable):
+                state.parts[name] = value._to_state(include)
+            elif isinstance(value, np.ndarray):
+                check_storable(name, value)
+                state.arrays[name] = value
+            else:
+                state.data[name] = to_plain_json(name, value)
+        if include.probes and self._text_pipeline:
+            state.probes = self._text_pipeline.probes()
+        if include.probes and (results := self.run_probes()) is not None:
+            state.probes.append({"field": to_plain_json("run_probes()", results)})
+            state.format = 2
+        return state
+
+    @classmethod
+    def _from_state(cls, state: State, verify: bool) -> Self:
+        state.expect(defaults_of(cls.__init__), state.options)
+        state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])
+        for probe in _list_step_probes(state):
+            look_up(probe["step"], module=probe.get("module"))
+        self = cls(**state.options)
+        parts = {name: construct(part, verify) for name, part in state.parts.items()}
+        self._set_learned(state.data | state.arrays | parts)
+        if verify:
+            self._check_probes(state)
+        return self
+
+    def _check_probes(self, state: State) -> None:
+        steps = self._text_pipeline.steps() if self._text_pipeline else []
+        if len(steps) != len(step_probes := _list_step_probes(state)):
+            raise damaged("its probes do not match its steps")
+        for step, probe in zip(steps, step_probes, strict=True):
+            probes.check(step, probe)
+        for probe in state.probes[len(steps) :]:
+            if (now := to_plain_json("run_probes()", self.run_probes())) != probe["field"]:
+                raise _changed_field_error(state.kind, probe["field"], now)
+
+
+class ReadOnlyError(UsageError, AttributeError):
+    """An option was assigned to."""
+
+
+def _list_step_probes(state: State) -> list[Any]:
+    return [probe for probe in state.probes if "field" not in probe]
+
+
+def _changed_field_error(kind: str, saved: Any, now: Any) -> StateError:
+    return StateError(
+        f"The field {excerpt(kind)} has changed since this was saved. On its probes it gave "
+        f"{excerpt(saved)}, and now gives {excerpt(now)}. The model would get other input than it "
+        "was trained on. Restore the field's code or its libraries' versions,",
+        hint="or load with verify=False.",
+        cli_hint="or pass --no-verify.",
+    )
+
+
+def _is_default(name: str, value: object, default: object) -> bool:
+    if default is inspect.Parameter.empty:
+        return False
+    default = Step(default) if isinstance(value, Step) and isinstance(default, str) else default
+    return to_json(option_to_json(name, value)) == to_json(option_to_json(name, default))
+
+
+@functools.cache
+def _find_added_options(kind: type) -> dict[str, Any]:
+    """The options that a class or its built-in base has gained since format 1, with their defaults."""
+    for base in kind.__mro__:
+        if base.__name__ in FORMAT_1_OPTIONS and base.__module__.startswith("textfields._fields"):
+            defaults = defaults_of(cast(Any, base).__init__)
+            return {n: defaults[n] for n in defaults.keys() - FORMAT_1_OPTIONS[base.__name__]}
+    return {}
