@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -34,3 +35,19 @@ def _private_cache_folder(tmp_path_factory):
 def pytest_make_parametrize_id(val, argname):
     """Archives hold the time, and parallel workers must agree on the names of tests."""
     return argname if isinstance(val, bytes) else None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hub") and (reason := _why_no_hub()):
+        pytest.skip(f"needs the Hugging Face Hub: {reason}")
+
+
+@functools.cache
+def _why_no_hub():
+    try:
+        import huggingface_hub as hub
+
+        hub.get_hf_file_metadata(hub.hf_hub_url("openai-community/gpt2", "config.json"))
+    except Exception as error:  # the kinds depend on its version, and on its HTTP client
+        return type(error).__name__
+    return None

@@ -293,9 +293,6 @@ def test_the_longest_of_many_tokens_is_matched(tokens, text):
 
 @pytest.mark.hub
 def test_smollm2_has_the_ids_that_transformers_gives():
-    try:
-        field = ChatField.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    except DataError as error:
-        pytest.skip(f"needs the Hugging Face Hub: {error}")
+    field = ChatField.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     assert field.process([chats.SMOLLM2_CHAT]).ids[0].tolist() == chats.SMOLLM2_IDS
     assert learned_texts(field, chats.SMOLLM2_CHAT) == ["15 \U0001f600<|im_end|>", "Là<|im_end|>"]

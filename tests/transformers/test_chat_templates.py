@@ -130,10 +130,7 @@ def test_no_message_adds_a_special_token_under_any_template(pairs):
 
 @pytest.fixture(scope="module")
 def smollm():
-    try:
-        return ChatField.from_pretrained(MODEL, max_length=2048)
-    except DataError as error:
-        pytest.skip(f"needs the Hugging Face Hub: {error}")
+    return ChatField.from_pretrained(MODEL, max_length=2048)
 
 
 @pytest.mark.hub

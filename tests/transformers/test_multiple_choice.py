@@ -25,11 +25,8 @@ def make_schema(pairs):
 
 @pytest.mark.hub
 def test_a_pretrained_model_gets_what_its_own_tokenizer_and_collator_give():
-    try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        model = transformers.AutoModelForMultipleChoice.from_pretrained(MODEL).eval()
-    except OSError as error:
-        pytest.skip(f"the Hub cannot be reached: {error}")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    model = transformers.AutoModelForMultipleChoice.from_pretrained(MODEL).eval()
     features = [
         {**tokenizer([row["question"]] * 3, row["choices"], truncation=True, max_length=24)}
         | {"label": row["label"]}

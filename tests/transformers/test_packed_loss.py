@@ -32,28 +32,19 @@ def converse(*texts):
 CHATS = [converse(*TEXTS[:2]), converse(*TEXTS[2:]), converse("Hi", "Hello!"), converse("2+2", "4")]
 
 
-def download(load, *arguments, **options):
-    try:
-        return load(*arguments, **options)
-    except (OSError, tf.TextFieldsError) as error:
-        if not isinstance(error, OSError) and not isinstance(error.__cause__, OSError):
-            raise
-        pytest.skip(f"needs the Hugging Face Hub: {error}")
-
-
 @pytest.fixture(scope="module")
 def text():
-    return download(tf.SubwordField.from_pretrained, GPT2, eos_token="<|endoftext|>")
+    return tf.SubwordField.from_pretrained(GPT2, eos_token="<|endoftext|>")
 
 
 @pytest.fixture(scope="module")
 def chat():
-    return download(ChatField.from_pretrained, SMOL)
+    return ChatField.from_pretrained(SMOL)
 
 
 @pytest.fixture(scope="module")
 def gpt2():
-    return download(transformers.AutoModelForCausalLM.from_pretrained, GPT2).eval()
+    return transformers.AutoModelForCausalLM.from_pretrained(GPT2).eval()
 
 
 def make_llama(vocab_size=50257, spread=0.5, **options):
