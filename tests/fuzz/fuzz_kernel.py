@@ -10,6 +10,9 @@ from textfields._arrays import kernel, ragged
 from textfields._arrays.arrangement import Arranger, Template
 from textfields._arrays.line_ends import line_ends
 from textfields._arrays.vector_lines import parse_lines
+from textfields._data.formats.base import ParseError
+from textfields._data.formats.csv import Delimited
+from textfields._data.formats.lines import JsonLines
 
 SIDES = ["right", "left"]
 TRANSFORMS = [
@@ -68,6 +71,23 @@ def numbers(choices):
     return parsed and (parsed[0], exactly(parsed[1]))
 
 
+def records(choices):
+    """Columns of the records that indexing accepts."""
+    csv = Delimited(["a", "b"], 2, ",", bool(choices.below(2)), 0, False)
+    layout, names = choices.pick([csv, JsonLines()]), choices.pick([["a"], ["b", "a"]])
+    block = choices.rest().decode(errors="ignore").encode() + b"\n"
+    kernel.native.csv_columns(block, 2, b",", True, b"\1\0")  # on any others, it must not crash
+    kernel.native.json_columns(block, 2, (b"a",))
+    try:
+        edges = np.append(0, ends := line_ends(block))
+        first, last, _ = layout.scan(block, ends, True)
+        found = [block[start:stop] for start, stop in zip(edges[first], ends[last], strict=True)]
+        sizes = np.array([len(record) for record in found], np.int64)
+        return found and repr(layout.parse_columns(b"".join(found), sizes, names))
+    except ParseError as error:
+        return error.at, error.message
+
+
 def unchecked(choices):
     """Offsets that nothing in Python has checked. There is no twin: it only must not crash."""
     values = np.arange(choices.below(9), dtype=np.int32)
@@ -83,7 +103,7 @@ def unchecked(choices):
             call()
 
 
-JOBS = [texts, moves, lines, numbers, unchecked, texts, texts, numbers]
+JOBS = [texts, moves, lines, numbers, unchecked, texts, texts, numbers, records]
 
 
 def seeds(folder):
@@ -94,6 +114,9 @@ def seeds(folder):
         for options in ([0, 0, 0, 0], [6, 1, 0, 0, 2], [11, 3, 0, 1, 2, 1, 0], [2, 1, 3, 2, 1])
     )
     yield bytes([1, 1, 2, 2, 1, 3, 1, 1, 0, 3, 0, 2, 1]) + b"abc||defgh"
+    index = JOBS.index(records)
+    yield bytes([index, 1, 0, 1]) + 'é,"a ""b""\nc"\r\n"",d"e'.encode()
+    yield bytes([index, 0, 1, 1]) + rb'{"a": "\u00e9\ud801\udc00\"", "b": -1.5e3, "c": null}'
     yield b"\2a\n\nb\r\n"
     yield b"\3\1cat 1 -2.5e-3\ndog 16777217 .1234567890123456789012 \r\n"
     yield bytes([4, 4, 3, 1, 3, 5]) + b"abcd"

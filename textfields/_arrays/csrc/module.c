@@ -4,6 +4,7 @@
 #include "arrays.h"
 #include "lines.h"
 #include "ranking.h"
+#include "records.h"
 #include "truncate.h"
 
 typedef struct {
@@ -181,6 +182,8 @@ static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS, NULL},
     {"frame", frame, METH_VARARGS, NULL},
     {"line_ends", line_ends, METH_VARARGS, NULL},
+    {"csv_columns", csv_columns, METH_VARARGS, NULL},
+    {"json_columns", json_columns, METH_VARARGS, NULL},
     {"parse_vectors", parse_vectors, METH_VARARGS, NULL},
     {0},
 };

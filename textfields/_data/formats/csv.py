@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._arrays import kernel
 from ..._io.stream import Stream
 from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
@@ -198,21 +199,29 @@ class Delimited(Format):
         return None if places is None else self._parse_cells(data, sizes, places)
 
     def _parse_cells(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[Any]]:
-        cells = split_records(data.decode(), self.delimiter, self.quoting)
-        if cells is not None and len(cells) == len(sizes) * self.width:
-            columns = [cells[place :: self.width] for place in places]
-        else:
-            rows = [
-                split_record(one, self.delimiter, self.quoting)
-                for one in decode_records(data, sizes)
-            ]
-            columns = [[row[place] for row in rows] for place in places]
+        columns = self._split_columns(data, sizes, places)
         if self.swapped:
             columns = [list(map(swap_line_ends, column)) for column in columns]
         return [
             [cell.removeprefix(" ") for cell in column] if self.spaced and place else column
             for place, column in zip(places, columns, strict=True)
         ]
+
+    def _split_columns(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[str]]:
+        if kernel.ENABLED:
+            ordered, wanted = sorted(set(places)), bytearray(self.width)
+            for place in ordered:
+                wanted[place] = True
+            dialect = self.delimiter.encode(), self.quoting
+            if found := kernel.native.csv_columns(data, len(sizes), *dialect, bytes(wanted)):
+                by_place = dict(zip(ordered, found, strict=True))
+                return [by_place[place] for place in places]
+        cells = split_records(data.decode(), self.delimiter, self.quoting)
+        if cells is not None and len(cells) == len(sizes) * self.width:
+            return [cells[place :: self.width] for place in places]
+        records = decode_records(data, sizes)
+        rows = [split_record(record, self.delimiter, self.quoting) for record in records]
+        return [[row[place] for row in rows] for place in places]
 
     def _check_line_breaks(self, block: bytes, marks: Ints, ends: Ints, final: bool) -> None:
         """Where CR ends the rows, LF may stand only in a quoted cell or at the end of the file."""

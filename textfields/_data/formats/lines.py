@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._arrays import kernel
+from ..._arrays.strings import to_bytes
 from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import excerpt
 from ..columns import index_columns
@@ -66,6 +68,9 @@ class JsonLines(Lines):
     def parse_columns(
         self, data: bytes, sizes: Ints, names: Sequence[str]
     ) -> list[list[Any]] | None:
+        keys = tuple(map(to_bytes, names))
+        if kernel.ENABLED and (columns := kernel.native.json_columns(data, len(sizes), keys)):
+            return columns
         return index_columns(self.parse_rows(data, sizes), names)
 
 
