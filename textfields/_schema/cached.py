@@ -31,6 +31,7 @@ from .._utils.pickling import pickle_as_public
 AS_JSON = "+json"  # ends the signature of a column of Python objects
 SOURCE_ROWS = "textfields.row"  # with windows, this extra output has the source row of each
 CODE = "code"  # in a cache's data, the digest of the users' code that made it
+NARROW = "narrow"  # in the data of an output whose int32 values are stored as uint16
 _MAX_EMPTY_SHAPE = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
 
 
@@ -106,6 +107,10 @@ class CacheContents:
                     "schema has. Call cache again with this schema."
                 )
 
+    def widen(self, name: str, values: Array) -> Array:
+        """Some of an output's stored values, with the dtype that its field gave them."""
+        return values.astype(np.int32) if NARROW in self.state.parts[name].data else values
+
     def read_row(self, name: str, index: int) -> Array:
         """One output's values in one row."""
         return self.gather(name, [index]).values
@@ -115,6 +120,7 @@ class CacheContents:
         part = self.state.parts[name]
         whole = unchecked_ragged(part.arrays["values"], part.arrays["offsets"])
         ragged = gather(whole, np.asarray(indices, np.int64))
+        ragged.values = self.widen(name, ragged.values)
         if not str(part.data["signature"]).endswith(AS_JSON):
             return ragged
         try:
@@ -274,6 +280,8 @@ def _check_cache(state: State) -> State:
             or len(offsets) != len(lengths) + 1
         ):
             raise damaged(f"the offsets of {excerpt(name)} do not fit its values")
+        if NARROW in part.data and values.dtype != np.uint16:
+            raise damaged(f"{excerpt(name)} is marked as narrow, and is {values.dtype}")
         if not values.size and math.prod(filter(None, values.shape)) > _MAX_EMPTY_SHAPE:
             raise damaged(f"{excerpt(name)} is empty, yet claims the shape {values.shape}")
     return state

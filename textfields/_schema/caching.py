@@ -31,12 +31,14 @@ from .._utils.errors import (
 )
 from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
-from .cached import CODE, SOURCE_ROWS, CachedRows, identify_cache, map_cache, open_cache
+from .cached import CODE, NARROW, SOURCE_ROWS, CachedRows, identify_cache, map_cache, open_cache
 from .encoder import Encoder, renumber_rows
 from .packing import is_packed
 from .spool import Spools
 
 _CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
+# Fewer values than this stay int32: they would save little, and narrow ones need format 2.
+_MIN_NARROW = 2**18
 _PROBES = "probes"  # in a cache's data, for each field that has a user's step
 
 
@@ -45,7 +47,7 @@ def cache(
 ) -> CachedRows:
     """`rows` encoded, in the file at `path` or in a temporary one."""
     if path is None:
-        return CachedRows(_encode_all(encoder, rows, executor, None))
+        return CachedRows(_encode_all(encoder, rows, executor, None, may_narrow=True))
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     keys = _make_keys(encoder, rows)
@@ -54,7 +56,7 @@ def cache(
     with build_lock(target):
         if (old := _find_reusable(target, keys)) is not None:
             return old
-        state = _encode_all(encoder, rows, executor, target.parent)
+        state = _encode_all(encoder, rows, executor, target.parent, not _is_kept_wide(target))
         state.data |= keys
         flat = flatten(state)
         with atomic_write(target) as file:
@@ -140,8 +142,21 @@ def _find_reusable(path: Path, keys: dict[str, str | None]) -> CachedRows | None
     return None
 
 
+def _is_kept_wide(path: Path) -> bool:
+    """Whether `path` has a cache from before ids were narrowed.
+
+    It is written again in the same way, since a pickle of it refuses a file with another checksum.
+    """
+    with contextlib.suppress(StateError, OSError):
+        parts = open_cache(str(path), verify=False)._contents.state.parts.values()
+        if not any(NARROW in part.data for part in parts):
+            stored = [part.arrays["values"] for part in parts]
+            return any(values.dtype == np.int32 and len(values) >= _MIN_NARROW for values in stored)
+    return False
+
+
 def _encode_all(
-    encoder: Encoder, rows: Any, executor: Executor | None, folder: Path | None
+    encoder: Encoder, rows: Any, executor: Executor | None, folder: Path | None, may_narrow: bool
 ) -> State:
     nothing = encoder.encode([], str)
     is_json = {name: ragged.values.dtype.hasobject for name, ragged in nothing.items()}
@@ -149,7 +164,8 @@ def _encode_all(
         spool = spools.add
         lengths = spool(encoder.lengths(nothing, 0))
         values = {
-            n: spool(np.empty(0, np.uint8) if is_json[n] else r.values) for n, r in nothing.items()
+            name: spool(np.empty(0, np.uint8) if is_json[name] else ragged.values, may_narrow)
+            for name, ragged in nothing.items()
         }
         offsets = {name: spool(ragged.offsets) for name, ragged in nothing.items()}
         for name, ragged in nothing.items():
@@ -172,6 +188,9 @@ def _encode_all(
                         f"from row {lengths.count} on, {excerpt(name)}: {error}"
                     ) from None
             lengths.append(their_lengths)
+        for stored in values.values():
+            if stored.count < _MIN_NARROW:
+                stored.widen()
         mapped = spools.map_all()
         parts = {
             name: State(
@@ -182,6 +201,9 @@ def _encode_all(
             )
             for name in nothing
         }
+        for name, part in parts.items():
+            if values[name].is_narrow:
+                part.data[NARROW], part.format = True, 2
         data: dict[str, Any] = {
             "sequences": encoder.sequences,
             "source": rows._identity() if isinstance(rows, Rows) else None,

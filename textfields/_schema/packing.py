@@ -83,6 +83,7 @@ class PackedCache(CachedRows):
         self._contents.check_unchanged()
         documents, source = self._contents.documents, self.cache._identity()
         sample = documents.values[:: len(documents.values) // _DIGEST_SAMPLE_TOKENS + 1]
+        sample = self._contents.widen(self._contents.outputs[0], sample)
         return digest(to_json([source, digest(documents.offsets), digest(sample), self.options]))
 
 
@@ -106,7 +107,11 @@ class PackedContents(CacheContents):
         pieces = self.plan.pieces.take(index_runs(firsts, self.plan.offsets[rows + 1] - firsts))
         edges = np.arange(len(rows) + 1, dtype=np.int64) * self.length
         places = index_runs(edges[:-1], self.state.arrays["lengths"][rows, 0])
-        types = (np.dtype((values.dtype, values.shape[1:])), np.int32, np.int64)
+        types = (
+            np.dtype((self.widen(name, values[:0]).dtype, values.shape[1:])),
+            np.int32,
+            np.int64,
+        )
         slots = np.zeros(edges[-1], list(zip(_SLOT, types, strict=True)))
         value, position, document = (slots[member] for member in _SLOT)
         tokens = index_runs(*pieces)
@@ -121,8 +126,7 @@ class PackedContents(CacheContents):
         if name not in self.state.parts:
             raise KeyError(name)
         pieces = self.plan.pieces.take(np.arange(*self.plan.offsets[index : index + 2]))
-        values: Array = self.documents.values[index_runs(*pieces)]
-        return values
+        return self.widen(name, self.documents.values[index_runs(*pieces)])
 
 
 def _get_documents(cache: CacheContents) -> Ragged:

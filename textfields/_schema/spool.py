@@ -3,23 +3,29 @@
 import contextlib
 import mmap
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from .._arrays.ragged import Array
+from .._arrays.ragged import INT32, Array
 from .._utils.errors import DataError
 
 _MAX_FILES = 32  # a process may be allowed as few as 256, and each map holds one too
 _ALIGNMENT = 16
+_PIECE = 2**20
 
 
 class Spool:
-    """An array that grows on disk, in a file that it may share with others."""
+    """An array that grows on disk, in a file that it may share with others.
 
-    def __init__(self, file: IO[bytes], empty: Array) -> None:
+    With `may_narrow`, int32 values are stored as uint16 for as long as they all fit.
+    """
+
+    def __init__(self, file: IO[bytes], empty: Array, may_narrow: bool = False) -> None:
         self.file, self.empty, self.count = file, empty, 0
+        self.is_narrow = may_narrow and empty.dtype == INT32
         self.spans: list[tuple[int, int]] = []  # the start and the size of each run of its bytes
 
     def append(self, array: Array) -> None:
@@ -33,20 +39,35 @@ class Spool:
                 f"values here are {array.dtype} of shape {array.shape[1:]}, and earlier ones "
                 f"{self.empty.dtype} of shape {self.empty.shape[1:]}. Make all rows alike."
             )
+        if self.is_narrow and len(array):
+            if array.dtype == INT32 and array.view(np.uint32).max(initial=0) < 2**16:
+                array = array.astype(np.uint16)
+            else:
+                self.widen()
         self._write(array.tobytes())
         self.count += len(array)
+
+    def widen(self) -> None:
+        """Store the values as they were given, also those that have been written."""
+        if self.is_narrow:
+            self.is_narrow = False
+            self._rewrite(lambda piece: np.frombuffer(piece, np.uint16).astype(INT32).tobytes())
 
     def make_contiguous(self) -> None:
         """If others' bytes lie between its own, copy its own to the end of the file."""
         if len(self.spans) > 1 or (self.spans and self.spans[0][0] % _ALIGNMENT):
-            scattered, self.spans = self.spans, []
-            self.file.write(bytes(-self.file.tell() % _ALIGNMENT))
-            for start, size in scattered:
+            self._rewrite(bytes)
+
+    def _rewrite(self, convert: Callable[[bytes], bytes]) -> None:
+        scattered, self.spans = self.spans, []
+        self.file.write(bytes(-self.file.tell() % _ALIGNMENT))
+        for start, size in scattered:
+            for done in range(0, size, _PIECE):
                 end = self.file.tell()
-                self.file.seek(start)
-                content = self.file.read(size)
+                self.file.seek(start + done)
+                content = self.file.read(min(_PIECE, size - done))
                 self.file.seek(end)
-                self._write(content)
+                self._write(convert(content))
 
     def _write(self, content: bytes) -> None:
         if content:
@@ -64,13 +85,13 @@ class Spools(contextlib.ExitStack):
         self._folder = folder
         self._spools: list[Spool] = []
 
-    def add(self, empty: Array) -> Spool:
+    def add(self, empty: Array, may_narrow: bool = False) -> Spool:
         """A new spool, whose array is `empty` until it gets rows."""
         if len(self._spools) < _MAX_FILES:
             file: IO[bytes] = self.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
         else:
             file = self._spools[-_MAX_FILES].file
-        self._spools.append(Spool(file, empty))
+        self._spools.append(Spool(file, empty, may_narrow))
         return self._spools[-1]
 
     def map_all(self) -> dict[Spool, Array]:
@@ -81,7 +102,8 @@ class Spools(contextlib.ExitStack):
         arrays = {}
         for spool in self._spools:
             start, size = spool.spans[0] if spool.spans else (0, 0)
-            flat = np.frombuffer(maps[spool.file][start : start + size], spool.empty.dtype)
+            dtype = np.uint16 if spool.is_narrow else spool.empty.dtype
+            flat = np.frombuffer(maps[spool.file][start : start + size], dtype)
             arrays[spool] = flat.reshape(spool.count, *spool.empty.shape[1:])
         return arrays
 

@@ -1,0 +1,65 @@
+"""A large cache stores ids in two bytes where they fit, and gives the same rows."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+import textfields as tf
+from textfields._schema import caching, spool
+
+TEXTS = [" ".join(f"w{(row + at) % 50}" for at in range(row % 9)) for row in range(300)]
+
+
+@pytest.fixture
+def schema():
+    schema = tf.Schema(text=tf.Field())
+    schema.build_vocab(TEXTS)
+    return schema
+
+
+def stored_dtype(cache):
+    return next(iter(cache._contents.state.parts.values())).arrays["values"].dtype
+
+
+def test_a_token_takes_two_bytes(schema, tmp_path):
+    texts = [" ".join(TEXTS)] * 250
+    cache = schema.cache(texts, tmp_path / "cache")
+    assert (tmp_path / "cache").stat().st_size / cache.lengths.sum() < 2.1
+    assert cache._contents.state.format == 2
+    assert schema.process(cache[:2])["text"].ids.equal(schema.process(texts[:2])["text"].ids)
+
+
+def test_rows_and_packing_are_those_of_a_wide_cache(schema, monkeypatch):
+    wide = schema.cache(TEXTS)
+    monkeypatch.setattr(caching, "_MIN_NARROW", 1)
+    narrow = pickle.loads(pickle.dumps(schema.cache(TEXTS)))
+    assert (stored_dtype(wide), stored_dtype(narrow)) == (np.int32, np.uint16)
+    for ours, theirs in ((narrow, wide), (tf.pack(narrow, 16), tf.pack(wide, 16))):
+        assert list(ours) == list(theirs)
+        assert ours[5]["text"].dtype == np.int32
+        loaders = [tf.Loader(rows, schema, batch_size=500) for rows in (ours, theirs)]
+        assert loaders[0].state_dict() == loaders[1].state_dict()
+        assert next(iter(loaders[0]))["text"].ids.equal(next(iter(loaders[1]))["text"].ids)
+
+
+@pytest.mark.parametrize(("last", "dtype"), [(65535, np.uint16), (65536, np.int32), (-1, np.int32)])
+def test_a_late_value_that_does_not_fit_widens_the_earlier_ones(last, dtype, monkeypatch):
+    monkeypatch.setattr(spool, "_PIECE", 6)
+    monkeypatch.setattr(spool, "_MAX_FILES", 1)
+    parts = [np.arange(size, dtype=np.int32) for size in (9, 0, 4)] + [np.int32([last, 3])] * 2
+    with spool.Spools(None) as spools:
+        both = [spools.add(parts[1], may_narrow) for may_narrow in (True, False)]
+        for part in parts:
+            for one in both:
+                one.append(part)
+        narrowed, plain = map(spools.map_all().get, both)
+    assert narrowed.dtype == dtype
+    assert narrowed.tolist() == plain.tolist() == np.concatenate(parts).tolist()
+
+
+def test_a_pickle_of_a_wide_cache_outlives_caching_again(schema, tmp_path, monkeypatch):
+    saved = pickle.dumps(schema.cache(TEXTS, tmp_path / "cache"))
+    monkeypatch.setattr(caching, "_MIN_NARROW", 1)
+    again = schema.cache(TEXTS, tmp_path / "cache")
+    assert list(pickle.loads(saved)) == list(again)
