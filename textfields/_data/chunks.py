@@ -9,7 +9,7 @@ import os
 import pickle
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -18,7 +18,8 @@ from .._utils.errors import UsageError, excerpt, warn
 from .._utils.optional import require
 from .._utils.progress import progress
 from .iterators import read_once
-from .rows import DatasetRows, Rows, as_rows, check_collection, is_indexable, is_table
+from .rows import DatasetRows, Rows, as_rows, check_collection, is_indexable
+from .tables import is_plain_dataset, is_table
 
 T = TypeVar("T")
 
@@ -39,6 +40,33 @@ class RowsInMemory(DatasetRows):
         return f"row {self.start + index}"
 
 
+class TableRange(Rows):
+    """Consecutive rows of a table, of which only the columns that are asked for are read."""
+
+    def __init__(self, table: Rows, span: range) -> None:
+        self._table, self._span = table, span
+
+    def __len__(self) -> int:
+        return len(self._span)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RowsInMemory, (self[:], self._span.start)  # and not the whole table
+
+    def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        return self._table._fetch(self._shift(indices))
+
+    def _fetch_columns(
+        self, indices: Sequence[int], names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        return self._table._fetch_columns(self._shift(indices), names)
+
+    def _where(self, index: int) -> str:
+        return self._table._where(self._span[index])
+
+    def _shift(self, indices: Sequence[int]) -> Sequence[int]:
+        return self._span if indices == range(len(self)) else [self._span[at] for at in indices]
+
+
 def iterate(source: Any, caller: str) -> Iterator[Any]:
     """The rows of anything that has rows. A table's own iterator gives its columns."""
     check_collection(source, caller)
@@ -53,13 +81,23 @@ def chunks(source: Any, caller: str) -> Iterator[Rows]:
     if isinstance(source, Rows) and (parts := source._parts(CHUNK_BYTES)) is not None:
         yield from parts
         return
-    rows, start, count = iterate(source, caller), 0, 64
+    start, count = 0, 64
+    if is_table(source) or is_plain_dataset(source):
+        table = as_rows(source, caller)
+        while span := range(len(table))[start : start + count]:
+            yield TableRange(table, span)
+            start, count = span.stop, _count_next_rows(table._fetch(span[:: len(span) // 8 + 1]))
+        return
+    rows = iterate(source, caller)
     while held := list(itertools.islice(rows, count)):
         yield RowsInMemory(held, start)
-        start += len(held)
-        sample = held[:: len(held) // 16 + 1]
-        row_bytes = sum(map(_estimate_size, sample)) // len(sample) + 1
-        count = max(1, min(CHUNK_BYTES // row_bytes, _MAX_ROWS))
+        start, count = start + len(held), _count_next_rows(held[:: len(held) // 16 + 1])
+
+
+def _count_next_rows(sample: list[Any]) -> int:
+    """How many rows like these make a chunk."""
+    row_bytes = sum(map(_estimate_size, sample)) // len(sample) + 1
+    return max(1, min(CHUNK_BYTES // row_bytes, _MAX_ROWS))
 
 
 def _estimate_size(row: Any) -> int:

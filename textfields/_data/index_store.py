@@ -48,6 +48,7 @@ class FileIndex:
     copy: memoryview
     metadata: dict[str, Any]
     file: str | None = None
+    opened: dict[int, Any] = dataclasses.field(default_factory=dict)  # views of `copy`, by offset
 
 
 class IndexWriter:

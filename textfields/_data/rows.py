@@ -19,6 +19,7 @@ from .._utils.errors import (
     suggestion,
 )
 from .._utils.rng import warn_of_randomness
+from .tables import is_table, take_columns, take_rows
 
 _CHUNK = 1024
 
@@ -101,22 +102,14 @@ class DatasetRows(Rows):
             if isinstance(indices, range) and indices.step == 1:
                 return list(data[indices.start : indices.stop])
             return [data[index] for index in indices]
-        if hasattr(data, "iloc"):  # pandas, where data[0] would be a column or a label
-            picked = data.iloc[list(indices)]
-            return list(picked.to_dict("records") if picked.ndim == 2 else picked)
-        if _is_columnar(data):
-            if (names := _get_column_names(data)) is None:
-                return _take(data, indices)
-            columns = [_take(data[name], indices) for name in names]
-            return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        if is_table(data):
+            return take_rows(data, indices)
         return [self._fetch_one(index) for index in indices]
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
     ) -> list[list[Any]] | None:
-        if _is_columnar(self.data) and set(names) <= set(_get_column_names(self.data) or ()):
-            return [_take(self.data[name], indices) for name in names]
-        return None
+        return take_columns(self.data, indices, names)
 
     def _fetch_one(self, index: int) -> Any:
         epoch = _epoch_key.get()
@@ -127,31 +120,6 @@ class DatasetRows(Rows):
             raise
         except Exception as error:
             raise DataError(f"row {index}: the dataset raised {describe(error)}.") from error
-
-
-def is_table(data: object) -> bool:
-    """Whether `data` is a table or a column of pandas, pyarrow or polars."""
-    return hasattr(data, "iloc") or _is_columnar(data)
-
-
-def _is_columnar(data: object) -> bool:
-    libraries = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
-    return (
-        hasattr(data, "slice") and is_indexable(data) and bool({"pyarrow", "polars"} & {*libraries})
-    )
-
-
-def _get_column_names(data: Any) -> list[str] | None:
-    return getattr(data, "column_names", None) or getattr(data, "columns", None)
-
-
-def _take(column: Any, indices: Sequence[int]) -> list[Any]:
-    # Slices, because pyarrow's `take` copies a whole column that has several chunks, and polars'
-    # threads hang in a forked worker.
-    is_run = isinstance(indices, range) and indices.step == 1
-    runs = [(indices[0], len(indices))] if is_run and indices else [(at, 1) for at in indices]
-    to_list = operator.methodcaller("to_pylist" if hasattr(column, "to_pylist") else "to_list")
-    return [value for run in runs for value in to_list(column.slice(*run))]
 
 
 def is_indexable(data: object) -> bool:

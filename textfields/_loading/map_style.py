@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.ragged import Array
-from .._data.rows import Rows, as_rows, is_table, keyed_epoch
+from .._data.rows import Rows, as_rows, keyed_epoch
+from .._data.tables import is_plain_dataset, is_table
 from .._fields.raw import name_raw_rows
 from .._schema.cached import CachedRows
 from .._schema.caching import cache, check_steps
@@ -16,6 +17,7 @@ from .._schema.encoder import Encoder, RowKeys
 from .._serialization.state import digest
 from .._utils.errors import UsageError, listing, warn
 from .._utils.progress import progress
+from .kept_rows import KeptRows, start_keeping
 from .plans import Batching, Schedule, Sizes
 from .workers import Workers
 
@@ -42,12 +44,17 @@ class MapStyleWorker:
     def __init__(self, data: Any, encoder: Encoder, batching: Batching) -> None:
         self.rows, self.encoder, self.batching = as_rows(data, "Loader"), encoder, batching
         self.data, self.checks_budget = data, batching.max_tokens is not None
+        self.kept: KeptRows | None = None
 
     def __getitem__(self, task: MeasureRows | MakeBatch) -> Any:
         indices, epoch = task.indices, task.epoch if isinstance(task, MakeBatch) else 0
-        with keyed_epoch((self.batching.seed, epoch)):
-            encoded = self.encoder.encode_at(self.rows, indices)
+        encoded = self.kept.gather(indices) if self.kept and isinstance(task, MakeBatch) else None
+        if encoded is None:
+            with keyed_epoch((self.batching.seed, epoch)):
+                encoded = self.encoder.encode_at(self.rows, indices)
         if isinstance(task, MeasureRows):
+            if self.kept is not None and not self.kept.add(encoded):
+                self.kept = None
             return self.encoder.lengths(encoded, len(indices))
         if self.checks_budget and len(indices) > 1:
             self._check_budget(self.encoder.lengths(encoded, len(indices)))
@@ -85,7 +92,7 @@ class MapStyleBatches:
             )
         data = cache_windows(data, encoder, batching.seed)
         worker = MapStyleWorker(data, encoder, batching)
-        self._data = data
+        self._data, self._worker = data, worker
         self._rows: Rows = worker.rows
         self._encoder, self._batching, self._given_lengths, self._sort_by = (
             encoder,
@@ -118,6 +125,8 @@ class MapStyleBatches:
             raise UsageError(
                 f"The data had {planned_rows:,} rows, and now has {len(self._rows):,}. Make a new Loader."
             )
+        if self._worker.kept and not self._worker.kept.is_usable():
+            self._worker.kept = None
         planned = functools.partial(self._schedule.batches, epoch, start, rank, world_size)
         results = self._workers.run(
             lambda: (MakeBatch(rows.tolist(), epoch) for _, rows in planned()),
@@ -158,7 +167,10 @@ class MapStyleBatches:
             return stored
         everything, began = range(len(rows)), time.monotonic()
         # `timeout` applies to each task, so keep tasks small for a dataset that may be slow.
-        step = 1024 if rows._identity() else 64
+        step = (
+            1024 if rows._identity() or is_table(self._data) or is_plain_dataset(self._data) else 64
+        )
+        self._worker.kept = None if self._workers.count else start_keeping(rows, self._encoder)
         lengths = np.empty((len(rows), len(names)), np.int32)
         parts = self._workers.run(
             lambda: (MeasureRows(everything[i : i + step]) for i in everything[::step]),

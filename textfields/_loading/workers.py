@@ -64,6 +64,8 @@ class Workers:
     def __init__(self, dataset: Any, num_workers: int, options: Mapping[str, Any]) -> None:
         self.count = check_int("num_workers", num_workers)
         options = {k: v for k, v in options.items() if self.count or k not in _NEED_WORKERS}
+        # With no workers and no options, the DataLoader would only add its own time to each task.
+        self._dataset = None if self.count or options else dataset
         self._sampler, self._generator = (
             _TaskSampler(),
             torch.Generator(),
@@ -91,6 +93,10 @@ class Workers:
         self, tasks: Callable[[], Iterator[Any]], describe: Callable[[Any], str], *keys: int
     ) -> Generator[Any, None, None]:
         """Yield the results of `tasks()`. `keys` seed the workers' own global generators."""
+        if self._dataset is not None:
+            for task in tasks():
+                yield self._dataset[task]
+            return
         self._generator.manual_seed(int(StableRNG(*keys).bits(1)[0]))
         self._sampler.make = tasks
         with one_pass(self._loader) as results:

@@ -17,6 +17,7 @@ from .base import Ints
 from .nested import Nested
 
 _BATCH = 1024
+_MAX_OPEN_ARRAYS = 8192  # for each file; an open batch is a view, of about 1 kB for each column
 
 
 class ParquetShard(FileShard):
@@ -63,18 +64,23 @@ class ParquetShard(FileShard):
         batches = np.searchsorted(entry.records[:, 2], rows, "right") - 1
         edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
         columns: list[list[Any]] = [[] for _ in names]
+        listed = rows.tolist()
         with self._wrap_arrow_errors():
             for low, high in itertools.pairwise(edges):
                 start, stop, first = entry.records[batches[low]].tolist()
-                stream = arrow.ipc.open_stream(arrow.py_buffer(entry.copy[start:stop]))
-                batch, picks = stream.read_next_batch(), rows[low:high] - first
-                straight = (np.diff(picks) == 1).all()
+                if (batch := entry.opened.get(start)) is None:
+                    stream = arrow.ipc.open_stream(arrow.py_buffer(entry.copy[start:stop]))
+                    batch = stream.read_next_batch()
+                    if len(entry.opened) * batch.num_columns < _MAX_OPEN_ARRAYS:
+                        entry.opened[start] = batch
+                picks = [row - first for row in listed[low:high]]
+                straight = len(picks) > 1 and picks == list(range(picks[0], picks[-1] + 1))
                 for column, name in zip(columns, names, strict=True):
                     values = batch.column(name)
                     if straight:
-                        column += values.slice(int(picks[0]), len(picks)).to_pylist()
+                        column += values.slice(picks[0], len(picks)).to_pylist()
                     else:
-                        column += [values[pick].as_py() for pick in picks.tolist()]
+                        column += [values[pick].as_py() for pick in picks]
         return columns
 
     def _write_index(self, writer: IndexWriter) -> dict[str, Any]:
