@@ -47,7 +47,7 @@ from .decoding import strip_special_tokens
 from .observation import Observation, TokenObservation
 from .options import SIDES, check_layout, forwards_to
 from .pretrained import TRAINER_OPTIONS, TRAINING, PretrainedConstructors, refuse_training
-from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
+from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, SharedValues, TextField, TokenInfo
 from .tokens import ID_DTYPES
 
 _ROLES = ("unk", "pad", "bos", "eos")
@@ -263,6 +263,14 @@ class SubwordField(TextField, PretrainedConstructors):
         self._check_learn_options({})
         options = {name: self._init_options[name] for name in TRAINER_OPTIONS}
         self._use(SentencePiece(subwords.train(tally, self._named(), self.specials, **options)))
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        keeps_start = self.truncation_side == "right" and self.overlap is None and not self.pairs
+        if not keeps_start or isinstance(values, SharedValues):
+            return super().to_ragged(values)
+        self._check_built()
+        ids = self._subword_encoder.encode_ids(self._texts(values), self.max_length)
+        return self._arranger.apply(ids)
 
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
         self._check_built()

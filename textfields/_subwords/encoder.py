@@ -33,17 +33,17 @@ class SubwordEncoder:
     def __init__(self, engine: Engine, specials: SpecialTokens, pipeline: Pipeline) -> None:
         self._engine, self._specials, self._pipeline = engine, specials, pipeline
 
-    def encode_ids(self, texts: Sequence[Any]) -> Ragged:
-        """The ids of each text, untruncated and without special tokens."""
+    def encode_ids(self, texts: Sequence[Any], needed: int | None = None) -> Ragged:
+        """The ids of each text, without special tokens. Those past `needed` may be left out."""
         if self._pipeline.tokenize is not None:
             encoding = self._encode_words(texts, ())
             return unchecked_ragged(encoding.ids, offsets_from(encoding.lengths))
-        return self.encode_normalized(list(self._pipeline.normalize_texts(texts)))
+        return self.encode_normalized(list(self._pipeline.normalize_texts(texts)), needed)
 
-    def encode_normalized(self, texts: list[str]) -> Ragged:
+    def encode_normalized(self, texts: list[str], needed: int | None = None) -> Ragged:
         """The same for texts that have been through the steps."""
         self._specials.warn_if_spelled(texts)
-        ragged = self._engine.encode(texts)
+        ragged = self._engine.encode(texts, needed)
         self._specials.replace_spelled(ragged.values)
         return ragged
 

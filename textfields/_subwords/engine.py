@@ -50,9 +50,14 @@ class Engine:
         with open(path, "rb") as file, with_file_context(path):
             return cls(file.read(MAX_BYTES + 1))
 
-    def encode(self, texts: list[str]) -> Ragged:
-        """The ids of each text: no special tokens, no truncation and no padding."""
-        return _flatten(_explain_failure(self._encode, texts))
+    def encode(self, texts: list[str], needed: int | None = None) -> Ragged:
+        """The ids of each text: no special tokens, no truncation and no padding.
+
+        If only the first `needed` ids of each text matter, later ones may be left out.
+        """
+        if needed is None:
+            return _flatten(_explain_failure(self._encode, texts))
+        return _flatten(_explain_failure(lambda batch: self._encode_prefixes(batch, needed), texts))
 
     def encode_with_offsets(self, texts: list[str]) -> tuple[Ragged, Array]:
         """The ids, and as `[tokens, 3]` each token's start, end, and word's number in its text."""
@@ -101,8 +106,13 @@ class Engine:
     def _decode(self, ids: list[int]) -> str:
         raise NotImplementedError
 
-    def _encode(self, texts: list[str]) -> list[list[int]]:
+    def _encode(self, texts: list[str]) -> list[Any]:
+        """The ids of each text, either all as lists or all as arrays."""
         raise NotImplementedError
+
+    def _encode_prefixes(self, texts: list[str], needed: int) -> list[Any]:
+        """The same, but it may stop early in a text once it has `needed` ids."""
+        return self._encode(texts)
 
     def _encode_with_offsets(self, texts: list[str]) -> list[Any]:
         """For each text, an object with the lists `ids`, `offsets` and `word_ids`."""
@@ -128,8 +138,10 @@ def refuse_offsets() -> MissingPackageError:
     )
 
 
-def _flatten(rows: list[list[int]]) -> Ragged:
+def _flatten(rows: list[Any]) -> Ragged:
     offsets = offsets_from(list(map(len, rows)))
+    if rows and isinstance(rows[0], np.ndarray):
+        return unchecked_ragged(np.concatenate(rows, dtype=np.int32), offsets)
     return unchecked_ragged(int32s(functools.reduce(operator.iadd, rows, []), offsets[-1]), offsets)
 
 

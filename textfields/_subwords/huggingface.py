@@ -11,11 +11,14 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._arrays.arrangement import MAX_TYPE, Template, with_type
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, MissingPackageError, TextFieldsError, UsageError, excerpt
 from .._utils.optional import require
 from .engine import Engine, cause_of, check_size, is_failure
+from .prefixes import can_cut, encode_prefixes
 
 _FILE = "tokenizer.json"
 _EXTRA = '"textfields[huggingface]"'
@@ -26,6 +29,7 @@ _CONVERT = (
     "number the pieces differently and would get wrong ids from it."
 )
 _MAX_GAPS = 2**16
+_LONG_ROW = 16  # from this many tokens, an array is quicker to get than a list
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _PAD_NAME = re.compile(r"[<\[|]+pad(ding)?[>\]|]+", re.IGNORECASE)
 
@@ -60,6 +64,7 @@ class HuggingFace(Engine):
             self.specials = frozenset(ids[token] for token in added if token in ids) - {self.unk}
             named = [padding.get("pad_token"), *filter(_PAD_NAME.fullmatch, added)]
             self.pad = next((ids[name] for name in named if name in added and name in ids), None)
+            self._can_cut = can_cut(spec)
             self._single = self._observe(pairs=False)
 
     def _decode(self, ids: list[int]) -> str:
@@ -80,18 +85,30 @@ class HuggingFace(Engine):
                 f"older version, so beside it use the model's original {_FILE}, which both can read."
             )
         self._tokenizer = library.Tokenizer.from_str(json.dumps(spec, ensure_ascii=False))
-        self.has_offsets = not compiles
+        self.has_offsets, self._has_dlpack = not compiles, compiles
         if compiles:
             self._tokenizer = self._tokenizer.compile()
             self._batch = functools.partial(
-                self._tokenizer.encode_batch, encode_special_tokens=True
+                self._tokenizer.encode_batch, add_special_tokens=False, encode_special_tokens=True
             )
         else:
             self._tokenizer.encode_special_tokens = True
-            self._batch = self._tokenizer.encode_batch_fast
+            self._batch = functools.partial(
+                self._tokenizer.encode_batch_fast, add_special_tokens=False
+            )
 
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._batch(texts, add_special_tokens=False)]
+    def _encode(self, texts: list[str]) -> list[Any]:
+        return self._get_ids(self._batch(texts))
+
+    def _encode_prefixes(self, texts: list[str], needed: int) -> list[Any]:
+        if not self._can_cut:
+            return self._encode(texts)
+        return self._get_ids(encode_prefixes(self._batch, texts, needed))
+
+    def _get_ids(self, encodings: list[Any]) -> list[Any]:
+        if self._has_dlpack and sum(map(len, encodings)) >= _LONG_ROW * len(encodings):
+            return [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
+        return [encoding.ids for encoding in encodings]
 
     def _encode_with_offsets(self, texts: list[str]) -> list[Any]:
         return list(self._tokenizer.encode_batch(texts, add_special_tokens=False))
@@ -106,7 +123,7 @@ class HuggingFace(Engine):
             raise ValueError(f"a special token is no token, or has a type id over {MAX_TYPE}")
         values = tuple(map(with_type, ids, type_ids))
         gaps, types, end = [], [], 0
-        parts = self._encode(texts)
+        parts = [encoding.ids for encoding in self._batch(texts)]
         for part in parts:
             if (start := _find(part, ids, end)) is None:
                 raise _odd_template()
