@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import glob
 import importlib
-import importlib.metadata
 import os
 import re
 import sys
@@ -14,14 +13,10 @@ from typing import Any, NoReturn
 
 from .._arrays.kernel import backend
 from .._utils.errors import TextFieldsError, UsageError, describe, excerpt, join_message, printable
-from . import build, convert, decode, diff, encode, inspect, report
 
 FAILED, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # 1 is diff's, for files that differ
 
-_COMMANDS = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (build, encode, decode, inspect, diff, convert, report)
-}
+_COMMANDS = ("build", "encode", "decode", "inspect", "diff", "convert", "report")  # each a module
 _JSON_HELP = {
     "encode": "print JSON, as it always does",
     "decode": "print texts exactly, as JSON strings",
@@ -83,9 +78,13 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
     summary = "Raw text to ids, with the preprocessing saved in one file."
     top = _Parser("textfields", description=summary, **style(_EXAMPLES))
-    top.add_argument("--version", action="version", version=_format_version())
+    # For a quick start, a command that is named imports neither the others nor our metadata.
+    named = [name for name in _COMMANDS if argv[:1] == [name]]
+    if not named:
+        top.add_argument("--version", action="version", version=_format_version())
     commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
+    for name in named or _COMMANDS:
+        module = importlib.import_module(f".{name}", __package__)
         parser = commands.add_parser(
             name,
             help=module.SUMMARY,
@@ -96,7 +95,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         parser.add_argument("--json", action="store_true", help=_JSON_HELP.get(name, "print JSON"))
         parser.add_argument("--traceback", action="store_true", help="show where an error arose")
         parser.set_defaults(run=module.run)
-        if argv[:1] == [name]:  # subparsers alone would refuse files that come after flags
+        if named:  # subparsers alone would refuse files that come after flags
             return parser.parse_intermixed_args(argv[1:])
     return top.parse_args(argv)
 
@@ -115,6 +114,8 @@ def _expand_wildcards(argument: str) -> list[str]:
 
 
 def _format_version() -> str:
+    import importlib.metadata
+
     try:
         version = importlib.metadata.version("textfields")
     except importlib.metadata.PackageNotFoundError:
