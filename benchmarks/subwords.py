@@ -1,6 +1,7 @@
 """SubwordField against calling its library and padding with NumPy."""
 
 import gzip
+import itertools
 import json
 import time
 from collections.abc import Callable
@@ -29,31 +30,31 @@ def measure(data: Path) -> list[tuple[str, float, float]]:
     benchmarks = {"sentencepiece": _sentencepiece()}
     benchmarks |= {model.partition("/")[2]: _hugging_face(model) for model in MODELS}
     return [
-        (f"{name}, {kind}", *_compare(field, peer, texts))
-        for name, (field, peer) in benchmarks.items()
+        (f"{name}, {kind}", *_compare(field, peers, texts))
+        for name, (field, peers) in benchmarks.items()
         for kind, texts in (("sentences", sentences), ("reviews", reviews))
     ]
 
 
-def _sentencepiece() -> tuple[SubwordField, Job]:
+def _sentencepiece() -> tuple[SubwordField, list[Job]]:
     path = hf_hub_download(MODELS[0], "spiece.model")
     model = sentencepiece.SentencePieceProcessor(model_file=path)
     field = SubwordField.from_sentencepiece(path, eos_token="</s>")
-    return field, lambda texts: _pad(model.encode(texts, add_eos=True), 0)
+    return field, [lambda texts: pad(model.encode(texts, add_eos=True), 0)]
 
 
-def _hugging_face(name: str) -> tuple[SubwordField, Job]:
+def _hugging_face(name: str) -> tuple[SubwordField, list[Job]]:
     path = hf_hub_download(name, "tokenizer.json")
     tokenizer = tokenizers.Tokenizer.from_file(path)
-    if hasattr(tokenizer, "compile"):
-        encode = tokenizer.compile().encode_batch
-    else:
-        encode = tokenizer.encode_batch_fast
-    fill = 50256 if name.endswith("gpt2") else 0
-    return SubwordField.from_pretrained(path), lambda b: _pad([e.ids for e in encode(b)], fill)
+    encode, fill = tokenizer.compile().encode_batch, 50256 if name.endswith("gpt2") else 0
+    return SubwordField.from_pretrained(path), [
+        lambda texts: pad([row.ids for row in encode(texts)], fill),
+        lambda texts: pad([np.from_dlpack(row.ids_dlpack) for row in encode(texts)], fill),
+    ]
 
 
-def _pad(rows: list[list[int]], fill: int) -> tuple[Any, Any, Any]:
+def pad(rows: list[Any], fill: int) -> tuple[Any, Any, Any]:
+    """The ids, lengths and mask for lists or arrays of ids."""
     lengths = np.array([len(row) for row in rows])
     ids = np.full((len(rows), lengths.max()), fill)
     for index, row in enumerate(rows):
@@ -61,15 +62,15 @@ def _pad(rows: list[list[int]], fill: int) -> tuple[Any, Any, Any]:
     return ids, lengths, np.arange(ids.shape[1]) < lengths[:, None]
 
 
-def _compare(field: SubwordField, peer: Job, texts: list[str]) -> tuple[float, float]:
-    """The best time of each, over rounds in which they take turns."""
+def _compare(field: SubwordField, peers: list[Job], texts: list[str]) -> tuple[float, float]:
+    """Our best time, and that of the peer's best form, over rounds in which they take turns."""
     batches = [texts[i : i + BATCH_SIZE] for i in range(0, len(texts), BATCH_SIZE)]
     ours = field.collator(return_tensors="np")
-    for batch in batches:
+    for batch, peer in itertools.product(batches, peers):
         if not all(map(np.array_equal, ours(batch), peer(batch))):
             raise AssertionError(f"{field!r} and its library disagree.")
-    rounds = [(_seconds(ours, batches), _seconds(peer, batches)) for _ in range(ROUNDS)]
-    return min(a for a, _ in rounds), min(b for _, b in rounds)
+    rounds = np.array([[_seconds(job, batches) for job in (ours, *peers)] for _ in range(ROUNDS)])
+    return float(rounds[:, 0].min()), float(rounds[:, 1:].min())
 
 
 def _seconds(job: Job, batches: list[list[str]]) -> float:
