@@ -110,7 +110,7 @@ def make_dataset_class(name: str) -> Any:
 
     members = {
         "__doc__": f"The {name} corpus. `splits` loads it from `root/{corpus.name}`.",
-        "corpus": corpus,
+        "_corpus": corpus,
         "name": corpus.name,
         "dirname": corpus.dirname,
         "urls": list(corpus.downloads),
@@ -147,7 +147,7 @@ def _takes(required: list[str], defaults: dict[str, Any]) -> Callable[[Any], Any
 
 def _find(cls: Any, root: Any, file: str, exts: Sequence[str]) -> str:
     """Find a file by the class's attributes, which programs change, say to name a mirror."""
-    corpus = dataclasses.replace(cls.corpus, dirname=cls.dirname)
+    corpus = dataclasses.replace(cls._corpus, dirname=cls.dirname)
     own = dict(zip(corpus.files.values(), cls.urls, strict=False))
     urls = [own[file]] if file in own and cls.urls == [*corpus.downloads] else cls.urls
     downloads = {url: corpus.downloads.get(url) for url in urls}
