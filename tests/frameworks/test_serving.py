@@ -15,7 +15,7 @@ from recipes import Recipe, blocks
 
 import textfields as tf
 
-EXPORT, SERVE = blocks("serving.md", "ONNX")
+EXPORT, SERVE = blocks("saving.md", "ONNX")
 ASK = """
 import importlib.util, json, sys, textfields
 assert importlib.util.find_spec("torch") is None and textfields.__file__.startswith(sys.prefix)
