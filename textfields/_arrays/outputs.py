@@ -59,8 +59,11 @@ def _to(self: T, device: Any, non_blocking: bool = False) -> T:
 
 def as_tensors(output: Any, return_tensors: str = "pt") -> Any:
     """A NumPy output in the form asked for. Tensors share the arrays' memory."""
-    if type(output) is Padded and return_tensors == "pt" and HAS_TORCH:  # the common case, at speed
-        return Padded(*map(torch.from_numpy, output))
+    if return_tensors == "pt" and HAS_TORCH:  # the common cases, at speed
+        if type(output) is Padded:
+            return tuple.__new__(Padded, map(torch.from_numpy, output))
+        if type(output) is np.ndarray:
+            return torch.from_numpy(output)
     if check_choice("return_tensors", return_tensors, ("pt", "np")) == "np":
         return output
     require_torch("Returning tensors", 'pass return_tensors="np"')

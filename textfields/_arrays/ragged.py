@@ -185,7 +185,9 @@ def gather(ragged: Ragged, rows: Array) -> Ragged:
         content, offsets = kernel.native.gather(
             values, ragged.offsets, values.nbytes // len(values), picks
         )
-        picked = np.frombuffer(content, values.dtype).reshape(-1, *values.shape[1:])
+        picked = np.frombuffer(content, values.dtype)
+        if values.ndim > 1:
+            picked = picked.reshape(-1, *values.shape[1:])
         return unchecked_ragged(picked, np.frombuffer(offsets, INT64))
     starts = ragged.offsets[rows]
     lengths = ragged.offsets[rows + 1] - starts

@@ -113,7 +113,7 @@ def _get_column_names(data: Any) -> list[str] | None:
 def _take_from_series(series: Any, indices: Sequence[int]) -> list[Any] | None:
     """Plain numbers or strings. Other cells give None, since pandas converts them in its own way."""
     if isinstance(stored := _get_storage(series), np.ndarray):
-        cells: list[Any] = stored[np.asarray(indices, np.int64)].tolist()
+        cells: list[Any] = stored[_as_index(indices)].tolist()
         if not stored.dtype.hasobject:
             return cells
     elif stored is not None:
@@ -123,6 +123,11 @@ def _take_from_series(series: Any, indices: Sequence[int]) -> list[Any] | None:
     else:
         return None
     return cells if set(map(type, cells)) <= {str, int} else None
+
+
+def _as_index(indices: Sequence[int]) -> Any:
+    is_run = isinstance(indices, range) and indices.step == 1 and len(indices) > 0
+    return slice(indices[0], indices[-1] + 1) if is_run else np.asarray(indices, np.int64)
 
 
 def _get_storage(series: Any) -> Any:

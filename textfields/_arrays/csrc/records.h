@@ -5,8 +5,15 @@
 #include "lines.h"
 
 typedef struct {
+    const char *start;
+    Py_ssize_t size;
+    PyObject *text;
+} Cell;
+
+typedef struct {
     const char *at, *end; /* the block ends with LF, so `at` can always be read inside a record */
     Buffer text;          /* a cell without its escapes */
+    Cell recent[64];      /* short cells such as labels, so that equal ones share a str and its hash */
 } Parser;
 
 ALWAYS_INLINE const char *find_byte(const char *at, const char *end, char byte) {
@@ -16,8 +23,17 @@ ALWAYS_INLINE const char *find_byte(const char *at, const char *end, char byte) 
 
 /* The text that has been collected, and then that from `start` to `stop`. */
 static PyObject *finish_text(Parser *p, const char *start, const char *stop) {
-    if (!p->text.size) return PyUnicode_DecodeUTF8(start, stop - start, NULL);
-    if (!append(&p->text, start, (size_t)(stop - start))) return NULL;
+    Py_ssize_t size = stop - start;
+    if (!p->text.size && (!size || size > 32)) return PyUnicode_DecodeUTF8(start, size, NULL);
+    if (!p->text.size) {
+        Cell *slot = &p->recent[(size_t)(size + 5 * start[0] + 11 * stop[-1]) % 64];
+        if (!slot->text || slot->size != size || memcmp(slot->start, start, (size_t)size)) {
+            Py_XDECREF(slot->text);
+            slot->start = start, slot->size = size, slot->text = PyUnicode_DecodeUTF8(start, size, NULL);
+        }
+        return Py_XNewRef(slot->text);
+    }
+    if (!append(&p->text, start, (size_t)size)) return NULL;
     return PyUnicode_DecodeUTF8(p->text.data, (Py_ssize_t)p->text.size, NULL);
 }
 
@@ -41,6 +57,7 @@ static PyObject *start_parser(Parser *p, PyObject *block, Py_ssize_t count, Py_s
 
 static PyObject *finish_parser(Parser *p, PyObject *columns, bool ok) {
     free(p->text.data);
+    for (size_t slot = 0; slot < 64; slot++) Py_XDECREF(p->recent[slot].text);
     if (ok && p->at == p->end) return columns;
     Py_XDECREF(columns);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
