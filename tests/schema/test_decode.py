@@ -1,7 +1,9 @@
 """Entities, answers, and `Schema.decode` as the inverse of `process`."""
 
+import collections
 import functools
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -27,6 +29,7 @@ from textfields import (
 
 CLASSES = ["O", "B-A", "I-A", "B-B", "I-B"]
 WORDS = st.lists(st.text("abé.,😀語", min_size=1, max_size=5), max_size=12)
+from_one_batch = pytest.mark.filterwarnings("ignore:With left padding, integer predictions")
 
 
 @functools.cache
@@ -73,6 +76,7 @@ def as_logits(ids, classes):
     return torch.nn.functional.one_hot(ids.clamp(0), classes).float()
 
 
+@from_one_batch
 @given(leaders(), st.lists(texts(), max_size=3), st.sampled_from(["first", "all"]), st.data())
 def test_entities_come_back(leader, drawn, which, data):
     rows = [
@@ -88,6 +92,7 @@ def test_entities_come_back(leader, drawn, which, data):
             assert [text[s.start : s.end] for s in spans] == [s.text for s in spans]
 
 
+@from_one_batch
 @given(leaders(), st.lists(WORDS, max_size=3), st.data())
 def test_tags_come_back(leader, sentences, data):
     if isinstance(leader, Field):
@@ -100,6 +105,7 @@ def test_tags_come_back(leader, sentences, data):
         assert schema.decode(rows, "tags", prediction) == [tags for _, tags in rows]
 
 
+@from_one_batch
 @given(st.booleans().flatmap(leaders), st.lists(texts(), max_size=3), st.data())
 def test_answers_come_back(leader, drawn, data):
     rows, expected = [], []
@@ -257,3 +263,48 @@ def test_answers_as_squad_has_them():
         reader().process([("a b", {"text": ["b"], "answer_start": [0]})])
     with pytest.raises(UsageError, match="no special token"):
         Schema(text=Field(), answer=SpanField("text"))
+
+
+def test_integers_with_left_padding_warn_and_joined_logits_are_exact():
+    text = built(Field(bos_token="<s>", padding_side="left"), "a")
+    schema = Schema(text=text, tags=TagField("text", classes=list("xy")), answer=SpanField("text"))
+    rows = [("a", ["y"], (0, 1)), ("a b c", list("xyx"), (2, 3))]
+    batch = schema.process(rows)
+    for name, prediction in (("tags", batch["tags"].ids), ("answer", batch["answer"])):
+        with pytest.warns(UserWarning, match="joined from several batches"):
+            schema.decode(rows, name, prediction)
+    logits = [as_logits(schema.process([row])["tags"].ids[0], 2) for row in rows]
+    joined = torch.nn.utils.rnn.pad_sequence(logits, batch_first=True, padding_value=-100)
+    with warnings.catch_warnings(action="error"):
+        for prediction in (joined, batch["tags"]):
+            assert schema.decode(rows, "tags", prediction) == [row[1] for row in rows]
+
+
+def test_a_span_has_no_spaces_at_its_ends():
+    text = built(Field("chars", bos_token="<s>"), "a")
+    schema = Schema(text=text, tags=EntityField("text", CLASSES), answer=SpanField("text"))
+    rows = [{"text": "a  b c"}]
+    assert schema.decode(rows, "tags", [[0, 0, 1, 2, 2, 2, 0]]) == [[Span(3, 4, "A", "b")]]
+    assert schema.decode(rows, "tags", [[0, 0, 1, 2, 0, 0, 0]]) == [[]]
+    assert schema.decode(rows, "answer", [[2, 3]]) == [None]
+    logits = torch.tensor([[0.0, 0, 9, 0, 0, 0, 0]]), torch.tensor([[0.0, 0, 9, 0, 1, 0, 0]])
+    assert schema.decode(rows, "answer", logits)[0][:4] == (3, 4, None, "b")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("label", (1, 2)), ("tags", (1, 2, 5)), ("answer", (2, 1, 2))]
+)
+def test_nan_and_whole_outputs_are_no_predictions(name, shape):
+    schema = Schema(
+        text=built(Field(bos_token="<s>"), "a"),
+        label=LabelField(["no", "yes"]),
+        tags=EntityField("text", CLASSES),
+        answer=SpanField("text"),
+    )
+    rows, logits = [{"text": "a"}], torch.full(shape, torch.nan)
+    with pytest.raises(DataError, match="logits hold NaN"):
+        schema.decode(rows, name, logits)
+    of_trainer = collections.namedtuple("Output", "predictions label_ids metrics")(logits, None, {})
+    for whole in (of_trainer, {"logits": logits}):
+        with pytest.raises(UsageError, match="of a Trainer's, the predictions"):
+            schema.decode(rows, name, whole)

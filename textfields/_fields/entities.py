@@ -18,7 +18,7 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
 from .classes import Label
-from .predictions import IGNORE, Encoded, Prediction
+from .predictions import IGNORE, Encoded, Prediction, make_span
 from .tags import WordClassField
 
 Entity = tuple[int, int, str]  # start, end and type
@@ -112,7 +112,8 @@ class EntityField(WordClassField):
             for first, stop, kind in read_tags([tag or "O" for tag in tags[own]]):
                 start, end = offsets[first][0], offsets[stop - 1][1]
                 score = None if scores is None else float(scores[own][first:stop].mean())
-                results[row].append(Span(start, end, kind, text[start:end], score))
+                if span := make_span(text, start, end, kind, score):
+                    results[row].append(span)
         return results
 
     def _tag_tokens(self, values: Sequence[Any]) -> tuple[list[str], Array, Encoded]:

@@ -1,14 +1,15 @@
 """Reading a model's predictions for a batch, which may have several windows for each row."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.arrangement import Arrangement
 from .._arrays.encoding import Encoding, find_run_starts
-from .._arrays.outputs import as_array
+from .._arrays.outputs import Span, as_array
 from .._arrays.ragged import Array, Layout, offsets_from
-from .._utils.errors import UsageError, excerpt
+from .._utils.errors import DataError, UsageError, excerpt, warn
 
 IGNORE = -100  # the target that torch's losses skip, and that a Trainer pads predictions with
 
@@ -69,11 +70,14 @@ class Prediction(NamedTuple):
     def unpad(self, values: Any, layout: Layout) -> Array:
         """The items of padded `values` for each slot of each window, end to end."""
         assert self.encoded is not None
-        values = values.ids if hasattr(values, "_fields") else values
+        has_mask = hasattr(values, "_fields")
+        values = values.ids if has_mask else values
         if not isinstance(values, list | tuple):
             if (values := as_array(values)).ndim < 2:
                 raise _not_a_prediction(values)
             values = values if layout.batch_first else values.swapaxes(0, 1)
+            if values.dtype.kind != "f" and not has_mask:
+                warn_if_left_padded(self.encoded.arrangement, layout)
         self.check_count(len(values))
         pieces = []
         for index, length in enumerate(self.encoded.arrangement.slots.lengths.tolist()):
@@ -90,6 +94,43 @@ class Prediction(NamedTuple):
                     end -= 1  # a Trainer joins batches by padding them on the right
             pieces += [row[end - length : end]] if length else []
         return np.concatenate(pieces) if pieces else np.empty(0, np.int64)
+
+
+def check_prediction(values: Any) -> Any:
+    """Refuse the whole output of a model or of a Trainer, which holds more than the prediction."""
+    if isinstance(values, Mapping) or hasattr(values, "predictions"):
+        raise _not_a_prediction(values)
+    return values
+
+
+def check_logits(logits: Array) -> Array:
+    """The logits as float64. NaN is refused, since it would be read as the first class or token."""
+    if np.isnan(logits).any():
+        raise DataError(
+            "The logits hold NaN, so they predict nothing.",
+            hint="Check whether training diverged, or the model overflows in float16.",
+        )
+    return logits.astype(np.float64)
+
+
+def warn_if_left_padded(arrangement: Arrangement, layout: Layout) -> None:
+    """Warn of integer predictions whose meaning depends on the batches that they came from."""
+    lengths = arrangement.slots.lengths
+    if layout.padding_side == "left" and (lengths != lengths[:1]).any():
+        warn(
+            "With left padding, integer predictions are read as one batch of these rows. If they "
+            "were joined from several batches, as a Trainer's are, the results are wrong.",
+            hint='Give the logits, or use padding_side="right".',
+        )
+
+
+def make_span(
+    text: str, start: int, end: int, label: str | None, score: float | None
+) -> Span | None:
+    """That part of a text without surrounding spaces, or None if it has nothing else."""
+    start = end - len(text[start:end].lstrip())
+    found = text[start:end].rstrip()
+    return Span(start, start + len(found), label, found, score) if found else None
 
 
 def choose_word_slots(encoded: Encoded) -> tuple[Array, Array]:
@@ -120,12 +161,12 @@ def pick_classes(scores: Array, num_classes: int) -> tuple[Array, Array | None]:
             f"{scores.shape[1:]}.",
             hint="If the model has classes of its own, give them to the field with classes=.",
         )
-    logits = scores.astype(np.float64)
+    logits = check_logits(scores)
     return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
 
 
 def _not_a_prediction(values: Any) -> UsageError:
     return UsageError(
         f"decode takes a tensor, an array or a list of rows; got {excerpt(values)}.",
-        hint="Of a model's output, give the logits.",
+        hint="Of a model's output, give the logits, and of a Trainer's, the predictions.",
     )

@@ -17,7 +17,7 @@ from .._utils.row_errors import wrong_value
 from .base import BaseField
 from .follower import Follower
 from .observation import Observation
-from .predictions import Encoded, Prediction
+from .predictions import Encoded, Prediction, check_logits, make_span, warn_if_left_padded
 from .text_base import TextField
 
 
@@ -124,7 +124,7 @@ class SpanField(Follower):
                 int(offsets[tokens[lasts[index]], 1]),
             )
             score = float(scores[index]) if are_logits else None
-            results[row] = Span(start, end, None, text[start:end], score)
+            results[row] = make_span(text, start, end, None, score)
         return results
 
     def _read_positions(self, positions: Array, encoded: Encoded) -> tuple[Array, Array, Array]:
@@ -134,6 +134,7 @@ class SpanField(Follower):
             raise UsageError(
                 f"For a span, give a start and an end for each row; got {positions.shape}."
             )
+        warn_if_left_padded(encoded.arrangement, self._padding_layout)
         first, last = positions.reshape(-1, 2).T - self._count_left_padding(slots.lengths)
         windows = np.flatnonzero((first >= 0) & (first <= last) & (last < slots.lengths))
         first, last = (slots.offsets[windows] + x[windows].astype(np.int64) for x in (first, last))
@@ -147,13 +148,16 @@ class SpanField(Follower):
         slots, rows = encoded.arrangement.slots, encoded.arrangement.rows
         if starts.ndim != 1 or ends.ndim != 1:
             raise UsageError("Start and end logits each have one number for each position.")
-        starts, ends = starts.astype(np.float64), ends.astype(np.float64)
+        starts, ends = check_logits(starts), check_logits(ends)
         window, in_text = _index_slots(slots)[0], _mark_text(encoded)
         candidates = np.flatnonzero(in_text)
+        # A token that is only spaces has no characters, so no answer ends there.
+        sizes = np.diff(_best_offsets(encoded.encoding)).ravel()
+        can_end = in_text & (encoded.arrangement.take(sizes, 0).values > 0)
         best_end, last = np.full(len(candidates), -np.inf), candidates.copy()
         for distance in range(min(self.max_answer_length, slots.lengths.max(initial=0))):
             at = np.minimum(candidates + distance, len(ends) - 1)
-            better = in_text[at] & (window[at] == window[candidates]) & (ends[at] > best_end)
+            better = can_end[at] & (window[at] == window[candidates]) & (ends[at] > best_end)
             best_end[better], last[better] = ends[at[better]], at[better]
         totals, their_rows = starts[candidates] + best_end, rows[window[candidates]]
         order = np.lexsort((-totals, their_rows))

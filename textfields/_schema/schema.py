@@ -18,6 +18,7 @@ from .._fields.follower import Follower
 from .._fields.lists import ListField, take_over, unwrap
 from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
+from .._fields.predictions import check_prediction
 from .._fields.text import Field
 from .._fields.tokens import add_vectors
 from .._serialization.checkpoints import FILE_IN_FOLDER
@@ -207,7 +208,8 @@ class Schema(Serializable, Mapping[str, Any]):
             prediction: A tensor, an array or a list, with every window of the rows in order.
                 Integers are ids and floats are logits. For a span, `(start_logits, end_logits)`.
         """
-        return self._encoder([name]).decode(list(iterate(rows, "decode")), name, prediction)
+        listed = list(iterate(rows, "decode"))
+        return self._encoder([name]).decode(listed, name, check_prediction(prediction))
 
     def save_pretrained(self, save_directory: StrPath) -> None:
         """Save the schema in a model's folder, where `Schema.load(folder)` finds it.
