@@ -34,7 +34,7 @@ def mirror(server, monkeypatch):
         corpus = dataclasses.replace(_corpora.CORPORA[name], downloads=downloads)
         monkeypatch.setitem(_corpora.CORPORA, name, corpus)
         if name != "AG_NEWS":
-            monkeypatch.setattr(getattr(datasets, name), "corpus", corpus)
+            monkeypatch.setattr(getattr(datasets, name), "_corpus", corpus)
             monkeypatch.setattr(getattr(datasets, name), "urls", list(downloads))
         return getattr(datasets, name)
 
