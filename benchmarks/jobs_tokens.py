@@ -149,8 +149,8 @@ def tagging(data: Path, folder: Path, scale: int) -> Benchmark:
             tags=tf.TagField(follows="words"),
         )
         schema.build_vocab(rows)
-        loader = tf.Loader(schema.cache(rows), schema, batch_size=BATCH_SIZE, shuffle=False)
-        return [batch[name].ids for batch in loader for name in ("words", "chars", "tags")]
+        for batch in tf.Loader(schema.cache(rows), schema, batch_size=BATCH_SIZE, shuffle=False):
+            yield from (batch[name].ids for name in ("words", "chars", "tags"))
 
     def rank(counts):
         tokens = sorted(sorted(counts), key=counts.get, reverse=True)
@@ -165,20 +165,18 @@ def tagging(data: Path, folder: Path, scale: int) -> Benchmark:
         word_ids = rank(collections.Counter(chain(lowered)))
         char_ids = rank(collections.Counter("".join(chain(words))))
         tag_ids = dict(zip(sorted(set(chain(tags))), itertools.count()))
-        tensors = []
         for start in range(0, len(words), BATCH_SIZE):
             part = slice(start, start + BATCH_SIZE)
             ids = pad_ids(lowered[part], word_ids.get)
             spelled = pad_ids([word[:32] for word in chain(words[part])], char_ids.get)
             chars = np.ones((*ids.shape, spelled.shape[1]), np.int64)
             chars[ids != 1] = spelled
-            tensors += map(torch.from_numpy, (ids, chars, pad_ids(tags[part], tag_ids.get, -100)))
-        return tensors
+            yield from map(torch.from_numpy, (ids, chars, pad_ids(tags[part], tag_ids.get, -100)))
 
     def setup(work):
         path = Path(tempfile.mkdtemp(dir=folder)) / "train.conll"  # a new file has no saved index
         path.write_bytes(content)
-        return functools.partial(work, path)
+        return work(path)
 
     setups = {OURS: lambda: setup(ours), "plain Python": lambda: setup(plain_python)}
     return Benchmark("CoNLL to words, characters and tags, cached", setups, as_bytes, ROUNDS)

@@ -106,9 +106,9 @@ def test_any_text(corpus, texts, mode, marked):
     both(lambda: learned_and_processed(corpus, corpus + texts, mode[0], **options))
 
 
-@given(st.lists(st.lists(TEXTS), min_size=1))
-def test_any_tokens(rows):
-    both(lambda: learned_and_processed(rows[:2], rows, None))
+@given(st.lists(st.lists(TEXTS), min_size=1), st.booleans())
+def test_any_tokens(rows, lower):
+    both(lambda: learned_and_processed(rows[:2], rows, None, lower=lower))
 
 
 @pytest.mark.parametrize(("tokenize", "lower"), MODES)

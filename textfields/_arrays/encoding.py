@@ -47,11 +47,11 @@ class Encoding:
     """The same for the token itself. It stays None if the tokenizer's library has no offsets."""
 
     # Only `Field` fills these, with "word_ids".
-    words: Sequence[Sequence[str]] = ()
+    words: list[Sequence[str]] = dataclasses.field(default_factory=list)
     """Each row's words, before lowercasing and transforms."""
 
-    tokens: Sequence[Sequence[str]] = ()
-    """Each row's tokens as strings, to count for the vocabulary."""
+    tokens: list[Sequence[str]] | None = None
+    """Each row's tokens as strings, if there are transforms, so that those run only once."""
 
     @property
     def row_lengths(self) -> Array:

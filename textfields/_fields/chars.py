@@ -21,7 +21,7 @@ from .._arrays.ragged import (
 )
 from .._arrays.tables import TokenCounts
 from .._steps import Pipeline
-from .._steps.pipeline import token_list
+from .._steps.pipeline import token_lists
 from .._utils.checks import check_bool, check_dtype, check_optional_int, check_optional_str
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
@@ -118,7 +118,7 @@ class CharField(TokenField, Follower):
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._check_built()
         rows, encoded = self._words(values)
-        words = [word for row in rows for word in row]
+        words = list(itertools.chain.from_iterable(rows))
         template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
         spelled = Arranger(template, self.max_length).apply(self._look_up(words))
         # The leader's special tokens get one more word, which has no characters.
@@ -150,7 +150,8 @@ class CharField(TokenField, Follower):
         return super()._bind(leader)
 
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        return super()._tally_into(total, [w for row in self._words(values)[0] for w in row])
+        # Each character is lowercased on its own, so the words can be joined.
+        return super()._tally_into(total, list(map("".join, self._words(values)[0])))
 
     def _observe(self, values: Sequence[Any]) -> Observation:
         found = super()._observe([word for row in self._words(values)[0] for word in row])
@@ -175,7 +176,7 @@ class CharField(TokenField, Follower):
         if encoded is not None:
             return encoded.encoding.words, encoded
         fix = "Split it, or follow a Field in a schema."
-        return [token_list(value, fix) for value in own], None
+        return token_lists(own, fix), None
 
 
 def _split_words(row: list[int]) -> list[list[int]]:

@@ -1,6 +1,7 @@
 """One class for each token of another field."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self, cast
 
@@ -158,7 +159,7 @@ class TagField(WordClassField):
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._check_built()
         rows, encoded = self._tags(values)
-        ids = self._look_up(tag for row in rows for tag in row)
+        ids = self._look_up(itertools.chain.from_iterable(rows))
         if encoded is None:
             return unchecked_ragged(ids, offsets_from(lengths_of(rows)))
         words = np.where(self._find_tagged(encoded.encoding), encoded.encoding.word_ids, -1)
@@ -173,7 +174,7 @@ class TagField(WordClassField):
         return super()._bind(leader)
 
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
-        return [tag for row in self._tags(values)[0] for tag in row]
+        return super()._list_labels(list(itertools.chain.from_iterable(self._tags(values)[0])))
 
     def _observe(self, values: Sequence[Any]) -> Observation:
         lengths = None if self._leader else lengths_of(self._tags(values)[0])
@@ -192,10 +193,13 @@ class TagField(WordClassField):
     def _tags(self, values: Sequence[Any]) -> tuple[list[list[Label]], Encoded | None]:
         """Each row's tags, and the leader's result if there is a leader."""
         own, encoded = self._split_values(values)
-        rows = [label_list(value, self.sep, self.on_unknown == "ignore") for value in own]
+        if set(map(type, own)) <= {list}:  # callers check the tags, all at once
+            rows = list(own)
+        else:
+            rows = [label_list(value, self.sep, self.on_unknown == "ignore") for value in own]
         counts = encoded.encoding.word_counts.tolist() if encoded else ()
-        for tags, count in zip(rows, counts, strict=False):
-            self._check_tag_count(len(tags), count)
+        for size, count in zip(map(len, rows), counts, strict=False):
+            self._check_tag_count(size, count)
         return rows, encoded
 
 

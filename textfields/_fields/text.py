@@ -162,8 +162,9 @@ class Field(TokenField, TextField):
             raise UsageError('With on_unknown="drop", tokens cannot be matched to words.')
         values = self._text_pipeline.input.read(values)
         words = self._text_pipeline.words(values)
-        tokens, lengths = self._text_pipeline.tokens(values, words), lengths_of(words)
-        if self.transform and (lengths_of(tokens) != lengths).any():
+        tokens = self._text_pipeline.tokens(values, words) if self.transform else None
+        lengths = lengths_of(words)
+        if tokens is not None and (lengths_of(tokens) != lengths).any():
             raise DataError(
                 "a transform changes the number of tokens, so nothing can follow this field. "
                 "Move that work into the tokenizer, or into the data."
@@ -175,7 +176,7 @@ class Field(TokenField, TextField):
         encoding.is_first, encoding.words, encoding.tokens = word_ids >= 0, words, tokens
         if "ids" in columns:
             self._check_built()
-            encoding.ids = self._look_up(values, tokens).values
+            encoding.ids = self._look_up(values, encoding).values
         if "word_offsets" in columns or "offsets" in columns:
             if self._text_pipeline.tokenize is None:
                 offsets = span_whole_words(values)
@@ -195,8 +196,11 @@ class Field(TokenField, TextField):
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
         if not isinstance(values, SharedValues):
             return super()._tally_into(total, values)
-        total = total or TokenCounts()
-        total.add(list(values.encoded.encoding.tokens))
+        total, encoding = total or TokenCounts(), values.encoded.encoding
+        if encoding.tokens is None:
+            self._text_pipeline.count(values, total, encoding.words)
+        else:
+            total.add(encoding.tokens)
         return total
 
     def _decode_row(self, ids: list[int], stop_at_eos: bool) -> str:

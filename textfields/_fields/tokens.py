@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._arrays.encoding import Encoding
 from .._arrays.ragged import Ragged, fill_empty, gather, select, unchecked_ragged
 from .._arrays.tables import Table, TokenCounts
 from .._serialization.serializable import SaveOptions
@@ -301,22 +302,23 @@ class TokenField(BaseField):
         self._missing = ids.get("unk_token", -1) if keeps_unknown else -1
 
     def _look_up(
-        self, values: Sequence[Any], tokens: list[Sequence[str]] | None = None, needed: int = 0
+        self, values: Sequence[Any], encoding: Encoding | None = None, needed: int = 0
     ) -> Ragged:
         """The ids of each value, after `on_unknown` and `on_empty`.
 
-        Pass `tokens` if they are at hand. `needed` is as in `Table.split_and_find`.
+        Pass an `encoding` with their words if it is at hand. `needed` is as in `Table.split_and_find`.
         """
         pipeline, buckets = self._text_pipeline, self.hash_buckets
+        words, tokens = (encoding.words, encoding.tokens) if encoding else (None, None)
         if tokens is None:
-            ragged = pipeline.look_up(values, self._table, self._missing, buckets, needed)
+            ragged = pipeline.look_up(values, self._table, self._missing, buckets, needed, words)
         else:
             ragged = self._table.find(tokens, self._missing, buckets)
         if self._missing < 0 and not buckets and (unknown := ragged.values < 0).any():
             if self.on_unknown != "drop":
-                words = itertools.chain.from_iterable(tokens or pipeline.tokens(values))
+                every = itertools.chain.from_iterable(tokens or pipeline.tokens(values, words))
                 raise DataError(
-                    f"{excerpt(next(itertools.compress(words, unknown)))} is not in the vocabulary. "
+                    f"{excerpt(next(itertools.compress(every, unknown)))} is not in the vocabulary. "
                     'Extend the vocabulary, or use on_unknown="drop", or on_unknown="unk" with an '
                     "unk_token."
                 )

@@ -46,6 +46,8 @@ class Output(NamedTuple):
 
     def values(self, columns: Mapping[Key, list[Any]]) -> list[Any]:
         """What the field is given: tuples if it reads several columns, or has a leader."""
+        if len(self.keys) == 1:
+            return columns[self.keys[0]]
         cells = [columns[key] for key in self.keys or [""]]
         if count := self.num_leader_keys:
             cells = [_zip_columns(cells[:-count]), _zip_columns(cells[-count:])]
@@ -233,6 +235,11 @@ class Encoder:
         return Batch(outputs)
 
     def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Ragged]:
+        if not self._leaders:  # the usual case, in which a small batch notices every extra step
+            return {
+                name: with_row_context(o.field._checked_ragged, o.values(columns), where, o.column)
+                for name, o in self.outputs.items()
+            }
         values, rows = self._share(columns, where, is_learning=False)
         work = {name: output.field._checked_ragged for name, output in self.outputs.items()}
         encoded = self._run(work, values, where)

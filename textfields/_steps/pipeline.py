@@ -1,7 +1,8 @@
 """Raw values to tokens: fill in and join, normalize, tokenize, lower, transform."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -63,15 +64,15 @@ class Pipeline:
         self.transform = _steps("transform", transform)
         # The kernel runs the built-in transforms that come last, and if it can, all the steps.
         last = tuple(itertools.takewhile(bool, map(_to_kernel, reversed(self.transform))))[::-1]
-        self._after_python = Fused(transforms=cast(tuple[KernelTransform, ...], last))
         self._python_transforms = self.transform[: len(self.transform) - len(last)]
+        self._kernel_transforms = cast(tuple[KernelTransform, ...], last)
         number = (
             kernel.TOKENIZERS.get(self.tokenize.name)
             if self.tokenize and not self.tokenize._contents.args and not self._python_transforms
             else None
         )
         self.fused = (
-            Fused(number, self.lower, self._after_python.transforms)
+            Fused(number, self.lower, self._kernel_transforms)
             if kernel.ENABLED and number is not None
             else None
         )
@@ -101,7 +102,7 @@ class Pipeline:
     def words(self, values: Sequence[Any]) -> list[Sequence[str]]:
         """Each value's tokens, before lowercasing and transforms."""
         if self.tokenize is None:
-            rows = [token_list(value) for value in self.input.read(values)]
+            rows = token_lists(self.input.read(values))
             return [self.normalize_texts(row) for row in rows] if self.normalize else rows
         return _run(self.tokenize, self._read_texts(values), list)
 
@@ -112,25 +113,27 @@ class Pipeline:
         return _transform(self.transform, self._lowercase_words(values, words))
 
     def look_up(
-        self, values: Sequence[Any], table: Table, missing: int, buckets: int = 0, needed: int = 0
+        self,
+        values: Sequence[Any],
+        table: Table,
+        missing: int,
+        buckets: int = 0,
+        needed: int = 0,
+        words: list[Sequence[str]] | None = None,
     ) -> Ragged:
         """The ids of each value's tokens. `Table.split_and_find` explains the numbers."""
-        if self.fused is not None:
-            texts = self._for_kernel(values)
-            found = table.split_and_find(texts, self.fused, missing, buckets, needed)
-            if found is not None:
+        for rows, how in self._offer_to_kernel(values, words) if table.native else ():
+            if (found := table.split_and_find(rows, how, missing, buckets, needed)) is not None:
                 return found
-        rows = _transform(self._python_transforms, self._lowercase_words(values))
-        if (found := table.split_and_find(rows, self._after_python, missing, buckets)) is not None:
-            return found
-        return table.find(self._finish_transforms(rows), missing, buckets)
+        return table.find(self.tokens(values, words), missing, buckets)
 
-    def count(self, values: Sequence[Any], tally: TokenCounts) -> None:
+    def count(
+        self, values: Sequence[Any], tally: TokenCounts, words: list[Sequence[str]] | None = None
+    ) -> None:
         """Add the values' tokens to `tally`."""
-        if self.fused is None or not tally.split_and_add(self._for_kernel(values), self.fused):
-            rows = _transform(self._python_transforms, self._lowercase_words(values))
-            if not tally.split_and_add(rows, self._after_python):
-                tally.add(self._finish_transforms(rows))
+        offers = self._offer_to_kernel(values, words) if tally.native else ()
+        if not any(tally.split_and_add(rows, how) for rows, how in offers):
+            tally.add(self.tokens(values, words))
 
     def join(self, tokens: Sequence[str]) -> str:
         """Tokens as a text that would give them again, where the tokenizer allows."""
@@ -140,8 +143,18 @@ class Pipeline:
             tokens
         )
 
-    def _finish_transforms(self, rows: list[Sequence[str]]) -> list[Sequence[str]]:
-        return _transform(self.transform[len(self._python_transforms) :], rows)
+    def _offer_to_kernel(
+        self, values: Sequence[Any], words: list[Sequence[str]] | None
+    ) -> Iterator[tuple[list[Any], Fused]]:
+        """Rows, and the steps that are left for them: raw texts if possible, and then tokens."""
+        if self.fused is not None and words is None:
+            yield self._for_kernel(values), self.fused
+        if self._python_transforms:
+            rows = _transform(self._python_transforms, self._lowercase_words(values, words))
+            yield rows, Fused(transforms=self._kernel_transforms)
+        else:
+            rows = self.words(values) if words is None else words
+            yield rows, Fused(lower=self.lower, transforms=self._kernel_transforms)
 
     def _lowercase_words(
         self, values: Sequence[Any], words: list[Sequence[str]] | None = None
@@ -181,6 +194,14 @@ def check_texts(values: Sequence[Any]) -> Sequence[str]:
             hint.format("build with --tokenize none"),
         )
     return values
+
+
+def token_lists(values: Sequence[Any], hint_for_text: str = "") -> list[Sequence[str]]:
+    """`values`, once each is known to be a list of strings."""
+    with contextlib.suppress(TypeError):
+        if _all_are(values, list) and list(map("".join, values)):  # the quickest check for strings
+            return list(values)
+    return [token_list(value, hint_for_text) for value in values]
 
 
 def token_list(value: Any, hint_for_text: str = "") -> Sequence[str]:

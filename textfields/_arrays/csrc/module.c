@@ -90,7 +90,7 @@ static PyObject *pour_rows(PyObject *self, PyObject *args, bool counting) {
     sink.offsets[0] = 0;
     Mode mode = {tokenizer, lower || tokenizer == BASIC_ENGLISH};
     Outcome outcome = !read_transforms(transforms, Py_TYPE(self), &sink) ? FAILED
-                      : tokenizer < 0 ? pour_tokens(rows, count, &sink)
+                      : tokenizer < 0 ? pour_tokens(rows, count, lower, &sink)
                                       : pour_truncated(rows, count, needed, mode, &sink);
     if (outcome != DONE) result = outcome == FAILED ? failure() : Py_NewRef(Py_None);
     else result = counting ? Py_NewRef(Py_True) : Py_BuildValue("NO", array_of(&sink.ids), offsets);
@@ -110,7 +110,7 @@ static PyObject *table_pop(PyObject *self, PyObject *string) {
     Table *table = table_of(self);
     Buffer token = {0};
     Slot *slot = NULL;
-    if (append_string(&token, string)) {
+    if (append_string(&token, string, false)) {
         Key key = key_of(token.data, token.size);
         slot = slot_for(table, &key);
     }

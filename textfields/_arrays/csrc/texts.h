@@ -118,22 +118,33 @@ static Outcome pour_texts(PyObject *list, size_t count, Mode mode, Sink *sink) {
     return outcome;
 }
 
-/* Add a string's UTF-8 to `text`. */
-static bool append_string(Buffer *text, PyObject *string) {
+/* Add a string's UTF-8 to `text`, in lowercase if asked. */
+static bool append_string(Buffer *text, PyObject *string, bool lower) {
     if (!is_string(string)) return PyErr_SetString(PyExc_TypeError, "a token must be a string"), false;
     Py_ssize_t size;
     char *bytes = NULL;
     PyObject *encoded = NULL;
-    if (is_ascii(string)) bytes = (char *)PyUnicode_AsUTF8AndSize(string, &size);
-    else if ((encoded = PyUnicode_AsEncodedString(string, NULL, "surrogatepass")))
-        PyBytes_AsStringAndSize(encoded, &bytes, &size);
-    bool ok = bytes && append(text, bytes, (size_t)size);
+    if (is_ascii(string)) {
+        bytes = (char *)PyUnicode_AsUTF8AndSize(string, &size);
+    } else {
+        string = lower ? PyObject_CallMethod((PyObject *)&PyUnicode_Type, "lower", "O", string)
+                       : Py_NewRef(string);
+        if (string && (encoded = PyUnicode_AsEncodedString(string, NULL, "surrogatepass")))
+            PyBytes_AsStringAndSize(encoded, &bytes, &size);
+        Py_XDECREF(string);
+    }
+    bool ok = bytes && reserve(text, (size_t)size);
+    if (ok) {
+        char *out = text->data + text->size;
+        for (Py_ssize_t i = 0; i < size; i++) out[i] = bytes[i] | (lower & ((uint8_t)(bytes[i] - 'A') < 26)) << 5;
+        text->size += (size_t)size;
+    }
     Py_XDECREF(encoded);
     return ok;
 }
 
 /* Pour a list of `count` rows of tokens, which some other step has made, into `sink`. */
-static Outcome pour_tokens(PyObject *list, size_t count, Sink *sink) {
+static Outcome pour_tokens(PyObject *list, size_t count, bool lower, Sink *sink) {
     Buffer text = {0}, spans = {0};
     bool ok = true;
     for (size_t row = 0; ok && row < count; row++) {
@@ -145,7 +156,7 @@ static Outcome pour_tokens(PyObject *list, size_t count, Sink *sink) {
         text.size = spans.size = 0;
         for (Py_ssize_t i = 0; ok && i < PyList_Size(tokens); i++) {
             size_t start = text.size;
-            ok = append_string(&text, PyList_GetItem(tokens, i)) &&
+            ok = append_string(&text, PyList_GetItem(tokens, i), lower) &&
                  append(&spans, &(Row){start, text.size - start}, sizeof(Row));
         }
         Py_XDECREF(tokens);

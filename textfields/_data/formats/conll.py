@@ -18,6 +18,8 @@ _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")
 _LABEL = re.compile(r"# (id |text=|(sent_id|newdoc|newpar)\b)|#(begin|end) document\b")
 _COMMENTS = ("comments=", "--comments")
 _NOT_A_WORD = re.compile(r"[0-9]++[-.][0-9]++\t")
+_TAB, _LF, _CR, _SPACE = b"\t\n\r "
+_LINE_THAT_IS_NO_WORD = re.compile(rf"\n(#| *+{_NOT_A_WORD.pattern})")
 
 
 @dataclasses.dataclass
@@ -69,8 +71,10 @@ class Conll(Format):
         first: list[int] = []
         last: list[int] = []
         words = used = width = 0
-        lines = [line.rstrip(" \t\r") for line in block.decode().split("\n")[:-1]]
-        for at, line in enumerate(lines):
+        lines, at = block.decode().split("\n")[:-1], 0
+        stops = self._find_plain_runs(block, ends)
+        while at < len(lines):
+            line = lines[at].rstrip(" \t\r")
             if self.refuses_cr and "\r" in line:
                 self._refuse_cr(line, at)
             if self._ends_sentence(line):
@@ -79,14 +83,17 @@ class Conll(Format):
                 break
             elif self._is_word(line, words, width):
                 self._check(line, at, words, width)
-                if words:
-                    last[-1] = at
-                else:
+                if not words:
                     first.append(at)
                     last.append(at)
                 words += 1
+                if width == self.width:  # the plain lines that follow need no more checks
+                    more = self._count_words(lines, at + 1, stops.item(at + 1), words)
+                    at, words = at + more, words + more
+                last[-1] = at
+            at += 1
             if not words:
-                used = at + 1
+                used = at
         if words and not final:
             del first[-1], last[-1]
         return ScanResult(
@@ -105,13 +112,62 @@ class Conll(Format):
         places = [self.places[at] for at in positions]
         columns: list[list[Any]] = [[] for _ in names]
         for sentence in decode_records(data, sizes):
-            lines = [line.rstrip(" \t\r") for line in sentence.split("\n")]
-            words = [_split_cells(lines[0])]
-            width = len(words[0])
-            words += [_split_cells(line) for line in lines[1:] if self._is_word(line, 1, width)]
+            cells, width = self._split_at_once(sentence) or self._split_by_line(sentence)
             for column, place in zip(columns, places, strict=True):
-                column.append([word[place] for word in words])
+                column.append(cells[place % width :: width])
         return columns
+
+    def _split_by_line(self, sentence: str) -> tuple[list[str], int]:
+        """The cells of a sentence's words, end to end, and how many each word has."""
+        lines = [line.rstrip(" \t\r") for line in sentence.split("\n")]
+        cells = _split_cells(lines[0])
+        width = len(cells)
+        for line in lines[1:]:
+            if self._is_word(line, 1, width):
+                cells += _split_cells(line)
+        return cells, width
+
+    def _split_at_once(self, sentence: str) -> tuple[list[str], int] | None:
+        """The same, if every line is a word with one kind of separator, and no more than it needs."""
+        if "\r" in sentence:
+            sentence = sentence.replace("\r\n", "\n").removesuffix("\r")
+        sep, other = "\t " if "\t" in sentence else " \t"
+        if other in sentence or "\r" in sentence or not self._has_only_words(sentence):
+            return None
+        # `scan` saw as many cells in each line, so any more come from separators to spare.
+        width = len(_split_cells(sentence.partition("\n")[0].rstrip(sep)))
+        cells = sentence.replace("\n", sep).split(sep)
+        return (cells, width) if len(cells) == width * (sentence.count("\n") + 1) else None
+
+    def _has_only_words(self, sentence: str) -> bool:
+        if self._prefixes is None:  # within a sentence, a comment has a space
+            return " " not in sentence or "\n#" not in sentence
+        return not any(f"\n{prefix}" in sentence for prefix in self._prefixes)
+
+    def _find_plain_runs(self, block: bytes, ends: Ints) -> Ints:
+        """For each line and the end, the first line from there on that is not plain.
+
+        A plain line has the file's width and separator, ends with visible ASCII, and starts
+        like no comment or -DOCSTART-.
+        """
+        text = np.frombuffer(block, np.uint8)
+        this, following = text[:-1], text[1:]
+        is_stray = (this == _CR) & (following != _LF)
+        if not self.tabbed:
+            is_stray |= (this == _TAB) | ((this == _SPACE) & (following == _SPACE))
+        separators = np.flatnonzero(text == (_TAB if self.tabbed else _SPACE))
+        is_plain = np.diff(separators.searchsorted(ends), prepend=0) == self.width - 1
+        is_plain[ends.searchsorted(np.flatnonzero(is_stray), "right")] = False
+        last = text[ends - 2 - (text[ends - 2] == _CR)]
+        is_plain &= (last >= ord("!")) & (last <= ord("~"))
+        starts = [start.encode(errors="replace")[:1] for start in [*"-# ", *(self.comments or ())]]
+        is_plain &= ~np.isin(text[ends - np.diff(ends, prepend=0)], list(b"".join(starts)))
+        others = np.flatnonzero(np.append(~is_plain, True))
+        return others.repeat(np.diff(others, prepend=-1))
+
+    def _count_words(self, lines: list[str], start: int, stop: int, words_before: int) -> int:
+        """How many of the plain lines from `start` to `stop` go on with a sentence."""
+        return stop - start
 
     def _ends_sentence(self, line: str) -> bool:
         if line.startswith("-DOCSTART-"):
@@ -123,7 +179,7 @@ class Conll(Format):
         if not self._may_vary:
             return self.width
         for at in range(start, len(lines)):
-            if self._ends_sentence(line := lines[at]):
+            if self._ends_sentence(line := lines[at].rstrip(" \t\r")):
                 return self.width
             if self._is_surely_word(line):
                 return len(_split_cells(line))
@@ -189,6 +245,15 @@ class Conllu(Conll):
 
     def _is_word(self, line: str, words_before: int, width: int) -> bool:
         return line[0] != "#" and not _NOT_A_WORD.match(line.lstrip(" "))
+
+    def _has_only_words(self, sentence: str) -> bool:
+        return not _LINE_THAT_IS_NO_WORD.search(sentence)
+
+    def _count_words(self, lines: list[str], start: int, stop: int, words_before: int) -> int:
+        for count in range(stop - start):
+            if not lines[start + count].startswith(f"{words_before + count + 1}\t"):
+                return count
+        return stop - start
 
     def _check(self, line: str, at: int, words_before: int, width: int) -> None:
         super()._check(line, at, words_before, width)
