@@ -292,12 +292,14 @@ def test_a_span_has_no_spaces_at_its_ends():
 
 
 @pytest.mark.parametrize(
-    ("name", "shape"), [("label", (1, 2)), ("tags", (1, 2, 5)), ("answer", (2, 1, 2))]
+    ("name", "shape"),
+    [("label", (1, 2)), ("many", (1, 2)), ("tags", (1, 2, 5)), ("answer", (2, 1, 2))],
 )
 def test_nan_and_whole_outputs_are_no_predictions(name, shape):
     schema = Schema(
         text=built(Field(bos_token="<s>"), "a"),
         label=LabelField(["no", "yes"]),
+        many=MultiLabelField(classes=["no", "yes"]),
         tags=EntityField("text", CLASSES),
         answer=SpanField("text"),
     )

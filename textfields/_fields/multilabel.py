@@ -19,7 +19,7 @@ from .classes import ClassField, Label, check_sep, label_list
 from .decoding import check_cached_ids
 from .label_checks import fold_label
 from .observation import Observation
-from .predictions import Prediction
+from .predictions import Prediction, check_logits
 
 _INDICATORS: dict[object, bool] = {0: False, 1: True, "0": False, "1": True}
 _INDICATORS |= {"false": False, "true": True}
@@ -147,7 +147,7 @@ class MultiLabelField(ClassField):
         return hot
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        logits = prediction.average(prediction.to_array())
+        logits = prediction.average(check_logits(prediction.to_array()))
         return (
             list(self.decode(logits.reshape(len(logits), -1), threshold=0)) if len(logits) else []
         )
