@@ -144,7 +144,7 @@ def test_a_file_records_the_version_of_unicode():
 def test_a_class_is_set_up_once_however_often_it_is_checked():
     made = []
 
-    @tf.register("tests.costly")
+    @tf.register("tests.set_up_once")
     class Costly:
         def __init__(self):
             made.append(self)
