@@ -78,7 +78,8 @@ def run(release, arguments):
         release.extract(folder)
         # The tests tell their subprocesses to import the package from beside them.
         shutil.rmtree(folder / "textfields")
-        (folder / "textfields").symlink_to(ROOT / "textfields")
+        for name in ("textfields", "_textfields_command.py"):
+            (folder / name).symlink_to(ROOT / name)
         for path in folder.glob("tests/**/*.py"):
             source = path.read_text("utf-8").replace(REGISTRY_PATCH, "")
             path.write_text(PRIVATE_IMPORT.sub(replace_import, source), "utf-8")
