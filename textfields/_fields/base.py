@@ -226,9 +226,10 @@ class BaseField(SavedField):
         return type(self).learn is not BaseField.learn and not self._vocab_was_given
 
     def _check_built(self) -> None:
+        if not self.learned or getattr(self, self.learned[0], None) is not None:
+            return
         kind = type(self)
-        can_build = (kind.learn, kind.build_vocab) != (BaseField.learn, BaseField.build_vocab)
-        if can_build and self.learned and getattr(self, self.learned[0], None) is None:
+        if (kind.learn, kind.build_vocab) != (BaseField.learn, BaseField.build_vocab):
             raise UsageError(
                 f"This {type(self).__name__} has not seen data yet. Call build_vocab first, "
                 "or load one that was built."

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, cast
 import numpy as np
 
 from .._arrays.outputs import Tensor, as_tensors
-from .._arrays.ragged import Array
+from .._arrays.ragged import Array, int32s
 from .._serialization.serializable import SaveOptions
 from .._utils.checks import check_choice, check_optional_str, sort_by_id
 from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion
@@ -119,11 +119,10 @@ class ClassField(BaseField):
 
     def _look_up(self, values: Iterable[Any]) -> Array:
         labels = as_labels(values, self.on_unknown == "ignore")
-        ids = np.fromiter(
-            map(self._ids.get, labels, itertools.repeat(IGNORE)), np.int32, len(labels)
-        )
-        if not (is_unknown := ids == IGNORE).any():
-            return ids
+        try:
+            return int32s(map(self._ids.__getitem__, labels), len(labels))
+        except KeyError:
+            ids = int32s(map(self._ids.get, labels, itertools.repeat(IGNORE)), len(labels))
         if self.on_unknown == "error":
             label, classes = labels[int(ids.argmin())], self._built()
             raise DataError(
@@ -132,7 +131,7 @@ class ClassField(BaseField):
             )
         if self._classes_by_fold is None:
             self._classes_by_fold = {fold_label(label): label for label in self._built()}
-        ignored = dict.fromkeys(itertools.compress(labels, is_unknown.tolist()))
+        ignored = dict.fromkeys(itertools.compress(labels, (ids == IGNORE).tolist()))
         warn_of_near_misses(ignored, self._classes_by_fold)
         return ids
 

@@ -149,7 +149,7 @@ class Field(TokenField, TextField):
 
     def from_ragged(self, ragged: Ragged) -> Padded:
         fill = self._special_ids.get("pad_token", 0)
-        padded = Padded(*ragged.pad(fill, self.dtype, self._padding_layout))
+        padded = tuple.__new__(Padded, ragged.pad(fill, self.dtype, self._padding_layout))
         if self.pad_token is None and not padded.mask.all():
             raise DataError("These rows need padding, and pad_token is None. Give the field one.")
         return padded

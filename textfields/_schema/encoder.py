@@ -95,26 +95,38 @@ class Encoder:
         only: Iterable[str] | None = None,
     ) -> None:
         self.fields, self.keys = dict(fields), dict(keys)
-        own = {name: _as_tuple(key) for name, key in keys.items()}
-        self.order = [key for columns in own.values() for key in columns]
         self.outputs: dict[str, Output] = {}
+        self.order: list[Key] = []
+        own = {}
+        for (
+            name,
+            key,
+        ) in keys.items():  # plain loops, since `Schema.process` runs this for each batch
+            own[name] = _as_tuple(key)
+            self.order += own[name]
         # For each leader, its followers and, if it is wanted, itself. A windowed output counts as one.
         self._groups: dict[str, list[str]] = {}
+        self._leaders: dict[str, Output] = {}
+        self.has_windows = False
         names = names_among(fields, only)
+        wanted: list[Key] = []
         for name in names:
             field = fields[name]
-            self.outputs[name] = Output(field, own[name])
             if isinstance(field, Follower) and (leader := field.follows) is not None:
                 bound = field._bind(fields[leader])
-                self.outputs[name] = Output(bound, own[name] + own[leader], len(own[leader]))
+                output = Output(bound, own[name] + own[leader], len(own[leader]))
                 self._groups.setdefault(leader, [leader] if leader in names else []).append(name)
-            elif field._gives_windows():
-                self._groups.setdefault(name, [name])
-        self.has_windows = any(output.field._gives_windows() for output in self.outputs.values())
-        self._leaders = {name: Output(fields[name], own[name]) for name in self._groups}
-        self.wanted = list(
-            dict.fromkeys(k for output in self.outputs.values() for k in output.keys)
-        )
+                self.has_windows |= bound._gives_windows()
+            else:
+                output = Output(field, own[name])
+                if field._gives_windows():
+                    self._groups.setdefault(name, [name])
+                    self.has_windows = True
+            self.outputs[name] = output
+            wanted += output.keys
+        for name in self._groups:
+            self._leaders[name] = Output(fields[name], own[name])
+        self.wanted = list(dict.fromkeys(wanted))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.fields, self.keys, list(self.outputs))

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -122,17 +122,27 @@ class Pipeline:
         words: list[Sequence[str]] | None = None,
     ) -> Ragged:
         """The ids of each value's tokens. `Table.split_and_find` explains the numbers."""
-        for rows, how in self._offer_to_kernel(values, words) if table.native else ():
-            if (found := table.split_and_find(rows, how, missing, buckets, needed)) is not None:
-                return found
+        found = None
+        if self.fused is not None and words is None:
+            texts = self._for_kernel(values)
+            found = table.split_and_find(texts, self.fused, missing, buckets, needed)
+        elif table.native:
+            found = table.split_and_find(*self._run_python_steps(values, words), missing, buckets)
+        if found is not None:
+            return found
         return table.find(self.tokens(values, words), missing, buckets)
 
     def count(
         self, values: Sequence[Any], tally: TokenCounts, words: list[Sequence[str]] | None = None
     ) -> None:
         """Add the values' tokens to `tally`."""
-        offers = self._offer_to_kernel(values, words) if tally.native else ()
-        if not any(tally.split_and_add(rows, how) for rows, how in offers):
+        if self.fused is not None and words is None:
+            is_done = tally.split_and_add(self._for_kernel(values), self.fused)
+        else:
+            is_done = bool(tally.native) and tally.split_and_add(
+                *self._run_python_steps(values, words)
+            )
+        if not is_done:
             tally.add(self.tokens(values, words))
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -143,18 +153,15 @@ class Pipeline:
             tokens
         )
 
-    def _offer_to_kernel(
+    def _run_python_steps(
         self, values: Sequence[Any], words: list[Sequence[str]] | None
-    ) -> Iterator[tuple[list[Any], Fused]]:
-        """Rows, and the steps that are left for them: raw texts if possible, and then tokens."""
-        if self.fused is not None and words is None:
-            yield self._for_kernel(values), self.fused
+    ) -> tuple[list[Sequence[str]], Fused]:
+        """Rows of tokens, and the steps that are left for the kernel."""
         if self._python_transforms:
             rows = _transform(self._python_transforms, self._lowercase_words(values, words))
-            yield rows, Fused(transforms=self._kernel_transforms)
-        else:
-            rows = self.words(values) if words is None else words
-            yield rows, Fused(lower=self.lower, transforms=self._kernel_transforms)
+            return rows, Fused(transforms=self._kernel_transforms)
+        rows = self.words(values) if words is None else words
+        return rows, Fused(lower=self.lower, transforms=self._kernel_transforms)
 
     def _lowercase_words(
         self, values: Sequence[Any], words: list[Sequence[str]] | None = None

@@ -45,11 +45,18 @@ static Outcome pour_end(PyObject *text, Py_ssize_t guess, size_t needed, bool fr
     return outcome;
 }
 
+ALWAYS_INLINE bool is_long(PyObject *text, Py_ssize_t guess) {
+    return is_string(text) && PyUnicode_GetLength(text) > 2 * guess;
+}
+
 /* `pour_texts`, but a row need only have its first `needed` ids, or if that is negative its last. */
 static Outcome pour_truncated(PyObject *given, size_t count, Py_ssize_t needed, Mode mode, Sink *sink) {
     const size_t most = needed < 0 ? -(size_t)needed : (size_t)needed;
     if (!most || most >= MAX_TEXT / CHARACTERS_A_TOKEN) return pour_texts(given, count, mode, sink);
     const Py_ssize_t guess = (Py_ssize_t)most * (mode.tokenizer == CHARS ? 1 : CHARACTERS_A_TOKEN);
+    Py_ssize_t size = PyList_Size(given), first_long = 0;
+    while (first_long < size && !is_long(PyList_GetItem(given, first_long), guess)) first_long++;
+    if (first_long == size) return pour_texts(given, count, mode, sink);
     /* A copy, since another thread may change the list while the GIL is released. */
     PyObject *list = PyList_GetSlice(given, 0, (Py_ssize_t)count);
     if (!list) return FAILED;
@@ -57,7 +64,7 @@ static Outcome pour_truncated(PyObject *given, size_t count, Py_ssize_t needed, 
     Outcome outcome = PyList_Size(list) == (Py_ssize_t)count ? DONE : DECLINED;
     for (Py_ssize_t first = 0, row = 0; outcome == DONE && row <= (Py_ssize_t)count; row++) {
         PyObject *text = row < (Py_ssize_t)count ? PyList_GetItem(list, row) : NULL;
-        if (text && !(is_string(text) && PyUnicode_GetLength(text) > 2 * guess)) continue;
+        if (text && !is_long(text, guess)) continue;
         sink->offsets = offsets + first; /* of the short texts since the last long one */
         if (first < row) outcome = pour_new_list(PyList_GetSlice(list, first, row), mode, sink);
         sink->offsets = offsets + row;
