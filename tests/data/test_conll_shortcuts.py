@@ -29,7 +29,8 @@ def draw_file(rng, width, has_ids):
 
 def outcome(read, path):
     try:
-        return read(path)[:]
+        rows = read(path)
+        return [rows[:], *rows]
     except tf.DataError as error:
         return str(error)
 
@@ -54,5 +55,6 @@ def test_any_file(read, width, tmp_path, monkeypatch):
     for kind in (conll.Conll, conll.Conllu):
         monkeypatch.setattr(kind, "_count_words", lambda *_: 0)
         monkeypatch.setattr(kind, "_split_at_once", lambda *_: None)
+        monkeypatch.setattr(kind, "_split_all", lambda *_: None)
     assert found == [outcome(read, path) for path in paths]
     assert sum(isinstance(rows, list) for rows in found) > 15

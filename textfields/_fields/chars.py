@@ -118,13 +118,14 @@ class CharField(TokenField, Follower):
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._check_built()
         rows, encoded = self._words(values)
-        words = list(itertools.chain.from_iterable(rows))
+        sizes = np.fromiter(map(len, itertools.chain.from_iterable(rows)), np.int64)
+        ids = unchecked_ragged(self._look_up(_join_words(rows)).values, offsets_from(sizes))
         template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
-        spelled = Arranger(template, self.max_length).apply(self._look_up(words))
+        spelled = Arranger(template, self.max_length).apply(ids)
         # The leader's special tokens get one more word, which has no characters.
         spelled = unchecked_ragged(spelled.values, np.append(spelled.offsets, len(spelled.values)))
-        kept = unchecked_ragged(np.arange(len(words)), offsets_from(lengths_of(rows)))
-        kept = take_by_word(encoded, kept.values, len(words)) if encoded else kept
+        kept = unchecked_ragged(np.arange(len(sizes)), offsets_from(lengths_of(rows)))
+        kept = take_by_word(encoded, kept.values, len(sizes)) if encoded else kept
         closed = Arranger(Template(after=(END_OF_WORD,))).apply(gather(spelled, kept.values))
         return unchecked_ragged(closed.values, closed.offsets[kept.offsets])
 
@@ -134,13 +135,16 @@ class CharField(TokenField, Follower):
         if is_end.size and not is_end[-1]:
             raise DataError("The last word has no end. If these rows are cached, cache again.")
         ends = np.flatnonzero(is_end)
-        words = unchecked_ragged(ragged.values[~is_end], np.append(0, ends - np.arange(len(ends))))
-        pad, rows = self._special_ids["pad_token"], np.searchsorted(ends, ragged.offsets)
-        spelled, sizes, _ = words.pad(pad, self.dtype, self._word_layout)
-        char_lengths = unchecked_ragged(sizes, rows).pad(0, np.int64, self._padding_layout)[0]
-        return PaddedChars(
-            *unchecked_ragged(spelled, rows).pad(pad, None, self._padding_layout), char_lengths
-        )
+        sizes = unchecked_ragged(np.diff(ends, prepend=-1) - 1, ends.searchsorted(ragged.offsets))
+        layout = self._padding_layout._replace(batch_first=True)
+        char_lengths, lengths, mask = sizes.pad(0, np.int64, layout)
+        # Rows are padded with words of no characters, so the ids need padding only once.
+        words = unchecked_ragged(ragged.values[~is_end], offsets_from(char_lengths.ravel()))
+        ids = words.pad(self._special_ids["pad_token"], self.dtype, self._word_layout)[0]
+        ids = ids.reshape(*mask.shape, ids.shape[1])
+        if not self._padding_layout.batch_first:
+            ids, mask, char_lengths = (a.swapaxes(0, 1).copy() for a in (ids, mask, char_lengths))
+        return PaddedChars(ids, lengths, mask, char_lengths)
 
     def _bind(self, leader: BaseField) -> Self:
         if not isinstance(leader, Field):
@@ -150,8 +154,7 @@ class CharField(TokenField, Follower):
         return super()._bind(leader)
 
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        # Each character is lowercased on its own, so the words can be joined.
-        return super()._tally_into(total, list(map("".join, self._words(values)[0])))
+        return super()._tally_into(total, _join_words(self._words(values)[0]))
 
     def _observe(self, values: Sequence[Any]) -> Observation:
         found = super()._observe([word for row in self._words(values)[0] for word in row])
@@ -177,6 +180,11 @@ class CharField(TokenField, Follower):
             return encoded.encoding.words, encoded
         fix = "Split it, or follow a Field in a schema."
         return token_lists(own, fix), None
+
+
+def _join_words(rows: Sequence[Sequence[str]]) -> list[str]:
+    """One text for each row. It has the ids of its words, as each character is handled alone."""
+    return list(map("".join, rows))
 
 
 def _split_words(row: list[int]) -> list[list[int]]:

@@ -1,12 +1,14 @@
 """CoNLL and CoNLL-U: one word on each line, and a blank line after each sentence."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
+from ..._arrays.line_ends import line_ends
 from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
@@ -19,6 +21,7 @@ _LABEL = re.compile(r"# (id |text=|(sent_id|newdoc|newpar)\b)|#(begin|end) docum
 _COMMENTS = ("comments=", "--comments")
 _NOT_A_WORD = re.compile(r"[0-9]++[-.][0-9]++\t")
 _TAB, _LF, _CR, _SPACE = b"\t\n\r "
+_NOT_SEPARATORS = bytes(set(range(256)) - {_TAB, _LF, _CR, _SPACE})
 _LINE_THAT_IS_NO_WORD = re.compile(rf"\n(#| *+{_NOT_A_WORD.pattern})")
 
 
@@ -110,12 +113,31 @@ class Conll(Format):
         if (positions := find_positions(names, self.names)) is None:
             return None
         places = [self.places[at] for at in positions]
+        if (every := self._split_all(data)) is not None:
+            edges = line_ends(data).searchsorted(np.cumsum(sizes), "right").tolist()
+            spans = list(itertools.starmap(slice, itertools.pairwise([0, *edges])))
+            flat = (every[place % self.width :: self.width] for place in places)
+            return [list(map(column.__getitem__, spans)) for column in flat]
         columns: list[list[Any]] = [[] for _ in names]
         for sentence in decode_records(data, sizes):
             cells, width = self._split_at_once(sentence) or self._split_by_line(sentence)
             for column, place in zip(columns, places, strict=True):
                 column.append(cells[place % width :: width])
         return columns
+
+    def _split_all(self, data: bytes) -> list[str] | None:
+        """The cells of all lines, if each line is a word with the file's width and separator."""
+        data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+        sep = "\t" if self.tabbed else " "
+        found = data.translate(None, _NOT_SEPARATORS)
+        if not found or len(found) != self.width * found.count(b"\n"):
+            return None
+        line, text = f"{sep * (self.width - 1)}\n".encode(), data.decode()
+        if found != line * (len(found) // self.width) or not self._has_only_words(text):
+            return None
+        cells = text.replace("\n", sep).split(sep)
+        cells.pop()
+        return cells if all(cells) else None
 
     def _split_by_line(self, sentence: str) -> tuple[list[str], int]:
         """The cells of a sentence's words, end to end, and how many each word has."""
