@@ -47,8 +47,14 @@ dist: $(VENV)/.dist
 fuzz: $(VENV)/.fuzz
 	$(BIN)/python tests/fuzz/run.py --seconds $(or $(SECONDS),600) $(ARGS) $(TARGETS)
 
-bench: $(VENV)/.test $(VENV)/.bench
+# With ARGS, which choose among the main benchmarks, those against transformers are left out.
+bench: $(VENV)/.test $(VENV)/.bench $(if $(ARGS),,$(VENV)-transformers/.installed)
 	$(BIN)/python -m benchmarks "$(or $(DATA),$(error give the folder of corpora: make bench DATA=...))" $(ARGS)
+ifndef ARGS
+	$(VENV)-transformers/bin/python -m benchmarks.encoders "$(DATA)"
+	$(VENV)-transformers/bin/python -m benchmarks.chat "$(DATA)"
+	$(VENV)-transformers/bin/python -m benchmarks.packing
+endif
 
 $(VENV)/.base: pyproject.toml .ci/requirements/base.txt $(KERNEL)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
