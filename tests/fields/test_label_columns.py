@@ -152,3 +152,11 @@ def test_an_array_of_strings_is_numbers():
     for wrong in (["0", "_"], ["1.5"], [""], ["1", None], ["1", NAN], "12"):
         with pytest.raises(tf.DataError, match="item 0"):
             heads.process([wrong])
+
+
+def test_an_error_does_not_blame_the_first_of_several_columns():
+    schema = indicators("toxic", "insult")
+    rows = [{"toxic": "0", "insult": "1"}, {"toxic": "0", "insult": "maybe"}]
+    for run in (schema.build_vocab, schema.process, lambda rows: tf.report(schema, rows)):
+        with pytest.raises(tf.DataError, match=r"1.*, columns 'toxic', 'insult': .*'maybe'"):
+            run(rows)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._data.chunks import over_chunks
-from .._data.columns import Key, fetch_columns
+from .._data.columns import fetch_columns
 from .._data.rows import Rows, no_such_column
 from .._fields.base import BaseField
 from .._schema.cached import CachedRows
@@ -123,11 +123,11 @@ def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None
             meter.filled += len(values) - len(places)
             places = list(range(len(values)))
         if places:
-            _add(meter, chunk, values, places, output.keys[0] if output.keys else None)
+            _add(meter, chunk, values, places, output.column)
 
 
-def _add(meter: Meter, chunk: Rows, values: list[Any], places: list[int], key: Key | None) -> None:
+def _add(meter: Meter, chunk: Rows, values: list[Any], places: list[int], column: object) -> None:
     with_row_context(
-        meter.add, [values[i] for i in places], lambda at: chunk._where(places[at]), key
+        meter.add, [values[i] for i in places], lambda at: chunk._where(places[at]), column
     )
     meter.rows += len(places)

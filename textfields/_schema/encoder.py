@@ -54,9 +54,10 @@ class Output(NamedTuple):
         return _zip_columns(cells)
 
     @property
-    def column(self) -> Key | None:
-        """The column that errors name. A field without a schema has none."""
-        return self.keys[0] if self.keys else None
+    def column(self) -> Key | tuple[Key, ...] | None:
+        """The column that errors name, or all of its own. A field without a schema has none."""
+        own = self.keys[: len(self.keys) - self.num_leader_keys] or self.keys
+        return own if len(own) > 1 else next(iter(own), None)
 
     def encode_for_followers(
         self, columns: Mapping[Key, list[Any]], where: Where, wanted: set[str]

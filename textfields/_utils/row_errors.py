@@ -14,6 +14,7 @@ from .errors import (
     add_place,
     describe,
     excerpt,
+    listing,
 )
 
 T = TypeVar("T")
@@ -89,7 +90,7 @@ def find_bad_row(
 
     Each is tried together with the first, because some errors arise only when two rows differ.
     """
-    named = [] if column is None else [f"column {excerpt(column)}"]
+    named = [] if column is None else [_name_column(column)]
     if isinstance(error, UsageError | MissingPackageError | StepDiffersError):
         return add_place(error, named[0]) if named else copy.copy(error)
     place = f"{where(0)} or a row after it" if len(values) else "an empty batch"
@@ -103,6 +104,13 @@ def find_bad_row(
     if not isinstance(error, TextFieldsError):
         error = DataError(f"the field raised {describe(error)}.")
     return add_place(error, ", ".join([place, *named]), DataError)
+
+
+def _name_column(column: object) -> str:
+    """Name a column, or all that a field reads, since the fault may be in any of them."""
+    return (
+        f"columns {listing(column)}" if isinstance(column, tuple) else f"column {excerpt(column)}"
+    )
 
 
 def _advise_in_schema(error: Exception, value: object) -> Exception:
