@@ -77,24 +77,26 @@ class Conll(Format):
         lines, at = block.decode().split("\n")[:-1], 0
         stops = self._find_plain_runs(block, ends)
         while at < len(lines):
-            line = lines[at].rstrip(" \t\r")
-            if self.refuses_cr and "\r" in line:
-                self._refuse_cr(line, at)
-            if self._ends_sentence(line):
-                words = width = 0
-            elif not (width := width or self._find_width(lines, at, final)):
-                break
-            elif self._is_word(line, words, width):
-                self._check(line, at, words, width)
+            count = self._count_words(lines, at, stops.item(at), words)
+            if count and width in (0, self.width):  # plain lines need no more checks
+                width = self.width
+            else:
+                line, count = lines[at].rstrip(" \t\r"), 0
+                if self.refuses_cr and "\r" in line:
+                    self._refuse_cr(line, at)
+                if self._ends_sentence(line):
+                    words = width = 0
+                elif not (width := width or self._find_width(lines, at, final)):
+                    break
+                elif self._is_word(line, words, width):
+                    self._check(line, at, words, width)
+                    count = 1
+            if count:
                 if not words:
                     first.append(at)
                     last.append(at)
-                words += 1
-                if width == self.width:  # the plain lines that follow need no more checks
-                    more = self._count_words(lines, at + 1, stops.item(at + 1), words)
-                    at, words = at + more, words + more
-                last[-1] = at
-            at += 1
+                last[-1], words = at + count - 1, words + count
+            at += count or 1
             if not words:
                 used = at
         if words and not final:
@@ -167,7 +169,7 @@ class Conll(Format):
         return not any(f"\n{prefix}" in sentence for prefix in self._prefixes)
 
     def _find_plain_runs(self, block: bytes, ends: Ints) -> Ints:
-        """For each line and the end, the first line from there on that is not plain.
+        """For each line, the first line from there on that is not plain.
 
         A plain line has the file's width and separator, ends with visible ASCII, and starts
         like no comment or -DOCSTART-.
@@ -184,11 +186,12 @@ class Conll(Format):
         is_plain &= (last >= ord("!")) & (last <= ord("~"))
         starts = [start.encode(errors="replace")[:1] for start in [*"-# ", *(self.comments or ())]]
         is_plain &= ~np.isin(text[ends - np.diff(ends, prepend=0)], list(b"".join(starts)))
+        is_plain &= all(starts)  # or every line is a comment
         others = np.flatnonzero(np.append(~is_plain, True))
         return others.repeat(np.diff(others, prepend=-1))
 
     def _count_words(self, lines: list[str], start: int, stop: int, words_before: int) -> int:
-        """How many of the plain lines from `start` to `stop` go on with a sentence."""
+        """How many of the plain lines from `start` to `stop` are the next words."""
         return stop - start
 
     def _ends_sentence(self, line: str) -> bool:
