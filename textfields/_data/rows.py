@@ -1,5 +1,6 @@
 """Map-style datasets: one interface over our readers, lists, DataFrames and torch datasets."""
 
+import contextlib
 import contextvars
 import functools
 import operator
@@ -19,7 +20,7 @@ from .._utils.errors import (
     suggestion,
 )
 from .._utils.rng import warn_of_randomness
-from .tables import is_table, take_columns, take_rows
+from .tables import is_plain_dataset, is_table, take_columns, take_rows
 
 _CHUNK = 1024
 
@@ -104,6 +105,9 @@ class DatasetRows(Rows):
             return [data[index] for index in indices]
         if is_table(data):
             return take_rows(data, indices)
+        if is_plain_dataset(data):
+            with contextlib.suppress(Exception):  # reading row by row names the row and the cause
+                return list(data.__getitems__(indices))
         return [self._fetch_one(index) for index in indices]
 
     def _fetch_columns(

@@ -1,7 +1,6 @@
 """Reading cells out of the tables of pandas, pyarrow, polars and Hugging Face, a column at a time."""
 
 import contextlib
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -96,14 +95,13 @@ def take_columns(data: Any, indices: Sequence[int], names: Sequence[str]) -> lis
     return None
 
 
-@functools.lru_cache(maxsize=64)
-def _find_libraries(kind: type) -> frozenset[str]:
-    return frozenset(base.__module__.partition(".")[0] for base in kind.__mro__)
+def _find_libraries(kind: type) -> set[str]:
+    return {base.__module__.partition(".")[0] for base in kind.__mro__}
 
 
 def _is_columnar(data: object) -> bool:
-    is_known = not _find_libraries(type(data)).isdisjoint(("pyarrow", "polars"))
-    return is_known and all(hasattr(data, name) for name in ("slice", "__len__", "__getitem__"))
+    is_sliced = all(hasattr(data, name) for name in ("slice", "__len__", "__getitem__"))
+    return is_sliced and not _find_libraries(type(data)).isdisjoint(("pyarrow", "polars"))
 
 
 def _get_column_names(data: Any) -> list[str] | None:
@@ -148,6 +146,7 @@ def _take(column: Any, indices: Sequence[int]) -> list[Any]:
             return list(column.chunk(0).take(np.asarray(indices, np.int64)).to_pylist())
     # Slices, because pyarrow's `take` copies a whole column that has several chunks, and polars'
     # threads hang in a forked worker.
-    runs = [(indices[0], len(indices))] if is_run and indices else [(at, 1) for at in indices]
     to_list = operator.methodcaller("to_pylist" if hasattr(column, "to_pylist") else "to_list")
-    return [value for run in runs for value in to_list(column.slice(*run))]
+    if is_run and indices:
+        return list(to_list(column.slice(indices[0], len(indices))))
+    return [value for at in indices for value in to_list(column.slice(at, 1))]
