@@ -76,7 +76,7 @@ def test_what_truncation_removes_is_still_checked_and_reported():
         field.replace(on_unknown="error").process([text])
     with pytest.raises(tf.DataError, match="item 2"):
         field.process([text, "a", None, text])
-    assert field._observe([text]).lengths.tolist() == [501]
+    assert field._observe_values([text]).lengths.tolist() == [501]
     assert len(field.replace(overlap=0).process([text]).ids) == 251
 
 

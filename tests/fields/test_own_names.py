@@ -11,7 +11,8 @@ NAMES = """
     lengths length size width layout padding pad cache table vocab vocabulary tokens ids index
     classes labels mean state options config settings pipeline steps tokenizer tokenize processor
     encoder encode decode process transform model data values leader follows source name key
-    check validate built fit learn tally load save version
+    check validate built fit learn tally load save version snapshot observe to_json from_json
+    check_built describe entries given
 """.split()  # noqa: SIM905
 
 

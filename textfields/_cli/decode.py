@@ -49,7 +49,7 @@ def _decode(loaded: Schema | BaseField, rows: Sequence[Any]) -> list[Any]:
         values = (
             row.get("ids") if flag else row for row, flag in zip(rows, is_window, strict=True)
         )
-        return list(map(loaded._from_json, values))
+        return list(map(loaded.row_from_json, values))
     for row in rows:
         if not isinstance(row, dict):
             raise DataError(
@@ -58,7 +58,7 @@ def _decode(loaded: Schema | BaseField, rows: Sequence[Any]) -> list[Any]:
             )
     return [
         {
-            name: row[name] if name == SOURCE_ROWS else loaded[name]._from_json(row[name])
+            name: row[name] if name == SOURCE_ROWS else loaded[name].row_from_json(row[name])
             for name in row
         }
         for row in rows

@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     for batch in output.show_progress("encode", _read_batches(args, is_schema)):
         encoded = encoder.encode_at(batch, range(len(batch)))
         columns = {
-            name or "ids": out.field._to_json(encoded[name])
+            name or "ids": out.field.rows_to_json(encoded[name])
             for name, out in encoder.outputs.items()
         }
         if encoder.has_windows:  # each window is a line, which says what row it came from

@@ -143,7 +143,7 @@ class BagField(TokenField):
         )
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         return self._look_up(values)
 
     def from_ragged(self, ragged: Ragged) -> Bag | WeightedBag:
@@ -157,14 +157,14 @@ class BagField(TokenField):
         assert self._idf is not None
         return weigh(ragged, self._idf, size)
 
-    def _to_json(self, ragged: Ragged) -> list[Any]:
+    def rows_to_json(self, ragged: Ragged) -> list[Any]:
         if not self._is_weighted:
             return to_lists(ragged)
         ids, weights = self._weigh(ragged)
         rows = zip(to_lists(ids), to_lists(unchecked_ragged(weights, ids.offsets)), strict=True)
         return [{"ids": a, "weights": b} for a, b in rows]
 
-    def _from_json(self, value: Any) -> str:
+    def row_from_json(self, value: Any) -> str:
         ids = value.get("ids", value) if isinstance(value, dict) else value
         return self._text_pipeline.join(self._name_json_ids(ids))
 
@@ -178,8 +178,8 @@ class BagField(TokenField):
     def _needs_data(self) -> bool:
         return self._is_weighted or super()._needs_data()
 
-    def _check_built(self) -> None:
-        super()._check_built()
+    def _refuse_if_unbuilt(self) -> None:
+        super()._refuse_if_unbuilt()
         if self._is_weighted and self._idf is None:
             raise UsageError(
                 "This BagField has no idf for its vocabulary yet. Call build_vocab on the training texts."

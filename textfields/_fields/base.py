@@ -174,7 +174,7 @@ class BaseField(SavedField):
 
     def _checked_ragged(self, values: Sequence[Any]) -> Ragged:
         """`to_ragged`, for a field that may be unbuilt or a user's own."""
-        self._check_built()
+        self._refuse_if_unbuilt()
         ragged = self.to_ragged(values)
         if not isinstance(ragged, Ragged) or (
             len(ragged.offsets) != len(values) + 1 and not self._gives_windows()
@@ -188,18 +188,10 @@ class BaseField(SavedField):
         """Each row's length in the output."""
         return ragged.lengths
 
-    def _to_json(self, ragged: Ragged) -> list[Any]:
-        """Each row's ids as a JSON value, without padding, for `textfields encode`."""
-        return self.rows_to_json(ragged)
-
-    def _from_json(self, value: Any) -> Any:
-        """What one value of `_to_json` stands for, for `textfields decode`."""
-        return self.row_from_json(value)
-
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         """What the report counts in a batch of raw values."""
         if self.is_sequence and not self._has_leader():
-            self._check_built()
+            self._refuse_if_unbuilt()
             return Observation(*self.measure_lengths(values))
         self._checked_ragged(values)
         return Observation()
@@ -225,7 +217,7 @@ class BaseField(SavedField):
         """Whether `Schema.build_vocab` has anything to build for this field."""
         return type(self).learn is not BaseField.learn and not self._vocab_was_given
 
-    def _check_built(self) -> None:
+    def _refuse_if_unbuilt(self) -> None:
         if not self.learned or getattr(self, self.learned[0], None) is not None:
             return
         kind = type(self)
@@ -241,7 +233,7 @@ class BaseField(SavedField):
         check_options(f"{type(self).__name__}.build_vocab", options, allowed)
 
     def _tally_all(self, sources: Sequence[Iterable[Any]], executor: Executor | None) -> Any:
-        job = functools.partial(_tally_chunk, self if executor is None else self._snapshot())
+        job = functools.partial(_tally_chunk, self if executor is None else self._make_snapshot())
         tallies = fold_chunks(job, sources, "build_vocab", executor, benefits_from_threads([self]))
         if (total := functools.reduce(merge_tallies, tallies, None)) is None:
             raise no_rows_error()

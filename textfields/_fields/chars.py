@@ -116,7 +116,7 @@ class CharField(TokenField, Follower):
         return cast(PaddedChars, super().process(values, return_tensors=return_tensors))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         rows, encoded = self._words(values)
         sizes = np.fromiter(map(len, itertools.chain.from_iterable(rows)), np.int64)
         ids = unchecked_ragged(self._look_up(_join_words(rows)).values, offsets_from(sizes))
@@ -156,14 +156,14 @@ class CharField(TokenField, Follower):
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
         return super()._tally_into(total, _join_words(self._words(values)[0]))
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
-        found = super()._observe([word for row in self._words(values)[0] for word in row])
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
+        found = super()._observe_values([word for row in self._words(values)[0] for word in row])
         return dataclasses.replace(found, units=("words", "characters"))
 
-    def _to_json(self, ragged: Ragged) -> list[Any]:
+    def rows_to_json(self, ragged: Ragged) -> list[Any]:
         return list(map(_split_words, to_lists(ragged)))
 
-    def _from_json(self, value: Any) -> list[str]:
+    def row_from_json(self, value: Any) -> list[str]:
         if not isinstance(value, list):
             raise DataError(f"expected a list of ids for each word; got {excerpt(value)}.")
         return ["".join(self._name_json_ids(word)) for word in value]

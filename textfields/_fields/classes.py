@@ -106,7 +106,7 @@ class ClassField(BaseField):
         """All the labels in a batch of raw values. One that is missing and ignored is None."""
         return as_labels(values, self.on_unknown == "ignore")
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         return Observation(
             labels=[label for label in self._list_labels(values) if label is not None],
             classes=self._built(),
@@ -114,7 +114,7 @@ class ClassField(BaseField):
             blank_is_missing=self._is_scalar,
         )
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         return self._names(check_json_ids(value))
 
     def _look_up(self, values: Iterable[Any]) -> Array:
@@ -156,7 +156,7 @@ class ClassField(BaseField):
         return None if ids == IGNORE else classes[ids]
 
     def _built(self) -> tuple[Label, ...]:
-        self._check_built()
+        self._refuse_if_unbuilt()
         assert self._classes is not None
         return self._classes
 

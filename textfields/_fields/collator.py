@@ -25,9 +25,9 @@ class Collator:
     """
 
     def __init__(self, source: Any, *, return_tensors: str = "pt", **options: Any) -> None:
-        if not hasattr(source, "_snapshot"):
+        if not hasattr(source, "_make_snapshot"):
             raise UsageError(f"A Collator takes a field or a schema; got {excerpt(source)}.")
-        self._source = source._snapshot()
+        self._source = source._make_snapshot()
         self._options = {"return_tensors": return_tensors, **options}
         flat = [options[name] for name in ("inputs", "labels") if options.get(name) is not None]
         self._watch = Watch(source, self._source, flat or options.get("only"))

@@ -84,7 +84,7 @@ class EntityField(WordClassField):
         self._counts = np.array([tally[label] for label in self._built()], np.int64)
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         tags, picks, encoded = self._tag_tokens(values)
         return encoded.arrangement.take(
             np.append(self._look_up(tags), np.int32(IGNORE))[picks], IGNORE

@@ -56,7 +56,7 @@ class LabelField(ClassField):
         return cast(Label | list[Any] | None, self._names(as_array(ids).tolist()))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         return one_per_row(self._look_up(values))
 
     def from_ragged(self, ragged: Ragged) -> Array:
@@ -76,7 +76,7 @@ class LabelField(ClassField):
             ids = [statistics.mode(index for _, index in row) for _, row in by_row]
         return list(self._names(ids))
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         if type(value) is not int:
             raise DataError(f"expected one id, such as 3; got {excerpt(value)}.")
         return self._names(value)

@@ -156,18 +156,18 @@ class ListField(BaseField):
         sizes: Array = counts * self.field._padding_layout.widths(longest)
         return sizes
 
-    def _to_json(self, ragged: Ragged) -> list[Any]:
+    def rows_to_json(self, ragged: Ragged) -> list[Any]:
         items, firsts = _unpack(ragged)
-        listed = self.field._to_json(items)
+        listed = self.field.rows_to_json(items)
         return [listed[start:end] for start, end in itertools.pairwise(firsts.tolist())]
 
-    def _from_json(self, value: Any) -> list[Any]:
+    def row_from_json(self, value: Any) -> list[Any]:
         if not isinstance(value, list):
             raise DataError(f"expected a list of ids for each item; got {excerpt(value)}.")
-        return list(map(self.field._from_json, value))
+        return list(map(self.field.row_from_json, value))
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
-        found = self.field._observe(self._flatten(values)[0])
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
+        found = self.field._observe_values(self._flatten(values)[0])
         return dataclasses.replace(found, units=("items", "tokens"), fills_missing=False)
 
     def _tally_into(self, total: Any, values: Sequence[Any]) -> Any:
@@ -183,9 +183,9 @@ class ListField(BaseField):
         self._field: Field | SubwordField = learned["field"]
         self._text_pipeline = self._field._text_pipeline
 
-    def _snapshot(self) -> Self:
+    def _make_snapshot(self) -> Self:
         twin = self.__copy__()
-        twin._set_learned({"field": self.field._snapshot()})
+        twin._set_learned({"field": self.field._make_snapshot()})
         return twin
 
     def _registry_entries(self) -> list[Entry]:

@@ -132,7 +132,7 @@ class MultiLabelField(ClassField):
         self._rows = tally[None]
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         if self.indicators:
             flags = self._read_indicators(values)
             return unchecked_ragged(flags.nonzero()[1].astype(np.int32), offsets_from(flags.sum(1)))
@@ -157,8 +157,10 @@ class MultiLabelField(ClassField):
             return list(self._names(self.to_ragged(values).values.tolist()))
         return [label for value in values for label in self._distinct(value)]
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
-        return dataclasses.replace(super()._observe(values), blank_is_missing=self.indicators)
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
+        return dataclasses.replace(
+            super()._observe_values(values), blank_is_missing=self.indicators
+        )
 
     def _split(self, value: Any) -> list[Label]:
         ignores = self.on_unknown == "ignore"

@@ -69,10 +69,10 @@ class NumberField(BaseField):
     def from_ragged(self, ragged: Ragged) -> Array:
         return ragged.values
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         return value
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         numbers = self.to_ragged(values).values
         return Observation(
             numbers=numbers, blank_is_missing=True, fills_missing=self._fill is not None
@@ -152,10 +152,10 @@ class ArrayField(BaseField):
     def from_ragged(self, ragged: Ragged) -> PaddedArray:
         return PaddedArray(*ragged.pad(self.pad_value, self.dtype, self._padding_layout))
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         return value
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         return Observation(self._join(values).lengths, self.max_length)
 
     def _join(self, values: Sequence[Any]) -> Ragged:

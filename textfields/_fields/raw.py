@@ -35,7 +35,7 @@ class RawField(BaseField):
         in_worker = HAS_TORCH and torch.utils.data.get_worker_info() is not None
         return (_WorkerValues if in_worker else list)(ragged.values)
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         return value
 
 

@@ -89,13 +89,13 @@ class SpanField(Follower):
     def _leader_columns(self, values: Sequence[Any] | None) -> set[str]:
         return {"word_ids", "word_offsets", "offsets"}
 
-    def _to_json(self, ragged: Ragged) -> list[Any]:
+    def rows_to_json(self, ragged: Ragged) -> list[Any]:
         return list(ragged.values.reshape(-1, 3)[:, :2].tolist())
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         return value  # positions mean nothing without the text
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         own, encoded = self._split_values(values)
         assert encoded is not None
         first, last = _find_answer_tokens(own, encoded.encoding).T

@@ -103,7 +103,7 @@ class SavedField(Serializable):
         for name, value in learned.items():
             setattr(self, name, value if isinstance(value, Serializable) else copy.deepcopy(value))
 
-    def _snapshot(self) -> Self:
+    def _make_snapshot(self) -> Self:
         """A copy that a later `build_vocab` does not change. It has no vectors and no counts."""
         twin = copy.copy(self)
         twin._set_learned(self._get_learned(SaveOptions(vectors=False, counts=False)))

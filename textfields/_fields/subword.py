@@ -268,12 +268,12 @@ class SubwordField(TextField, PretrainedConstructors):
         keeps_start = self.truncation_side == "right" and self.overlap is None and not self.pairs
         if not keeps_start or isinstance(values, SharedValues):
             return super().to_ragged(values)
-        self._check_built()
+        self._refuse_if_unbuilt()
         ids = self._subword_encoder.encode_ids(self._texts(values), self.max_length)
         return self._arranger.apply(ids)
 
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
-        self._check_built()
+        self._refuse_if_unbuilt()
         if not self.pairs:
             return Padded(*ragged.pad(self._special_tokens.fill, self.dtype, self._padding_layout))
         values, lengths, mask = ragged.pad(
@@ -315,7 +315,7 @@ class SubwordField(TextField, PretrainedConstructors):
             )
         return self._engine
 
-    def _check_built(self) -> None:
+    def _refuse_if_unbuilt(self) -> None:
         self._built()
 
     def _num_ids(self) -> int:
@@ -367,13 +367,13 @@ class SubwordField(TextField, PretrainedConstructors):
         return list(self._text_pipeline.normalize_texts(self._texts(values)))
 
     def _encode_ids(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         return self._subword_encoder.encode_ids(self._texts(values))
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
         texts = self._texts(values)
         if self._engine is not None or "ids" in columns:
-            self._check_built()
+            self._refuse_if_unbuilt()
             encoding = self._subword_encoder.encode(texts, columns)
         else:
             # Followers are built in the same pass as the tokenizer, so let each word be one token.
@@ -394,17 +394,17 @@ class SubwordField(TextField, PretrainedConstructors):
         )
         return engine.decode([index for index in kept if index not in specials.skipped])
 
-    def _to_json(self, ragged: Ragged) -> list[Any]:
+    def rows_to_json(self, ragged: Ragged) -> list[Any]:
         if not self.pairs:
             return to_lists(ragged)
         ids, types = (to_lists(Ragged(x, ragged.offsets)) for x in unpack_types(ragged.values))
         return [{"ids": a, "type_ids": b} for a, b in zip(ids, types, strict=True)]
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         is_pair = self.pairs and isinstance(value, dict)
-        return super()._from_json(value.get("ids", value) if is_pair else value)
+        return super().row_from_json(value.get("ids", value) if is_pair else value)
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         ids, unk = self._encode_ids(values), self._built().unk
         unknown = select(ids, ids.values == unk).lengths
         # An unknown subword has no spelling, so the words that hold one are listed.

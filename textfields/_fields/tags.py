@@ -88,8 +88,8 @@ class WordClassField(ClassField, Follower):
     def from_ragged(self, ragged: Ragged) -> Padded:
         return Padded(*ragged.pad(IGNORE, "int64", self._padding_layout))
 
-    def _from_json(self, value: Any) -> list[Label]:
-        return [name for name in super()._from_json(value) if name is not None]
+    def row_from_json(self, value: Any) -> list[Label]:
+        return [name for name in super().row_from_json(value) if name is not None]
 
     def _find_tagged(self, encoding: Encoding) -> Array:
         """Whether each token gets a class, and not -100."""
@@ -157,7 +157,7 @@ class TagField(WordClassField):
         super().__init__(follows, classes, subwords, on_unknown, batch_first, sep=check_sep(sep))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         rows, encoded = self._tags(values)
         ids = self._look_up(itertools.chain.from_iterable(rows))
         if encoded is None:
@@ -176,10 +176,10 @@ class TagField(WordClassField):
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
         return super()._list_labels(list(itertools.chain.from_iterable(self._tags(values)[0])))
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         lengths = None if self._leader else lengths_of(self._tags(values)[0])
         return dataclasses.replace(
-            super()._observe(values), lengths=lengths, units=("rows", "tags")
+            super()._observe_values(values), lengths=lengths, units=("rows", "tags")
         )
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:

@@ -144,7 +144,7 @@ class Field(TokenField, TextField):
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         if isinstance(values, SharedValues):
             return super().to_ragged(values)
-        self._check_built()
+        self._refuse_if_unbuilt()
         return self._arranger.apply(self._look_up(values, None, self._needed))
 
     def from_ragged(self, ragged: Ragged) -> Padded:
@@ -175,7 +175,7 @@ class Field(TokenField, TextField):
         encoding = Encoding(padded.lengths, values=values, word_counts=lengths, word_ids=word_ids)
         encoding.is_first, encoding.words, encoding.tokens = word_ids >= 0, words, tokens
         if "ids" in columns:
-            self._check_built()
+            self._refuse_if_unbuilt()
             encoding.ids = self._look_up(values, encoding).values
         if "word_offsets" in columns or "offsets" in columns:
             if self._text_pipeline.tokenize is None:

@@ -101,7 +101,7 @@ class TextField(BaseField):
             values: The raw texts.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        self._check_built()
+        self._refuse_if_unbuilt()
         if self._arranger.template.types:
             raise UsageError("A prompt is one text, not a pair. Use field.replace(pairs=False).")
         arranger = Arranger(Template(self._arranger.template.before), self.max_length, "left")
@@ -118,7 +118,7 @@ class TextField(BaseField):
                 offsets count from the start of each word.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        self._check_built()
+        self._refuse_if_unbuilt()
         encode = functools.partial(self._encode_for_followers, columns={"word_ids", "offsets"})
         encoding, arrangement = with_row_context(encode, list(iterate(values, "alignment")))
         if encoding.offsets is None:
@@ -149,7 +149,7 @@ class TextField(BaseField):
         return texts if is_batch else texts[0]
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        self._check_built()
+        self._refuse_if_unbuilt()
         if not isinstance(values, SharedValues):
             return self._arranger.apply(self._encode_ids(values))
         encoding, arrangement = values.encoded
@@ -161,7 +161,7 @@ class TextField(BaseField):
         if "word_ids" in columns:
             encoding = self._encode(values, columns)
         else:
-            self._check_built()
+            self._refuse_if_unbuilt()
             ids = self._encode_ids(values)
             encoding = Encoding(ids.lengths, ids.values)
         return Encoded(encoding, self._arranger.arrange(encoding.lengths))
@@ -197,7 +197,7 @@ class TextField(BaseField):
         """For a field that is not built yet, only the template's shape is known."""
         raise NotImplementedError
 
-    def _from_json(self, value: Any) -> Any:
+    def row_from_json(self, value: Any) -> Any:
         return self.decode(np.array(check_json_ids(value), object))
 
     def _encode_ids(self, values: Sequence[Any]) -> Ragged:

@@ -236,7 +236,7 @@ class TokenField(BaseField):
         ids = check_ids(check_json_ids(value), self._num_ids())
         return self._name_ids(index for index in ids if index not in skipped)
 
-    def _observe(self, values: Sequence[Any]) -> Observation:
+    def _observe_values(self, values: Sequence[Any]) -> Observation:
         vocab, pipeline = self._built(), self._text_pipeline
         ids = pipeline.look_up(values, self._table, -1)
         is_unknown = (ids.values < 0) | (ids.values == self._special_ids.get("unk_token", -1))
@@ -260,7 +260,7 @@ class TokenField(BaseField):
         return Observation(lengths, limit, ("rows", "tokens"), found, fills_missing=fills)
 
     def _built(self) -> Vocab:
-        self._check_built()
+        self._refuse_if_unbuilt()
         assert self._vocab is not None
         return self._vocab
 

@@ -58,7 +58,7 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
 
 
 def _watch_from_now(model: Any, preprocessing: BaseField | Schema) -> None:
-    _watches[model] = Watch(preprocessing, preprocessing._snapshot())
+    _watches[model] = Watch(preprocessing, preprocessing._make_snapshot())
 
 
 @pickle_as_public

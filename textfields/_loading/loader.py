@@ -120,7 +120,7 @@ class Loader:
             )
         self._collator = field_or_schema if isinstance(field_or_schema, Collator) else None
         source, self._collator_options = _unwrap_collator(field_or_schema, only)
-        self._data, self._source = data, source._snapshot()
+        self._data, self._source = data, source._make_snapshot()
         encoder = _make_encoder(self._source, **{"only": only} | self._collator_options)
         self._watch = (
             self._collator._contents[2]

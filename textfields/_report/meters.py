@@ -21,7 +21,7 @@ class Meter:
     def __init__(self, field: BaseField) -> None:
         field._checked_ragged([])  # refuses a field that is not built
         self.field, self.rows, self.filled = field, 0, 0
-        self._about = about = field._observe([])  # says which sections this field has
+        self._about = about = field._observe_values([])  # says which sections this field has
         has_lengths = about.lengths is not None and about.units[0] == "rows"
         if field._gives_windows():  # nothing is truncated, and it is not whole rows that are padded
             about.max_length, has_lengths = None, False
@@ -43,7 +43,7 @@ class Meter:
 
     def add(self, values: Sequence[Any]) -> None:
         """Count some values."""
-        seen = self.field._observe(values)
+        seen = self.field._observe_values(values)
         self._labels.update(seen.labels or ())
         if seen.lengths is not None:
             self._lengths.append(seen.lengths.astype(np.int32))

@@ -115,7 +115,9 @@ class Schema(Serializable, Mapping[str, Any]):
                 add_vectors(field, options["vectors"], options.get("unk_init", "zeros"))
         if not names:
             return
-        job = functools.partial(_tally_chunk, self if executor is None else self._snapshot(), names)
+        job = functools.partial(
+            _tally_chunk, self if executor is None else self._make_snapshot(), names
+        )
         threads = benefits_from_threads(self[name] for name in names)
         totals: dict[int, Any] = {}
         for tallies in fold_chunks(job, sources, "build_vocab", executor, threads):
@@ -240,7 +242,7 @@ class Schema(Serializable, Mapping[str, Any]):
             only: The names of the outputs to cache; by default, all.
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
-        return cache(self._snapshot()._encoder(only), rows, path, executor)
+        return cache(self._make_snapshot()._encoder(only), rows, path, executor)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
         """Take the options and vocabularies of a saved schema. The fields stay the same objects.
@@ -327,8 +329,8 @@ class Schema(Serializable, Mapping[str, Any]):
             plans[id(field)] = (field, options)
         return plans
 
-    def _snapshot(self) -> "Schema":
-        copies = {key: field._snapshot() for key, field in self._distinct().items()}
+    def _make_snapshot(self) -> "Schema":
+        copies = {key: field._make_snapshot() for key, field in self._distinct().items()}
         return Schema({name: (self._keys[name], copies[id(f)]) for name, f in self._fields.items()})
 
     def _check_probes(self, state: State) -> None:

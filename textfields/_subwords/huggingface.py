@@ -65,7 +65,7 @@ class HuggingFace(Engine):
             named = [padding.get("pad_token"), *filter(_PAD_NAME.fullmatch, added)]
             self.pad = next((ids[name] for name in named if name in added and name in ids), None)
             self._can_cut = can_cut(spec)
-            self._single = self._observe(pairs=False)
+            self._single = self._observe_values(pairs=False)
 
     def _decode(self, ids: list[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=False))
@@ -74,7 +74,7 @@ class HuggingFace(Engine):
         if not pairs:
             return self._single
         with _reading():
-            return self._observe(pairs=True)
+            return self._observe_values(pairs=True)
 
     def _start(self, library: Any, spec: dict[str, Any]) -> None:
         compiles = hasattr(library.Tokenizer, "compile")
@@ -113,7 +113,7 @@ class HuggingFace(Engine):
     def _encode_with_offsets(self, texts: list[str]) -> list[Any]:
         return list(self._tokenizer.encode_batch(texts, add_special_tokens=False))
 
-    def _observe(self, pairs: bool) -> Template:
+    def _observe_values(self, pairs: bool) -> Template:
         """Find the special tokens by watching the library add them. That works for any post-processor."""
         text = self._some_text()
         texts = [text, f"{text} {text}"] if pairs else [text]
