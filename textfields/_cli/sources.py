@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from .._data import read as readers
 from .._data.folder import read_folder
-from .._data.reader import pick_column
+from .._data.reader import Column
 from .._data.rows import Rows
 from .._io.stream import COMPRESSED_SUFFIX
 from .._utils.errors import UsageError, excerpt, listing
@@ -136,7 +136,7 @@ def values_of(rows: Rows, columns: Sequence[str]) -> Rows:
             return rows
         if len(columns := list(first)) != 1:
             raise UsageError(f"Choose a column with --column, from {listing(first)}.")
-    return pick_column(rows, columns[0]) if len(rows) else rows
+    return Column.checked(rows, columns[0]) if len(rows) else rows
 
 
 @contextlib.contextmanager

@@ -34,7 +34,7 @@ class Reader(Rows):
         Args:
             name: The column's name or, for rows that are tuples, its position.
         """
-        return pick_column(self, name)
+        return Column.checked(self, name)
 
 
 class Column(Rows):
@@ -47,6 +47,22 @@ class Column(Rows):
 
     def __init__(self, rows: Rows, name: str | int) -> None:
         self._rows, self._name = rows, name
+
+    @classmethod
+    def checked(cls, rows: Rows, name: object) -> "Column":
+        """Return the column, after checking that the first row has it.
+
+        Args:
+            rows: The reader that has the column.
+            name: The column's name or, for rows that are tuples, its position.
+        """
+        if isinstance(name, bool) or not isinstance(name, str | int):
+            raise UsageError(
+                f"A column is given by its name, or for tuples its position; got {excerpt(name)}."
+            )
+        column = cls(rows, name)
+        column[:1]
+        return column
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -70,17 +86,6 @@ class Column(Rows):
     def _parts(self, size: int) -> list[Rows] | None:
         parts = self._rows._parts(size)
         return None if parts is None else [Column(part, self._name) for part in parts]
-
-
-def pick_column(rows: Rows, name: object) -> Column:
-    """A column by its name or position, after checking that the first row has it."""
-    if isinstance(name, bool) or not isinstance(name, str | int):
-        raise UsageError(
-            f"A column is given by its name, or for tuples its position; got {excerpt(name)}."
-        )
-    column = Column(rows, name)
-    column[:1]
-    return column
 
 
 class FileReader(Reader):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from .._utils.checks import check_int
 from .._utils.errors import DataError, UsageError, excerpt, warn
 from .._utils.rng import StableRNG
-from .reader import Reader, Subset, pick_column
+from .reader import Column, Reader, Subset
 from .rows import Rows, as_rows
 
 MAX_PARTS = 1000
@@ -42,7 +42,7 @@ def split(
         parts = np.repeat(np.arange(len(counts), dtype=np.uint16), counts)
         order = StableRNG(seed).permutation(len(data))
     else:
-        column = pick_column(data, stratify)
+        column = Column.checked(data, stratify)
         parts = _interleave_parts(counts)
         order = _shuffle_by_class(column, seed)
     owners = np.empty(len(data), np.uint16)
