@@ -11,8 +11,10 @@ demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/predict.py --checkpoint checkpoint \
 		"Wait until the future is done, or cancel the task." "Return the MIME type of the message."
 
+# The tests start many processes, and under PYTHONDONTWRITEBYTECODE each would compile the package.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+	$(BIN)/python -m compileall -q textfields
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
 
 # make compat ARGS=--help. An absolute VENV may be another checkout's, so nothing is installed in it.
 compat: $(if $(filter /%,$(VENV)),,$(VENV)/.test $(VENV)/.compat)
@@ -25,7 +27,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 test-pure: $(VENV)/.test
-	TEXTFIELDS_PURE=1 $(BIN)/python -m pytest -q -n 2 $(ARGS)
+	TEXTFIELDS_PURE=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
 
 test-sanitized: $(VENV)/.test
 	.ci/sanitize $(BIN)/python
