@@ -19,7 +19,7 @@ class KeptRows:
     """Encoded rows, which are added in order and then gathered."""
 
     def __init__(self, rows: Rows, snapshot: FrameSnapshot | None = None) -> None:
-        self._rows, self._make_snapshot = rows, snapshot
+        self._rows, self._snapshot = rows, snapshot
         self._parts: list[Mapping[str, Ragged]] = []
         self._bytes = 0
 
@@ -36,12 +36,12 @@ class KeptRows:
 
     def is_usable(self) -> bool:
         """Whether they serve for another pass. A file that has changed raises."""
-        return self._make_snapshot is not None or _is_immutable(self._rows)
+        return self._snapshot is not None or _is_immutable(self._rows)
 
     def gather(self, indices: Sequence[int]) -> dict[str, Ragged] | None:
         """Each output of the rows at `indices`, or None if those have been assigned to."""
         rows = np.array(indices, np.int64)
-        if self._make_snapshot is not None and not self._make_snapshot.matches(rows):
+        if self._snapshot is not None and not self._snapshot.matches(rows):
             return None
         return {name: gather(ragged, rows) for name, ragged in self._whole.items()}
 
