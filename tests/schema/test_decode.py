@@ -143,6 +143,7 @@ def tagger(**options):
         ["B-A", "L-A", "U-A", "O", "U-B"],
         np.array([1, 2, 1, 0, 3]),
         [(4, 5, "B"), (0, 2, "A"), (2, 3, "A")],
+        {"start": np.array([0, 2, 4]), "end": [2, 3, 5], "label": ["A", "A", "B"]},
         [{"start": a, "end": b, "label": c} for a, b, c in [(0, 2, "A"), (2, 3, "A"), (4, 5, "B")]],
     ],
 )

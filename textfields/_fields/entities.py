@@ -23,6 +23,7 @@ from .tags import WordClassField
 
 Entity = tuple[int, int, str]  # start, end and type
 
+_SPAN_KEYS = ("start", "end", "label")
 _TAG = re.compile(r"([BIESLU])(?:-(.+))?|O", re.DOTALL)
 
 
@@ -141,9 +142,7 @@ class EntityField(WordClassField):
         token_edges = offsets_from(encoding.row_lengths).tolist()
         by_word, types = np.full(word_edges[-1] + 1, -1), list[str]()
         for row, (value, text) in enumerate(zip(values, encoding.values, strict=True)):
-            value = value.tolist() if hasattr(value, "tolist") else value
-            if not isinstance(value, list | tuple):
-                raise wrong_value(value, "a list of tags or of spans", "For no entities, give [].")
+            value = _to_list(value)
             words = by_word[word_edges[row] : word_edges[row + 1]]
             if not _holds_spans(value):
                 self._check_tag_count(len(value) or len(words), len(words))
@@ -224,14 +223,25 @@ def _join_tag(prefix: str, kind: str) -> str:
     return f"{prefix}-{kind}" if kind else prefix
 
 
+def _to_list(value: Any) -> Sequence[Any]:
+    if isinstance(value, Mapping) and all(np.ndim(value.get(key)) == 1 for key in _SPAN_KEYS):
+        # Hugging Face datasets stores a list of dicts as a dict of lists.
+        return list(zip(*(value[key] for key in _SPAN_KEYS), strict=True))
+    listed = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(listed, list | tuple):
+        raise wrong_value(value, "a list of tags or of spans", "For no entities, give [].")
+    return listed
+
+
 def _holds_spans(value: Any) -> bool:
-    is_filled = isinstance(value, list | tuple | np.ndarray) and len(value) > 0
-    return is_filled and isinstance(value[0], Mapping | list | tuple | np.ndarray)
+    if isinstance(value, list | tuple | np.ndarray):
+        return len(value) > 0 and isinstance(value[0], Mapping | list | tuple | np.ndarray)
+    return isinstance(value, Mapping)
 
 
 def _read_span(span: Any, size: int, unit: str) -> Entity:
     if isinstance(span, Mapping):
-        parts: list[Any] = [span.get(key) for key in ("start", "end", "label")]
+        parts: list[Any] = [span.get(key) for key in _SPAN_KEYS]
     else:
         is_sequence = isinstance(span, list | tuple | np.ndarray)
         parts = list(span[:3] if isinstance(span, Span) else span) if is_sequence else []
