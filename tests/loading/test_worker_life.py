@@ -26,6 +26,14 @@ def list_workers():
     return lambda: set(multiprocessing.active_children()) - others
 
 
+@pytest.fixture
+def ctrl_c():
+    """A background job ignores SIGINT, and so would its workers."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("persistent", [False, True])
 def test_deleting_an_endless_loader_ends_its_workers(persistent, list_workers):
     loader = tf.Loader(
@@ -43,17 +51,18 @@ def test_deleting_an_endless_loader_ends_its_workers(persistent, list_workers):
 @pytest.mark.parametrize(
     ("data", "options"), [(ROWS, {"persistent_workers": True}), (Stream(ROWS), ENDLESS)]
 )
-def test_the_next_pass_works_after_ctrl_c_ended_the_workers(data, options, list_workers):
+def test_the_next_pass_works_after_ctrl_c_ended_the_workers(data, options, list_workers, ctrl_c):
     loader = tf.Loader(data, SCHEMA, batch_size=2, num_workers=1, **options)
     unbroken = tf.Loader(data, SCHEMA, batch_size=2, **options)
     assert plain(list(loader)) == plain(list(unbroken))
     [worker] = list_workers()
     os.kill(worker.pid, signal.SIGINT)
     worker.join(30)
+    assert not worker.is_alive()
     assert plain(list(loader)) == plain(list(unbroken))
 
 
-def test_ctrl_c_while_waiting_ends_the_workers(list_workers):
+def test_ctrl_c_while_waiting_ends_the_workers(list_workers, ctrl_c):
     armed = multiprocessing.Value("b", True)
 
     def rows():
@@ -70,12 +79,8 @@ def test_ctrl_c_while_waiting_ends_the_workers(list_workers):
     loader = tf.Loader(
         rows, SCHEMA, batch_size=2, num_workers=1, persistent_workers=True, **options
     )
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            list(loader)
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        list(loader)
     assert not list_workers()
     assert len(list(loader)) == 6
 
