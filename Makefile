@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard textfields/_arrays/csrc/*.[ch])
 
-.PHONY: demo test compat lint test-pure test-sanitized test-frameworks test-transformers test-windows dist fuzz bench
+.PHONY: demo test test-slow compat lint test-pure test-sanitized test-frameworks test-transformers test-windows dist fuzz bench
 
 demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/train.py --out checkpoint
@@ -14,7 +14,10 @@ demo: $(VENV)/.base
 # The tests start many processes, and under PYTHONDONTWRITEBYTECODE each would compile the package.
 test: $(VENV)/.test
 	$(BIN)/python -m compileall -q textfields
-	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.test
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow $(ARGS)
 
 # make compat ARGS=--help. An absolute VENV may be another checkout's, so nothing is installed in it.
 compat: $(if $(filter /%,$(VENV)),,$(VENV)/.test $(VENV)/.compat)
@@ -27,13 +30,14 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 
 test-pure: $(VENV)/.test
-	TEXTFIELDS_PURE=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
+	TEXTFIELDS_PURE=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
 
 test-sanitized: $(VENV)/.test
 	.ci/sanitize $(BIN)/python
 
 test-frameworks: $(VENV)/.frameworks
-	$(BIN)/python -m pytest -q tests/frameworks tests/data/test_split.py $(ARGS)
+	$(BIN)/python -m pytest -q tests/frameworks tests/data/test_split.py \
+		tests/loading/test_kept_rows.py $(ARGS)
 
 test-transformers: $(VENV)-transformers/.installed
 	$(VENV)-transformers/bin/python -m pytest -q tests/transformers tests/subwords $(ARGS)

@@ -50,6 +50,7 @@ def accuracy(lines):
     return float(re.fullmatch(r"test accuracy: (\d\.\d{4})", lines[-1])[1])
 
 
+@pytest.mark.slow
 def test_demo_needs_no_data():
     lines = example("train.py")
     assert accuracy(lines) > 0.7
@@ -137,6 +138,7 @@ def test_tagger(here):
     ]
 
 
+@pytest.mark.slow
 def test_translator_killed_mid_epoch_ends_as_an_unbroken_run(here):
     chance = random.Random(0)
     english = {"hund": "dog", "katze": "cat", "rot": "red", "blau": "blue", "und": "and"}

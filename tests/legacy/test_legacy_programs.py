@@ -20,6 +20,7 @@ PROGRAMS_06 = [
 ]
 
 
+@pytest.mark.slow
 def test_programs_for_06_agree_with_torchtext(tmp_path):
     make = pytest.importorskip("torchtext").data.Field
     fields = [make(), make(tokenize="basic_english", dtype=torch.int32), make(sequential=False)]
@@ -34,6 +35,7 @@ def test_programs_for_06_agree_with_torchtext(tmp_path):
             assert value and ours[name][key] == value, (name, key)
 
 
+@pytest.mark.slow
 def test_programs_for_018_agree_with_its_recording(tmp_path):
     """The corpora come from a mirror on loopback, named as programs do: by setting URL and MD5."""
     (tmp_path / "mirror.py").write_text(USE_MIRROR)

@@ -168,6 +168,7 @@ DASK = """
 """
 
 
+@pytest.mark.slow
 def test_dask_gives_the_serial_result_or_an_error(tmp_path):
     printed = script(tmp_path, DASK)
     assert printed.count("dask lost a worker: True") == 2

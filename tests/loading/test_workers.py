@@ -37,6 +37,7 @@ MAIN_GUARD = """
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.slow
 def test_workers_give_the_same_batches_with_a_step_under_the_main_guard(method, tmp_path):
     alone, in_workers, warning, in_file = script(tmp_path, MAIN_GUARD, method).splitlines()
     assert alone == in_workers and alone.count("Padded") == 4

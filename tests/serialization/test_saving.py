@@ -67,6 +67,7 @@ def test_the_same_object_gives_the_same_bytes_and_loading_goes_by_content(tmp_pa
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.slow
 def test_damage_raises_or_changes_nothing(tmp_path, suffix):
     path = tmp_path / f"f{suffix}"
     sample().save(path)
@@ -185,6 +186,7 @@ def test_a_save_that_fails_leaves_the_old_file(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("job", ["pt", "safetensors", "cache"])
+@pytest.mark.slow
 def test_a_killed_writer_leaves_the_old_file_or_the_new(tmp_path, job):
     path, chance = tmp_path / f"f.{job}", random.Random(0)
     rows = [{"text": f"{n} {n + 1} {n + 2}"} for n in range(2000)]
