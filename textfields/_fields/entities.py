@@ -224,7 +224,7 @@ def _join_tag(prefix: str, kind: str) -> str:
 
 
 def _to_list(value: Any) -> Sequence[Any]:
-    if isinstance(value, Mapping) and all(np.ndim(value.get(key)) == 1 for key in _SPAN_KEYS):
+    if isinstance(value, Mapping) and all(np.ndim(value.get(key, 0)) == 1 for key in _SPAN_KEYS):
         # Hugging Face datasets stores a list of dicts as a dict of lists.
         return list(zip(*(value[key] for key in _SPAN_KEYS), strict=True))
     listed = value.tolist() if hasattr(value, "tolist") else value
