@@ -12,12 +12,12 @@ from textfields._serialization.serializable import with_file_context
 from textfields._utils.errors import MissingKeyError, MissingPackageError, warn
 from textfields._utils.row_errors import with_row_context
 
-PARTS = {"place": "a.csv", "line": 7, "option": "skip", "hint": "Use 0.", "cli_hint": "Pass 0."}
+PARTS = {"place": "a.csv", "line": 7, "option": "skip", "hint": "Use 0."}
 TEXT = "a.csv, line 7: skip is wrong. Use 0."
 
 
 def parts_of(error):
-    return error.place, error.line, error.option, error.reason, error.hint, error.cli_hint
+    return error.place, error.line, error.option, error.reason, error.hint
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ def parts_of(error):
 )
 def test_the_parts_make_the_text_and_survive_copies(kind):
     error = kind("is wrong.", **PARTS)
-    assert parts_of(error) == ("a.csv, line 7", 7, "skip", "is wrong.", "Use 0.", "Pass 0.")
+    assert parts_of(error) == ("a.csv, line 7", 7, "skip", "is wrong.", "Use 0.")
     for other in (error, copy.copy(error), pickle.loads(pickle.dumps(error))):
         assert (str(other), other.args, parts_of(other)) == (TEXT, (TEXT,), parts_of(error))
     assert str(kind(str(error))) == TEXT  # as a DataLoader rebuilds it
@@ -46,13 +46,13 @@ def test_an_error_takes_the_arguments_of_any_exception(args):
 def test_contexts_add_a_place_and_keep_the_hint():
     def work(values):
         if "bad" in values:
-            raise tf.DataError("no good.", hint="Use 0.", cli_hint="Pass 0.")
+            raise tf.DataError("no good.", hint="Use 0.")
 
     with pytest.raises(tf.DataError) as caught, with_file_context("a.csv"):
         with_row_context(work, ["fine", "bad"], "row {}".format, "text")
     place = "a.csv: row 1, column 'text'"
     assert str(caught.value) == f"{place}: no good. Use 0."
-    assert parts_of(caught.value) == (place, 0, "", "no good.", "Use 0.", "Pass 0.")
+    assert parts_of(caught.value) == (place, 0, "", "no good.", "Use 0.")
 
 
 def test_a_subclass_with_its_own_constructor_gets_a_place():
@@ -70,7 +70,7 @@ def test_a_subclass_with_its_own_constructor_gets_a_place():
 
 def test_a_warning_is_a_plain_user_warning_that_points_at_the_caller():
     with pytest.warns(UserWarning) as caught:
-        warn("Odd.", hint="Use 0.", cli_hint="Pass 0.")
+        warn("Odd.", hint="Use 0.")
     (found,) = caught
     assert (found.category, found.filename) == (UserWarning, __file__)
-    assert (str(found.message), found.message.cli_text) == ("Odd. Use 0.", "Odd. Pass 0.")
+    assert str(found.message) == "Odd. Use 0."

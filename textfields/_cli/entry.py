@@ -39,9 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = argparse.Namespace(traceback=False)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda warning, *_, **__: _print_problem(
-                "warning", str(getattr(warning, "cli_text", warning))
-            )
+            warnings.showwarning = lambda warning, *_, **__: _print_problem("warning", str(warning))
             warnings.simplefilter("default", UserWarning)
             args = _parse(list(sys.argv[1:] if argv is None else argv))
             if os.name == "nt" and hasattr(args, "files"):
@@ -146,7 +144,7 @@ def _explain(error: Exception, args: argparse.Namespace) -> str:
     """The text of an error, in the command line's terms."""
     if isinstance(error, TextFieldsError):
         reason = str(error) if error.reason is None else error.reason
-        return join_message(error.place, _format_option(error.option, args), reason, error.cli_hint)
+        return join_message(error.place, _format_option(error.option, args), reason, error.hint)
     if isinstance(error, OSError) and error.strerror:
         name = error.filename2 or error.filename
         if isinstance(error, PermissionError) and name and os.path.isdir(name) and os.name == "nt":

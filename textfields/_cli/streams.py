@@ -51,7 +51,7 @@ def json_lines(path: str, encoding: str | None, has_format_flag: bool = True) ->
         try:
             values = [parse_json_line(line, at, any_value=True) for at, line in lines.items()]
         except ParseError as flaw:
-            hints = flaw.hints if has_format_flag or lines[flaw.at][0] in "[{" else {}
-            raise DataError(flaw.message, place=batch.label, line=flaw.at, **hints) from None
+            hint = flaw.hint if has_format_flag or lines[flaw.at][0] in "[{" else ""
+            raise DataError(flaw.message, place=batch.label, line=flaw.at, hint=hint) from None
         if values:
             yield Lines(values, batch.label, list(lines))

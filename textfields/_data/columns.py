@@ -14,7 +14,6 @@ _OTHER_COLUMNS = (
     'To read another column, write Schema(name=("column", field)); to do without one, pass '
     "only=[...]; for bare values, call schema[name].process. A file with no header needs columns=."
 )
-_OTHER_COLUMNS_CLI = "To encode without an output, name the others with --only."
 
 
 def fetch_columns(
@@ -116,19 +115,15 @@ def _match_key(row: Mapping[Any, Any], key: Key) -> Key:
 
 
 def _no_column_error(row: Mapping[Any, Any], key: Key, is_schema: bool) -> DataError:
-    hints = (_OTHER_COLUMNS, _OTHER_COLUMNS_CLI) if is_schema else ("", "")
+    hint = _OTHER_COLUMNS if is_schema else ""
     if any(isinstance(value, str) and value.strip() == key for value in row.values()):
-        hint = (
-            "This row holds that name. If it is the header, give the number of lines above it as "
-        )
-        hints = (hint + "skip=.", hint + "--skip.")
+        hint = "This row holds that name. If it is the header, give the number of lines above it as skip=."
     elif path := _find_in_lists(row, key):
         hint = (
             f"It lies deeper, in the objects of the list {printable('[].'.join(path))}. A file that "
-            "is one JSON document is not JSON Lines: "
+            "is one JSON document is not JSON Lines: use json.load, and pass a list of rows."
         )
-        hints = (hint + "use json.load, and pass a list of rows.", hint + "write one row a line.")
-    return DataError(no_such_column(key, list(row)), hint=hints[0], cli_hint=hints[1])
+    return DataError(no_such_column(key, list(row)), hint=hint)
 
 
 def _find_in_lists(row: Mapping[Any, Any], key: Key, depth: int = 4) -> list[str]:

@@ -29,7 +29,6 @@ def _list_folder(path: str) -> list[tuple[str, dict[str, Any]]]:
             f"the folder cannot be read as Parquet ({printable(error)[:400]}).",
             place=printable(path),
             hint="If it holds other files too, give the Parquet files as a list.",
-            cli_hint="If it holds other files too, name the Parquet files, as in folder/*.parquet.",
         ) from None
     if not files:
         raise DataError(f"{printable(path)} is a folder with no Parquet files. Check the path.")

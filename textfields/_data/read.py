@@ -80,7 +80,6 @@ def read_csv(
             warn(
                 f"{shard.source.label}: the {lines} line(s) above the header were taken for a title.",
                 hint=f"Pass skip={lines} to confirm that, or skip=0 if the header is on line 1.",
-                cli_hint=f"Pass --skip {lines} to confirm that, or --skip 0 if the header is on line 1.",
             )
     return rows
 
@@ -274,7 +273,6 @@ def _settle_quoting(shards: Sequence[FileShard]) -> None:
         warn(
             f"Some cells are quoted as in CSV, and some are not. As read, {', and '.join(ways)}.",
             hint="Pass quoting=True or quoting=False.",
-            cli_hint="Pass --quoting yes or --quoting no.",
         )
 
 
@@ -286,7 +284,6 @@ def _warn_of_numbered_words(rows: FileReader) -> None:
             f"{shard.source.label}: the words are read as {listing(words, 3)}, as the first column "
             "numbers them.",
             hint="For CoNLL-U use read_conllu. Otherwise pass columns={'tokens': 1, 'tags': ...}.",
-            cli_hint="For CoNLL-U pass --format conllu. Otherwise pass --columns tokens=1,tags=...",
         )
 
 
@@ -324,7 +321,6 @@ def _check_same_columns(first: FileShard, other: FileShard) -> None:
             f"{other.source.label} has the columns {listing(other.names or ())}, but "
             f"{first.source.label} has {listing(first.names or ())}.",
             hint="Shards need the same columns; for CSV files without headers, pass columns=.",
-            cli_hint="Shards need the same columns; for CSV files without headers, pass --columns.",
         )
 
 
@@ -340,6 +336,5 @@ def _check_names(columns: object) -> list[str]:
             "must be distinct names,",
             option="columns",
             hint=f"such as ['text', 'label']; got {excerpt(columns)}.",
-            cli_hint=f"such as text,label; got {excerpt(columns)}.",
         )
     return [str(name) for name in names]

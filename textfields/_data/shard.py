@@ -124,7 +124,7 @@ class FileShard:
             raise DataError(
                 error.message,
                 place=f"{self.source.label}, {self.locate(int(rows[error.at]))}",
-                **error.hints,
+                hint=error.hint,
             ) from None
 
     def find_splits(self, size: int) -> list[int]:

@@ -252,7 +252,6 @@ def no_rows_error() -> DataError:
     """The error for a pass over no rows."""
     return DataError(
         hint="build_vocab got no rows. Is the file empty, or the generator used up?",
-        cli_hint="The data has no rows.",
     )
 
 

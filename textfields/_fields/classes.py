@@ -147,7 +147,6 @@ class ClassField(BaseField):
             raise UsageError(
                 f"decode takes class ids; got {excerpt(ids)}.",
                 hint="For scores, take argmax first.",
-                cli_hint="",
             )
         if ids != IGNORE and not 0 <= ids < len(classes):
             raise DataError(

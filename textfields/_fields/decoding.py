@@ -39,7 +39,6 @@ def split_id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bo
             f"decode takes one row of ids or a batch of them, and a mask of the same shape; got "
             f"{excerpt(ids)} of shape {array.shape}.",
             hint="For scores, take argmax first.",
-            cli_hint="",
         )
     if array.ndim == 1:
         return [array[keep]], False

@@ -195,7 +195,6 @@ def _changed_field_error(kind: str, saved: Any, now: Any) -> StateError:
         f"{excerpt(saved)}, and now gives {excerpt(now)}. The model would get other input than it "
         "was trained on. Restore the field's code or its libraries' versions,",
         hint="or load with verify=False.",
-        cli_hint="or pass --no-verify.",
     )
 
 

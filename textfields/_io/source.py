@@ -41,7 +41,6 @@ class Source:
         raise DataError(
             f"{printable(self.path)} is a folder, a pipe or a device.",
             hint="Give a file or a list of files, such as sorted(Path(folder).glob('*.csv')).",
-            cli_hint="Give a file or several, such as folder/*.csv.",
         )
 
     def opened(self) -> io.FileIO:
@@ -106,13 +105,10 @@ class Source:
         is_invalid = getattr(error, "winerror", None) == _INVALID_NAME
         kind = NoSuchFileError if isinstance(error, FileNotFoundError) or is_invalid else DataError
         reason = getattr(error, "strerror", None) or error
-        hint = cli_hint = "Check the path."
+        hint = "Check the path."
         if "*" in self.path:
             hint = "Patterns are not expanded: pass sorted(glob.glob(pattern))."
-            cli_hint = "No file matches this pattern."
-        return kind(
-            f"{printable(self.path)} cannot be read: {reason}.", hint=hint, cli_hint=cli_hint
-        )
+        return kind(f"{printable(self.path)} cannot be read: {reason}.", hint=hint)
 
 
 def decompress_seekable(file: BinaryIO) -> Any:

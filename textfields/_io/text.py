@@ -43,15 +43,13 @@ def decode_text(raw: Stream, label: str, encoding: str) -> Stream:
     encoding, sample = skip_bom(stream) or encoding, head[:_SAMPLE_SIZE]
     if (kind := identify(head)) in _NOT_TEXT:
         what, hint = _NOT_TEXT[kind]
-        cli_hint = "Pass --format parquet." if kind == "parquet" else hint
-        raise DataError(f"{label} is {what}.", hint=hint, cli_hint=cli_hint)
+        raise DataError(f"{label} is {what}.", hint=hint)
     if sample.count(0) > max(1, len(sample) // 8) and not encoding.startswith(("utf-16", "utf-32")):
         raise DataError(
             "the file is full of NUL bytes, so it is binary, or UTF-16 without a byte-order mark.",
             place=label,
             line=1,
             hint='For the latter, pass encoding="utf-16-le" or "utf-16-be".',
-            cli_hint="For the latter, pass --encoding utf-16-le or utf-16-be.",
         )
     return to_utf8(stream, encoding, file)
 
@@ -124,13 +122,12 @@ def _mixed_line_ends(label: str) -> DataError:
 
 
 def _undecodable(label: str, line: int, encoding: str, found: bytes) -> DataError:
-    hint = "Save the file as UTF-8, or name its encoding, such as {} for Western Windows text."
     return DataError(
         f"the bytes {found[:8]!r} are not valid {encoding}.",
         place=label,
         line=line,
-        hint=hint.format('encoding="cp1252"'),
-        cli_hint=hint.format("--encoding cp1252"),
+        hint='Save the file as UTF-8, or name its encoding, such as encoding="cp1252" for Western '
+        "Windows text.",
     )
 
 

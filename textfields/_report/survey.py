@@ -80,7 +80,6 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
     if not count:
         raise DataError(
             hint="report got no rows. Is the file empty, or the generator used up?",
-            cli_hint="The data has no rows.",
         )
     if isinstance(schema, Schema) and not any(
         meter.rows - meter.filled for meter in meters.values()

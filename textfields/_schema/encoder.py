@@ -173,7 +173,7 @@ class Encoder:
                 hint = (
                     "If a Trainer removed it, pass remove_unused_columns=False, or cache the rows."
                 )
-                raise DataError(error, hint=hint, cli_hint="") from None
+                raise DataError(error, hint=hint) from None
             raise
         return self._encode(columns, where)
 

@@ -235,7 +235,6 @@ def _unsafe_pickle_error(what: str) -> StateError:
         return StateError(
             "torchtext saved this.",
             hint="Read it with textfields.legacy.convert(path).",
-            cli_hint="Read it with: textfields convert.",
         )
     return StateError(
         f"This holds {excerpt(what)}, which only unsafe unpickling could open. If you trust the file, "

@@ -182,7 +182,6 @@ def pick_state(states: dict[str, State], compare_by: Callable[[State], object] =
         raise StateError(
             "Several are saved here.",
             hint=f"Choose with key=, from {listing(states)}.",
-            cli_hint=f"Choose with --key, from {listing(states)}.",
         )
     return next(iter(states.values()))
 

@@ -194,12 +194,10 @@ def check_texts(values: Sequence[Any]) -> Sequence[str]:
     """`values`, once each is known to be a string."""
     if not _all_are(values, str):
         value = next(value for value in values if not isinstance(value, str))
-        hint = "If values are already tokens, {}." if isinstance(value, list) else ""
-        raise not_one_text(
-            value,
-            hint.format("pass tokenize=None"),
-            hint.format("build with --tokenize none"),
+        hint = (
+            "If values are already tokens, pass tokenize=None." if isinstance(value, list) else ""
         )
+        raise not_one_text(value, hint)
     return values
 
 
@@ -215,11 +213,9 @@ def token_list(value: Any, hint_for_text: str = "") -> Sequence[str]:
     """`value`, once it is known to be a list of strings."""
     tokens = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(tokens, list | tuple) or not _all_are(tokens, str):
-        hint = hint_for_text or "With {}, text must be split already."
+        hint = hint_for_text or "With tokenize=None, text must be split already."
         hint = hint if isinstance(value, str) else ""
-        raise wrong_value(
-            value, "a list of tokens", hint.format("tokenize=None"), hint.format("--tokenize none")
-        )
+        raise wrong_value(value, "a list of tokens", hint)
     return tokens
 
 

@@ -56,7 +56,6 @@ def check(step: Step, probe: dict[str, Any]) -> None:
             "than it was trained on. Restore the step's code (or its library's version) and "
             "register new behaviour under a new version,",
             hint="or load with verify=False.",
-            cli_hint="or pass --no-verify.",
         )
 
 

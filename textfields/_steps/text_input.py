@@ -54,9 +54,8 @@ class TextInput:
         return self.missing if self.missing is not None and is_missing(value) else value
 
 
-def not_one_text(value: object, hint: str = "", cli_hint: str = "") -> DataError:
+def not_one_text(value: object, hint: str = "") -> DataError:
     """The error for a value where a text is expected, with the option that would take it."""
     if isinstance(value, tuple) and all(isinstance(v, str) or is_missing(v) for v in value):
-        join = ' To make one text of several, give the field join=" ".'
-        hint, cli_hint = hint + join, cli_hint and cli_hint + join
-    return wrong_value(value, "one text", hint, cli_hint, if_missing=MISSING_HINT)
+        hint += ' To make one text of several, give the field join=" ".'
+    return wrong_value(value, "one text", hint, if_missing=MISSING_HINT)

@@ -93,7 +93,6 @@ class Engine:
                     f"it gave {excerpt(saved)}, and now gives {excerpt(now)}. The model would get "
                     "other ids than it was trained on.",
                     hint="Restore the library's version, or load with verify=False.",
-                    cli_hint="Restore the library's version, or pass --no-verify.",
                 )
 
     def _probe(self, text: str) -> list[int] | None:

@@ -70,17 +70,12 @@ def _failure(said: str, status: int, size: int) -> TextFieldsError:
         return DataError(
             hint=f"There is too little text for vocab_size={size}. Give more, or use "
             f"vocab_size={found[1]} or less.",
-            cli_hint=f"There is too little text for --subwords {size} (in a config, vocab_size). "
-            f"Give more, or use {found[1]} or less.",
         )
     if found := re.search(r"smaller than required_chars\. \d+ vs (\d+)", said):
         return DataError(
             hint=f"vocab_size={size} has no room for the text's characters and the special tokens. "
             f"Use vocab_size={found[1]} or more, or leave rare characters out with "
             "character_coverage=0.9995.",
-            cli_hint=f"--subwords {size} (in a config, vocab_size) has no room for the text's "
-            f"characters and the special tokens. Use {found[1]} or more, or leave rare characters "
-            "out with character_coverage = 0.9995 in a config.",
         )
     if re.search(r"all_chars_count|(sentences|required_chars)_\.empty", said):
         return _no_text()

@@ -76,7 +76,6 @@ def _replace(temporary: Path, target: Path) -> None:
         place=printable(target),
         hint="Delete what was loaded from it (a cache, or anything loaded with mmap=True) here and "
         "in other processes, or choose another path.",
-        cli_hint="Close the program that uses it, or choose another path.",
     )
     in_use.kept = kept
     raise in_use

@@ -24,11 +24,10 @@ class TextFieldsError(Exception):
         line: The number of the line in that file, which is added to `place`.
         option: The option that the reason is about. The command line shows its flag instead.
         hint: How to fix it.
-        cli_hint: What the command line says instead of `hint`, if that differs.
     """
 
     reason: str | None = None  # None if no separate parts were given
-    place = option = hint = cli_hint = ""
+    place = option = hint = ""
     line = 0
 
     def __init__(
@@ -38,12 +37,11 @@ class TextFieldsError(Exception):
         line: int = 0,
         option: str = "",
         hint: str = "",
-        cli_hint: str | None = None,
     ) -> None:
-        if place or option or hint or cli_hint:
+        if place or option or hint:
             self.place, self.line = f"{place}, line {line}" if line else place, line
             self.option, self.reason = option, str(*args)
-            self.hint, self.cli_hint = hint, hint if cli_hint is None else cli_hint
+            self.hint = hint
             args = (join_message(self.place, option, self.reason, hint),)
         super().__init__(*args)
 
@@ -91,7 +89,7 @@ def add_place(
     placed.place = f"{place}: {error.place}" if error.place else place
     placed.reason = str(error) if error.reason is None else error.reason
     placed.line, placed.option = error.line, error.option
-    placed.hint, placed.cli_hint = error.hint, error.cli_hint
+    placed.hint = error.hint
     return placed
 
 
@@ -129,10 +127,9 @@ def suggestion(value: object, known: Collection[object]) -> str:
     return f" Did you mean {excerpt(names[close[0]])}?" if close else ""
 
 
-def warn(reason: str, *, hint: str = "", cli_hint: str = "") -> None:
-    """Warn, pointing at the first line outside textfields. The hints are as for an error."""
+def warn(reason: str, *, hint: str = "") -> None:
+    """Warn, pointing at the first line outside textfields. The hint is as for an error."""
     warning = UserWarning(join_message("", reason, hint))
-    warning.cli_text = join_message("", reason, cli_hint or hint)  # type: ignore[attr-defined]
     level, frame = 1, inspect.currentframe()
     while (
         frame and frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "textfields"

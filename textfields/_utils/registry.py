@@ -145,7 +145,6 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
         raise StepError(
             f"A {name} runs a program that is saved with it, so it loads only on request.",
             hint=f"If you trust the file, add this line first: import {OPT_IN_MODULES[name]}",
-            cli_hint=f"If you trust the file, pass --import {OPT_IN_MODULES[name]}",
         )
     if not versions:
         origin = f" It came from the module {excerpt(module)}." if module else ""
@@ -155,7 +154,6 @@ def look_up(name: str, version: int | None = None, module: str | None = None) ->
         raise StepError(
             f"Nothing is registered as {excerpt(name)}.{suggestion(name, _entries)}{origin}",
             hint=f"Import the module that registers it first. {known}",
-            cli_hint=f"Name the module that registers it with --import. {known}",
         )
     if version is not None and version not in versions:
         raise StepError(

@@ -37,26 +37,23 @@ def is_missing(value: object) -> bool:
     return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
-def wrong_value(
-    value: object, expected: str, hint: str = "", cli_hint: str = "", *, if_missing: str = ""
-) -> DataError:
+def wrong_value(value: object, expected: str, hint: str = "", *, if_missing: str = "") -> DataError:
     """The error for a value of the wrong type. Some types have a better hint than the given one.
 
     `if_missing` is the option with which the field would take a missing value, if it has one.
     """
     if is_missing(value):
         option = if_missing and f", or give the field {if_missing}"
-        hint = cli_hint = (
+        hint = (
             f"The value is missing: fill it in or drop the row{option}. (pandas reads 'NA' as NaN "
             "unless keep_default_na=False.)"
         )
     elif isinstance(value, bytes):
-        hint = cli_hint = "Decode bytes first."
+        hint = "Decode bytes first."
     more = _USE_A_SCHEMA if isinstance(value, tuple | Mapping) else ""
     return DataError(
         f"expected {expected}; got {type(value).__name__} {excerpt(value)}.",
         hint=f"{hint} {more}".strip(),
-        cli_hint=(cli_hint or hint).strip(),
     )
 
 
@@ -119,4 +116,4 @@ def _advise_in_schema(error: Exception, value: object) -> Exception:
         return error
     more = _SEVERAL_COLUMNS if isinstance(value, tuple) else ""
     hint = f"{error.hint.removesuffix(_USE_A_SCHEMA)}{more}".strip()
-    return DataError(error.reason, place=error.place, hint=hint, cli_hint=error.cli_hint)
+    return DataError(error.reason, place=error.place, hint=hint)

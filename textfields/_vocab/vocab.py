@@ -261,7 +261,6 @@ def check_ids(ids: Any, size: int) -> list[int]:
         raise UsageError(
             f"Expected a row of integer ids; got {excerpt(ids)}.",
             hint="For scores, take argmax first.",
-            cli_hint="",
         ) from None
     for index in listed:
         if not 0 <= index < size:

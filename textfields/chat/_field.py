@@ -225,7 +225,6 @@ class ChatField(BaseField):
                 f"Some conversations have nothing to learn from: they have no assistant's turn{cut}. "
                 "A batch of only those has a loss of NaN.",
                 hint="Drop them, or raise max_length. To generate, use process_prompts.",
-                cli_hint="Drop them, or raise max_length.",
             )
         return ragged
 

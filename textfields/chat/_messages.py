@@ -31,7 +31,6 @@ def to_messages(value: Any) -> list[Message]:
             raise DataError(
                 f"expected {_EXPECTED}; got one message.",
                 hint="A batch is a list of conversations, as in [[message]].",
-                cli_hint="Put it in a list.",
             )
         raise wrong_value(value, _EXPECTED, fix if isinstance(value, str) else "")
     if not value:

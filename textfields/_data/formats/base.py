@@ -71,8 +71,8 @@ def prepare(
 class ParseError(Exception):
     """A parse error in line `at` of a block, or record `at` of a fetch. The caller adds the place."""
 
-    def __init__(self, at: int, message: str, **hints: Any) -> None:
-        self.at, self.message, self.hints = at, message, hints  # `hint` and `cli_hint`
+    def __init__(self, at: int, message: str, hint: str = "") -> None:
+        self.at, self.message, self.hint = at, message, hint
 
 
 class ScanResult(NamedTuple):
@@ -154,7 +154,7 @@ class Format(ABC):
                 first, last, used = self.scan(block, ends, final)
             except ParseError as error:
                 raise DataError(
-                    error.message, place=text.label, line=line + error.at, **error.hints
+                    error.message, place=text.label, line=line + error.at, hint=error.hint
                 ) from None
             if not used:
                 if size > MAX_RECORD:

@@ -18,7 +18,6 @@ from .base import Format, Ints, ParseError, ScanResult, Text, decode_records, it
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")
 _LABEL = re.compile(r"# (id |text=|(sent_id|newdoc|newpar)\b)|#(begin|end) document\b")
-_COMMENTS = ("comments=", "--comments")
 _NOT_A_WORD = re.compile(r"[0-9]++[-.][0-9]++\t")
 _TAB, _LF, _CR, _SPACE = b"\t\n\r "
 _NOT_SEPARATORS = bytes(set(range(256)) - {_TAB, _LF, _CR, _SPACE})
@@ -61,8 +60,6 @@ class Conll(Format):
                 f"columns={excerpt(dict(zip(names, places, strict=True)))}.",
                 hint="Cells are divided by tabs or spaces; for words without tags, pass "
                 "columns={'tokens': 0}.",
-                cli_hint="Cells are divided by tabs or spaces; for words without tags, pass "
-                "--columns tokens=0.",
             )
         layout = cls(names, places, width, "\t" in line, comments)
         layout.has_labels = layout.refuses_cr = "rules" in options
@@ -234,17 +231,16 @@ class Conll(Format):
         found = len(_split_cells(line))
         if found == width >= self._least:
             return
-        hint = cli_hint = ""
+        hint = ""
         if line[0] == "#":
-            hint, cli_hint = (f"If it is a comment, give its start with {o}." for o in _COMMENTS)
+            hint = "If it is a comment, give its start with comments=."
         elif not words_before and not self._may_vary and found > 2:
-            hint = cli_hint = "If sentences differ in width, count every column from the left."
+            hint = "If sentences differ in width, count every column from the left."
         raise ParseError(
             at,
             f"{excerpt(line)} has {found} cell(s), where {max(width, self._least)} are due. Each "
             "word needs a value in every column; write _ for none.",
             hint=hint,
-            cli_hint=cli_hint,
         )
 
     def _refuse_cr(self, line: str, at: int) -> None:

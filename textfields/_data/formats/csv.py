@@ -126,8 +126,6 @@ class Delimited(Format):
                 f"the file also reads as {count:,} rows with quotes as plain text.",
                 hint="Pass quoting=True if a spreadsheet or a CSV library wrote it, or else "
                 "quoting=False.",
-                cli_hint="Pass --quoting yes if a spreadsheet or a CSV library wrote it, or else "
-                "--quoting no.",
             )
         return quoted, signs
 
@@ -246,7 +244,6 @@ class Delimited(Format):
                         "the header stands here again. Remove the line, or pass the files that were "
                         "joined as a list.",
                         hint="If it is a row, rename the columns with columns= and skip=1.",
-                        cli_hint="If it is a row, rename the columns with --columns and --skip 1.",
                     )
 
     def _width_error(self, at: int, record: str, width: int, least: int) -> ParseError:
@@ -259,8 +256,6 @@ class Delimited(Format):
             at,
             f"{excerpt(record)} has {width} cell(s), and the file has {least} column(s). {fix}",
             hint="If all rows are like this, check delimiter=, columns=, and skip= for lines of title.",
-            cli_hint="If all rows are like this, check --delimiter, --columns, and --skip for lines "
-            "of title.",
         )
 
 
@@ -282,5 +277,4 @@ def _refuse_spaced_quotes(data: NDArray[np.uint8], edges: Ints, ends: Ints) -> N
             int(np.searchsorted(ends, edge, "right")),
             "a space stands between a delimiter and a quote, so the cell may or may not be quoted.",
             hint="Remove such spaces, or pass quoting=False if quotes are plain text.",
-            cli_hint="Remove such spaces, or pass --quoting no if quotes are plain text.",
         )

@@ -49,7 +49,6 @@ def find_quotes(block: bytes, delimiter: str, final: bool) -> Ints:
                 line,
                 f'a quoted cell {problem}. Inside a quoted cell, write a quote as "".',
                 hint="If quotes are plain text, pass quoting=False.",
-                cli_hint="If quotes are plain text, pass --quoting no.",
             )
         found += (start, cell.end() - 1)
     return np.array(found, np.int64)
@@ -64,7 +63,6 @@ def refuse_backslashes(flawed: bytes, delimiter: str, at: int) -> None:
             "a quote inside it is doubled.",
             hint='Use the DataFrame from pandas.read_csv(path, escapechar="\\\\", dtype=str, '
             "keep_default_na=False) as the rows.",
-            cli_hint="Export the file again without backslash escapes.",
         )
 
 

@@ -107,7 +107,6 @@ class DialectSniffer:
                         place=self.text.label,
                         line=records[0].number,
                         hint="Give columns= one name for each cell, also for those you do not use.",
-                        cli_hint="Give --columns one name for each cell, also for unused ones.",
                     ) from None
 
     def _refuse_json(self) -> None:
@@ -121,7 +120,6 @@ class DialectSniffer:
                     place=self.text.label,
                     line=line.number,
                     hint="Use read_jsonl.",
-                    cli_hint="Pass --format jsonl.",
                 ) from None
 
     def read_header(self, quoting: bool) -> tuple[dict[str, Any], Text]:
@@ -138,7 +136,6 @@ class DialectSniffer:
                 place=text.label,
                 line=text.line,
                 hint="If the file has no header, name its columns with columns=.",
-                cli_hint="If the file has no header, name its columns with --columns.",
             )
         else:
             titles = self._count_titles(records)
@@ -196,8 +193,6 @@ class DialectSniffer:
                 line=header.number,
                 hint=f"For a title, pass skip={header.number - 1}. For a header, pass skip=0, and "
                 f"quote the cells that hold {self.delimiter!r} or name another delimiter=.",
-                cli_hint=f"For a title, pass --skip {header.number - 1}. For a header, pass --skip 0, "
-                f"and quote the cells that hold {self.delimiter!r} or name another --delimiter.",
             )
 
     def _parse_names(self, header: _Record) -> list[str]:
@@ -206,14 +201,12 @@ class DialectSniffer:
             raise error(
                 f"there are over {MAX_COLUMNS:,} columns.",
                 hint="Check delimiter=.",
-                cli_hint="Check --delimiter.",
             )
         names = [cell.replace("\ufeff", "").strip() for cell in header.cells]
         if not any(names):
             raise error(
                 "the header has no names.",
                 hint="Give them with columns=.",
-                cli_hint="Give them with --columns.",
             )
         if not self.text.is_swapped and any("\r" in name.replace("\r\n", "") for name in names):
             raise error(
@@ -228,8 +221,6 @@ class DialectSniffer:
                 f"the header has {listing(twice)} more than once.",
                 hint=f"Name the columns with columns=, adding skip={header.last.number} if this "
                 "line is a header.",
-                cli_hint=f"Name the columns with --columns, adding --skip {header.last.number} if "
-                "this line is a header.",
             )
         return names
 
@@ -246,7 +237,6 @@ class DialectSniffer:
                 f"{self.text.label}, line {self.text.line}: the columns could be divided by any of "
                 f"{listing(tied)}.",
                 hint=f"Say which, as in delimiter={tied[0]!r}.",
-                cli_hint=f"Say which, as in --delimiter {tied[0]!r}.",
             )
         return tied[0]
 

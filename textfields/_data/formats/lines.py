@@ -17,10 +17,6 @@ from .base import Format, Ints, ParseError, ScanResult, Text
 from .nested import Nested
 
 _AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks inside
-_CLI_HINTS = {
-    "[": "Split an array first: jq -c '.[]'",
-    "{": "If the object spans several lines, join them first: jq -c .",
-}
 
 
 @dataclasses.dataclass
@@ -101,5 +97,4 @@ def parse_json_line(line: str, at: int, any_value: bool = False) -> Any:
         hint = "A file that is one JSON document is not JSON Lines: use json.load, and pass a list of rows."
     if "}\r" in line:
         raise ParseError(at, f"{excerpt(line)} is not one JSON value, as {MIXED_LINE_ENDS}")
-    cli_hint = _CLI_HINTS.get(line[:1], "For CSV or another format, pass --format.")
-    raise ParseError(at, f"{excerpt(line)} {reason}", hint=hint, cli_hint=cli_hint)
+    raise ParseError(at, f"{excerpt(line)} {reason}", hint=hint)

@@ -66,7 +66,6 @@ def convert(
             raise UsageError(
                 f"{label} is a folder,",
                 hint=f"and format={format!r} takes a file.",
-                cli_hint=f"and --format {format} takes a file.",
             )
         converted = texts.read_folder(file, encoding, notes)
     else:
@@ -88,7 +87,6 @@ def convert(
             f"{label}: tokenize= was not used, since no field here lacks a tokenizer.",
             hint="To change one, use field.replace(tokenize=...); for a vocabulary, use "
             "Field(tokenize, vocab=vocab).",
-            cli_hint="Leave out --tokenize.",
         )
     return converted
 

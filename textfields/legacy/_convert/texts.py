@@ -125,8 +125,6 @@ def _check_is_plain(lines: list[str], label: str) -> None:
             "OpenNMT both write that, and give the tokens different ids.",
             hint='Pass format="fairseq" or format="opennmt". If each whole line is a token, '
             'pass format="lines".',
-            cli_hint="Pass --format fairseq or --format opennmt. If each whole line is a token, "
-            "pass --format lines.",
         )
     is_json = label.lower().endswith(".json") or (sample and sample[0].startswith(('{"', '["')))
     is_binary = sum(len(line) > 1 and _CONTROL.search(line) is not None for line in sample) > 2
@@ -136,7 +134,6 @@ def _check_is_plain(lines: list[str], label: str) -> None:
             f"{label} is neither a pickle nor, apparently, a list of tokens: it starts with "
             f"{excerpt(lines[0])}.",
             hint='If each whole line is a token, pass format="lines".',
-            cli_hint="If each whole line is a token, pass --format lines.",
         )
 
 
@@ -192,7 +189,6 @@ def _parse_fairseq(lines: list[str], label: str, note: Note) -> Vocab:
                 f"{label}, line {number:,}: fairseq writes a token, one space and a count, and this "
                 f"is {excerpt(line)}.",
                 hint='Fix the line; if the file has tabs, try format="opennmt".',
-                cli_hint="Fix the line; if the file has tabs, try --format opennmt.",
             )
         if token in seen and not line.endswith(_OVERWRITE):
             raise DataError(
