@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard textfields/_arrays/csrc/*.[ch])
 
-.PHONY: demo test test-slow compat lint test-pure test-sanitized test-frameworks test-transformers test-windows dist fuzz bench
+.PHONY: demo test test-slow lint test-pure test-sanitized test-frameworks test-transformers test-windows dist fuzz bench
 
 demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/train.py --out checkpoint
@@ -18,10 +18,6 @@ test: $(VENV)/.test
 
 test-slow: $(VENV)/.test
 	$(BIN)/python -m pytest -q -n 2 --dist worksteal -m slow $(ARGS)
-
-# make compat ARGS=--help. An absolute VENV may be another checkout's, so nothing is installed in it.
-compat: $(if $(filter /%,$(VENV)),,$(VENV)/.test $(VENV)/.compat)
-	PYTHONPATH=tests $(BIN)/python -m compat $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

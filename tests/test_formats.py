@@ -1,17 +1,19 @@
-"""Files that were saved in format 1. They are never made again: a new format gets a new folder."""
+"""Whole schemas and checkpoints of formats 1 and 2, and the defaults that files leave out."""
 
 import inspect
 import json
-import shutil
 from pathlib import Path
 
 import own  # noqa: F401  (registers what the files name)
 import pytest
 import torch
-from compat import saving
 from helpers import plain
 
 import textfields as tf
+from textfields.chat import ChatField
+
+FORMAT_2 = Path(__file__).parent / "formats/2"
+EXPECTED_2 = json.loads((FORMAT_2 / "expected.json").read_text("utf-8"))
 
 
 @pytest.fixture
@@ -67,13 +69,21 @@ def test_a_loaders_place(folder, expected):
 
 
 def test_the_defaults_that_files_leave_out(folder, expected):
-    for kind, defaults in expected["defaults"].items():
-        parameters = inspect.signature(getattr(tf, kind)).parameters
+    for kind, defaults in [*expected["defaults"].items(), *EXPECTED_2["defaults"].items()]:
+        parameters = inspect.signature(getattr(tf, kind, ChatField)).parameters
         assert as_json({name: parameters[name].default for name in defaults}) == defaults
 
 
-@pytest.mark.parametrize("name", saving.GOLDEN)
-def test_readers_caches_loaders_and_legacy_objects(folder, name, tmp_path, monkeypatch):
-    """The files name their data by relative paths. See tests/compat for how they were written."""
-    monkeypatch.chdir(shutil.copytree(folder / "cases", tmp_path / "cases"))
-    saving.check(name, saving.read_records(Path())[name])
+@pytest.mark.parametrize("name", ["entities", "answers", "columns", "chat"])
+def test_a_schema_of_format_2_gives_the_same_batch_and_fingerprint(name):
+    schema, expected = tf.Schema.load(FORMAT_2 / f"{name}.safetensors"), EXPECTED_2[name]
+    assert as_json(plain(schema.process(expected["rows"]))) == expected["batch"]
+    assert schema.fingerprint == expected["fingerprint"]
+
+
+@pytest.mark.parametrize("name", ["windows", "mixture"])
+def test_a_loader_of_format_2_and_its_state_resume(name):
+    saved = torch.load(FORMAT_2 / "loaders.pt")[name]
+    assert as_json(plain(list(saved["loader"]))) == EXPECTED_2[name]
+    saved["loader"].load_state_dict(saved["state"])
+    assert as_json(plain(list(saved["loader"]))) == EXPECTED_2[name]

@@ -1,10 +1,21 @@
-"""Saves the cases and opens them again. Run by a release, it writes what today's code must match."""
+"""Saves every case by every route, and records what it gives.
+
+A release runs this once, with itself and tests/ on the path, and the archive is never made again:
+
+    PYTHONPATH=RELEASE:tests python -P -m golden.write FORMAT tests/golden/COMMIT.tar.xz
+
+The archive holds the input files, what was saved, and `records.json`.
+"""
 
 import contextlib
+import hashlib
 import json
+import os
 import pickle
 import random
 import sys
+import tarfile
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from unittest import mock
@@ -14,16 +25,19 @@ import torch
 
 import textfields as tf
 
-from .cases import CASES, GOLDEN, write_inputs
+from .cases import BY_FORMAT, CASES, write_inputs
 
-FILE_ROUTES = ("pt", "safetensors")  # the routes whose bytes are repeatable
+LARGE = 5000  # an array of more values is recorded as its digest
 
 
 def plain(value):
     """A result as JSON values, with the public types, dtypes and shapes in it."""
     kind = type(value).__name__
     if isinstance(value, torch.Tensor | np.ndarray):
-        return [f"{kind} {value.dtype} {list(value.shape)}", value.tolist()]
+        values = value.tolist()
+        if np.prod(value.shape) > LARGE:
+            values = hashlib.sha256(repr(values).encode()).hexdigest()
+        return [f"{kind} {value.dtype} {list(value.shape)}", values]
     if isinstance(value, tf.Batch):
         return [kind, plain(dict(value)), plain(value.indices)]
     if isinstance(value, Mapping):
@@ -45,23 +59,21 @@ def ask(name, thing):
     return plain(CASES[name].ask(thing))
 
 
-def save(name, routes=None):
-    """Make a case and save it in the working directory. Returns the record that `check` takes."""
-    thing = make(name)
+def save(name, thing):
+    """Save a case in the working directory. Returns its record."""
     writers = {
         "pickle": lambda path: path.write_bytes(pickle.dumps(thing)),
         "torch": lambda path: torch.save(thing, path),
     }
     if hasattr(thing, "save"):
-        writers |= dict.fromkeys(FILE_ROUTES, thing.save)
+        writers |= {"pt": thing.save, "safetensors": thing.save}
         writers["state_dict"] = lambda path: torch.save(thing.state_dict(), path)
-    routes = routes or list(writers)
-    for route in routes:
-        writers[route](Path(f"{name}.{route}"))
+    for route, write in writers.items():
+        write(Path(f"{name}.{route}"))
     kind = type(thing).__name__
     return {
         "class": kind if kind in tf.__all__ else None,
-        "routes": routes,
+        "routes": list(writers),
         "gives": ask(name, thing),
     }
 
@@ -76,29 +88,21 @@ def load(name, route, kind):
     return cls.from_state_dict(torch.load(path)) if route == "state_dict" else cls.load(path)
 
 
-def read_records(folder):
-    return json.loads((folder / "records.json").read_text("utf-8"))
+def anonymous(member):
+    return member.replace(mtime=0, uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def check(name, record):
-    """Open a case from the working directory by each route, and compare what it gives."""
-    for route in record["routes"]:
-        thing = load(name, route, record["class"])
-        assert record["class"] in (None, type(thing).__name__), route
-        assert ask(name, thing) == record["gives"], route
-
-
-def save_all(names, routes=None):
-    write_inputs()
-    lines = [f'"{name}": {json.dumps(save(name, routes))}' for name in names]
-    Path("records.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+def write_archive(names, archive):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        # Readers and caches save absolute paths. Golden files must open in any checkout.
+        with mock.patch("os.getcwd", return_value=""):
+            write_inputs()
+            lines = [f'"{name}": {json.dumps(save(name, make(name)))}' for name in names]
+        Path("records.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        with tarfile.open(archive, "x:xz", preset=9) as tar:
+            for name in sorted(os.listdir()):
+                tar.add(name, filter=anonymous)
 
 
 if __name__ == "__main__":
-    with contextlib.chdir(sys.argv[1]):
-        if "--golden" in sys.argv:
-            # Readers and caches save absolute paths. Golden files must open in any checkout.
-            with mock.patch("os.getcwd", return_value=""):
-                save_all(GOLDEN, ["torch"])
-        else:
-            save_all(CASES)
+    write_archive(BY_FORMAT[int(sys.argv[1])], Path(sys.argv[2]).resolve())

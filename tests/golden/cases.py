@@ -1,7 +1,7 @@
 """Every kind of object that users save, with what to ask of it. Releases run this file too.
 
 It uses only the public API, and finds its input files in the working directory. Golden files are
-checked against these cases by name, so leave the cases in GOLDEN as they are.
+checked against these cases by name, so add cases and leave the others as they are.
 """
 
 import bz2
@@ -19,6 +19,7 @@ import pyarrow
 import pyarrow.parquet
 import sentencepiece
 import torch
+from torch.utils.data import ConcatDataset, Subset
 
 import textfields as tf
 from textfields.legacy import data, datasets, v018, vocab
@@ -30,6 +31,22 @@ UNSEEN = [*TEXTS[:4], "An unseen ﬁlm<br />!"]
 PAIRS = list(zip(UNSEEN, TEXTS[4:9], strict=True))
 TOKENS = [text.split() for text in TEXTS[:5]]
 TAGGED = [{"words": words, "tags": ["BO"[len(w) % 2] for w in words]} for words in TOKENS]
+RICH = [
+    {
+        "text": text,
+        "other": TEXTS[n + 1],
+        "words": text.split(),
+        "tags": ["BO"[len(word) % 2] for word in text.split()],
+        "entities": [[0, len(text.split()[0]), "XY"[n % 2]]],
+        "answer": [len(text) - len(text.split()[-1]), len(text)] if n % 4 else None,
+        "choices": TEXTS[n : n + 1 + n % 3],
+        "label": "xyz"[n * n % 5 % 3],
+        "labels": list("ab"[: n % 3]),
+        "number": n / 4,
+        "points": [[n, 1]] * (1 + n % 3),
+    }
+    for n, text in enumerate(TEXTS[:12])
+]
 PADDING = {"min_width": 3, "pad_to_multiple_of": 4, "padding_side": "left", "batch_first": False}
 TRUNCATION = {"max_length": 7, "truncation_side": "left"}
 SPECIALS = {"unk_token": "?", "pad_token": "_", "bos_token": "^", "eos_token": "$"}
@@ -41,12 +58,12 @@ class Case(NamedTuple):
     weights_only: bool = True  # whether plain torch.load opens it
 
 
-@tf.register("compat.hashtags", probes=["#one two"])
+@tf.register("golden.hashtags", probes=["#one two"])
 def hashtags(text, *, sign="#"):
     return [word.removeprefix(sign) for word in text.split()]
 
 
-@tf.register("compat.Scaled")
+@tf.register("golden.Scaled")
 class Scaled(tf.BaseField):
     learned = ("total",)
 
@@ -57,13 +74,28 @@ class Scaled(tf.BaseField):
         return Counter(total=sum(values))
 
     def learn(self, tally):
-        self.total = np.array(tally["total"])
+        self.total = np.array(tally["total"], "int64")
 
     def to_ragged(self, values):
         return tf.Ragged.from_rows([[v * self.scale / self.total] for v in values], "float32")
 
     def from_ragged(self, ragged):
         return ragged.values
+
+
+@tf.register("golden.Shouting")
+class Shouting(tf.Field):
+    """Its fingerprint holds every option that `Field` had in format 1."""
+
+
+@tf.register("golden.Stars")
+class Stars(tf.LabelField):
+    pass
+
+
+@tf.register("golden.Pieces")
+class Pieces(tf.SubwordField):
+    pass
 
 
 def write_inputs():
@@ -81,6 +113,10 @@ def write_inputs():
         "rows.conll": "-DOCSTART- X O\n\n# id = 1\nHi UH O\nAda NNP B\n\nGo VB O\n",
         "rows.conllu": "# id = 1\n1-2\tHi" + "\t_" * 8 + "\n1\tHi\thi\tX\t_\t_\t0\troot\t_\t_\n",
         "glove.6B.2d.txt": "cat 1 2\na 3 4\n",
+        "folder/x/1.txt": "a cat",
+        "folder/y/2.txt": "a dog\nran",
+        "all.jsonl": "".join(json.dumps(row) + "\n" for row in RICH),
+        "large.txt": ("cat a " * 2000 + "\n") * 70,
         "wiki.xx.vec": "2 2\ncat 5 6\nran 7 8\n",
     }
     files = {name: text.encode() for name, text in texts.items()} | {
@@ -91,11 +127,14 @@ def write_inputs():
         "latin1.txt": "é\rà\r".encode("latin-1"),
     }
     for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_bytes(content)
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(ROWS[:5]), "rows.parquet")
+    write_tokenizer_json()
+    train_sentencepiece()
 
 
-def tokenizer_json():
+def write_tokenizer_json():
     specials = ["[UNK]", "[PAD]", "[CLS]", "[SEP]"]
     ids = {token: n for n, token in enumerate([*specials, *WORDS, "##s"])}
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
@@ -109,15 +148,13 @@ def tokenizer_json():
         "model": model | {"continuing_subword_prefix": "##", "max_input_chars_per_word": 99},
     }
     Path("tokenizer.json").write_text(json.dumps(spec))
-    return "tokenizer.json"
 
 
-def sentencepiece_model():
+def train_sentencepiece():
     with open("pieces.model", "wb") as file:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(TEXTS), model_writer=file, vocab_size=28, minloglevel=2
         )
-    return "pieces.model"
 
 
 def built(thing, values, **options):
@@ -244,6 +281,9 @@ FIELDS = {
     ),
     "RawField": field(tf.RawField, ["a", 1]),
     "own-field": field(lambda: Scaled(scale=2), [1, 3]),
+    "own-Field": text(lambda: Shouting("words", max_length=4)),
+    "own-LabelField": field(Stars, [5, 1, 1]),
+    "own-SubwordField": field(lambda: Pieces.from_pretrained("tokenizer.json"), UNSEEN, ()),
     "SubwordField": text(lambda: tf.SubwordField(vocab_size=28)),
     "SubwordField-options": field(
         lambda: tf.SubwordField(
@@ -264,15 +304,15 @@ FIELDS = {
         PAIRS * 4,
     ),
     "SubwordField-sentencepiece": field(
-        lambda: tf.SubwordField.from_sentencepiece(sentencepiece_model(), eos_token="</s>"),
+        lambda: tf.SubwordField.from_sentencepiece("pieces.model", eos_token="</s>"),
         UNSEEN,
         (),
     ),
     "SubwordField-json": field(
-        lambda: tf.SubwordField.from_pretrained(tokenizer_json()), UNSEEN, ()
+        lambda: tf.SubwordField.from_pretrained("tokenizer.json"), UNSEEN, ()
     ),
     "SubwordField-json-options": field(
-        lambda: tf.SubwordField.from_pretrained(tokenizer_json(), pairs=True, **TRUNCATION),
+        lambda: tf.SubwordField.from_pretrained("tokenizer.json", pairs=True, **TRUNCATION),
         PAIRS,
         (),
     ),
@@ -343,7 +383,47 @@ def cache(make_schema, make_rows, path=None):
     )
 
 
+def rich():
+    return tf.read_jsonl("all.jsonl")
+
+
+def pieces(**options):
+    return tf.SubwordField.from_pretrained("tokenizer.json", **options)
+
+
+def rich_schema(**outputs):
+    return built(tf.Schema(outputs), RICH)
+
+
+def pairs():
+    return rich_schema(text=(("text", "other"), pieces(pairs=True, max_length=9)))
+
+
+def columns():
+    return rich_schema(
+        bag=("text", tf.BagField()),
+        labels=tf.MultiLabelField(),
+        number=tf.NumberField(),
+        points=tf.ArrayField(),
+        chars=("words", tf.CharField()),
+    )
+
+
+def large():
+    return built(tf.Schema(text=tf.Field()), ROWS)
+
+
+def large_rows():
+    """Enough ids for format 2 to store them in two bytes each."""
+    return tf.read_parallel(text="large.txt")
+
+
 CACHES = {
+    "CachedRows-pairs": cache(pairs, rich, "pairs.cache"),
+    "CachedRows-pairs-temporary": cache(pairs, rich),
+    "CachedRows-columns": cache(columns, rich, "columns.cache"),
+    "CachedRows-large": cache(large, large_rows, "large.cache"),
+    "CachedRows-own-field": cache(lambda: rich_schema(number=Scaled()), rich, "own-field.rows"),
     "CachedRows": cache(schema, csv, "csv.cache"),
     "CachedRows-followers": cache(tagger, lambda: TAGGED, "tagged.cache"),
     "CachedRows-temporary": cache(schema, lambda: ROWS),
@@ -383,6 +463,9 @@ BATCHERS = {
     "Loader-reader": loader(csv, batch_size=2, **SHUFFLED),
     "Loader-split": loader(lambda: tf.split(csv(), [6, 2])[0], batch_size=2, **SHUFFLED),
     "Loader-cache": loader(lambda: schema().cache(csv()), batch_size=2, **SHUFFLED),
+    "Loader-cache-file": loader(
+        lambda: schema().cache(csv(), "loader.cache"), max_tokens=16, **SHUFFLED
+    ),
     "Loader-iterable": loader(stream, batch_size=5),
     "Loader-iterable-shuffled": loader(stream, batch_size=5, shuffle=True),
     "Loader-iterable-options": loader(
@@ -429,20 +512,41 @@ def two_epochs(batcher):
     return number, rest, epoch()
 
 
-BATCHING = {
-    name: Case(
-        lambda make=make: resumed(make, mid_epoch(make).state_dict()),
-        two_epochs,
-        weights_only="iterable" not in name,
+def batching(batchers):
+    """Each batcher in the middle of an epoch, and its state alone."""
+    cases = {}
+    for name, make in batchers.items():
+        cases[name] = Case(
+            lambda make=make: resumed(make, mid_epoch(make).state_dict()),
+            two_epochs,
+            weights_only="iterable" not in name,
+        )
+        cases[f"{name}-state"] = Case(
+            lambda make=make: mid_epoch(make).state_dict(),
+            lambda state, make=make: two_epochs(resumed(make, state)),
+        )
+    return cases
+
+
+def seeded(make):
+    """The orders that some seeds give."""
+    return Case(
+        lambda: [make(seed) for seed in (0, 1, 2**31)], lambda each: [*map(two_epochs, each)]
     )
-    for name, make in BATCHERS.items()
-}
-STATES = {
-    f"{name}-state": Case(
-        lambda make=make: mid_epoch(make).state_dict(),
-        lambda state, make=make: two_epochs(resumed(make, state)),
-    )
-    for name, make in BATCHERS.items()
+
+
+ORDERS = {
+    f"orders-{name}": seeded(
+        lambda seed, rows=rows, options=options: tf.Loader(
+            rows, schema(), shuffle=True, seed=seed, **options
+        )
+    )._replace(weights_only=rows is ROWS)
+    for name, (rows, options) in {
+        "bucketed": (ROWS, {"batch_size": 4}),
+        "unbucketed": (ROWS, {"batch_size": 4, "bucket": False}),
+        "max_tokens": (ROWS, {"max_tokens": 20}),
+        "iterable": (stream(), {"batch_size": 4, "pool_size": 10}),
+    }.items()
 }
 
 
@@ -557,5 +661,178 @@ LEGACY = {
     "legacy-v018-Vocab": Case(v018_vocab, lambda v: (v.get_itos(), v(["cat", "new"]))),
 }
 
-GOLDEN = READERS | CACHES | BATCHING | STATES | LEGACY
-CASES = FIELDS | GOLDEN
+FORMAT_1 = FIELDS | READERS | CACHES | batching(BATCHERS) | ORDERS | LEGACY
+
+
+def chat(**options):
+    from chats import chat_field  # the release of format 1 has no chats
+
+    return chat_field(date="2026-01-02", **options)
+
+
+def chats():
+    return tf.Schema(text=(("text", "other"), chat()))
+
+
+def subword_tags():
+    return rich_schema(
+        words=pieces(pretokenize="words", max_length=5, overlap=1),
+        tags=tf.TagField("words", subwords="all"),
+    )
+
+
+def windows():
+    return rich_schema(
+        text=tf.Field(max_length=4, overlap=1, bos_token="^"),
+        chars=tf.CharField("text"),
+        entities=tf.EntityField("text"),
+        label=tf.LabelField(),
+    )
+
+
+def answers():
+    return rich_schema(
+        text=(
+            ("other", "text"),
+            tf.SubwordField.from_sentencepiece(
+                "pieces.model",
+                bos_token="<s>",
+                eos_token="</s>",
+                pairs=True,
+                max_length=40,
+                overlap=2,
+                pretokenize="whitespace",
+            ),
+        ),
+        answer=tf.SpanField("text"),
+    )
+
+
+def spans():
+    return rich_schema(text=tf.Field(max_length=5, bos_token="^"), answer=tf.SpanField("text"))
+
+
+def lists():
+    words = tf.Field()
+    return rich_schema(
+        text=words,
+        choices=tf.ListField(words, max_items=2),
+        pairs=(("text", "choices"), tf.ListField(pieces(pairs=True))),
+    )
+
+
+def weighted():
+    return rich_schema(
+        text=(
+            ("text", "other"),
+            tf.BagField(weighting="tfidf", join=" ", missing="", hash_buckets=2),
+        ),
+        number=tf.NumberField(missing=-1),
+    )
+
+
+def documents():
+    return rich_schema(text=tf.Field(eos_token="$"))
+
+
+def packed(make_schema=documents, path=None, rows=slice(None), length=8, **options):
+    return tf.pack(make_schema().cache(rich()[rows], path), length, **options)
+
+
+def view(make_schema, make_rows):
+    return Case(make_rows, lambda rows: (len(rows), make_schema().process(list(rows))))
+
+
+def batches(make_schema, make_data, **options):
+    return lambda: tf.Loader(make_data(), make_schema(), **SHUFFLED | options)
+
+
+def halves(make_schema):
+    return [make_schema().cache(rich()[:5]), make_schema().cache(rich()[5:])]
+
+
+def flat(make_schema, **options):
+    return Case(lambda: make_schema().collator(inputs="text", **options), lambda c: c(RICH[:3]))
+
+
+SCHEMAS = [chats, subword_tags, windows, answers, spans, lists, weighted]
+SHARES = {"shares": [0.3, 0.7], "batch_size": 3}
+FORMAT_2 = {
+    "ChatField": field(chat, PAIRS, ()),
+    "ChatField-options": field(
+        lambda: chat(train_on="last", max_length=60, variables={"a": 1}, min_width=3), PAIRS, ()
+    ),
+    "Field-joiners": text(lambda: tf.Field(tf.Step("words", joiners=True), missing="?", join=" ")),
+    "own-Field-options": text(lambda: Shouting(max_length=4, missing="?", join=" ")),
+    "ListField": field(lambda: tf.ListField(tf.Field()), TOKENS),
+    "EntityField": Case(lambda: windows()["entities"], lambda f: (f.fingerprint, f.classes)),
+    "SpanField": Case(lambda: spans()["answer"], lambda f: (f.fingerprint, f.follows)),
+    "MultiLabelField-indicators": field(
+        lambda: tf.MultiLabelField(indicators=True), [[0, 1], [1, 1]]
+    ),
+    "Collator-flat": flat(schema, labels="label"),
+    "Collator-flat-chat": flat(chats, labels="text"),
+    "Span": Case(lambda: tf.Span(0, 3, "X", "The", 0.5), lambda span: span),
+    "folder": Case(lambda: tf.read_folder("folder"), list),
+    "packed": view(documents, lambda: packed(path="documents.cache")),
+    "packed-cut": view(documents, lambda: packed(keep_whole=False, seed=3)),
+    "packed-chats": view(chats, lambda: packed(chats, length=128)),
+    "packed-large": view(large, lambda: tf.pack(large().cache(large_rows(), "large.cache"), 3000)),
+    "split-cache": view(schema, lambda: tf.split(schema().cache(rich(), "split.cache"), [8, 4])[1]),
+    "split-cache-temporary": view(pairs, lambda: tf.split(pairs().cache(rich()), [8, 4])[0]),
+    "Subset-cache": view(schema, lambda: Subset(schema().cache(RICH), [5, 1]))._replace(
+        weights_only=False
+    ),
+    "ConcatDataset-cache": view(schema, lambda: ConcatDataset([schema().cache(RICH)] * 2))._replace(
+        weights_only=False
+    ),
+    "orders-shares": seeded(
+        lambda seed: batches(schema, lambda: [ROWS[:9], ROWS[9:]], seed=seed, **SHARES)()
+    ),
+    "orders-balance": seeded(
+        lambda seed: batches(schema, lambda: ROWS, seed=seed, balance="label", batch_size=4)()
+    ),
+    "orders-packed": seeded(
+        lambda seed: batches(documents, lambda: packed(seed=seed), seed=seed, batch_size=2)()
+    ),
+    **batching(
+        {
+            "Loader-windows": batches(windows, rich, batch_size=4),
+            "Loader-windows-cache": batches(
+                windows, lambda: windows().cache(rich()), max_tokens=16
+            ),
+            "Loader-lists": batches(lists, rich, max_tokens=80),
+            "Loader-chats": batches(chats, lambda: chats().cache(rich()), max_tokens=300),
+            "Loader-packed": batches(documents, packed, batch_size=2),
+            "Loader-split-cache": batches(
+                schema, lambda: tf.split(schema().cache(rich()), [8, 4])[0], batch_size=2
+            ),
+            "Loader-shares": batches(schema, lambda: [ROWS, csv()], **SHARES),
+            "Loader-shares-steps": batches(
+                schema, lambda: halves(schema), steps_per_epoch=3, rank=1, world_size=2, **SHARES
+            ),
+            "Loader-shares-windows": batches(windows, lambda: halves(windows), **SHARES),
+            "Loader-shares-packed": batches(
+                documents, lambda: [packed(rows=slice(5)), packed(rows=slice(5, None))], **SHARES
+            ),
+            "Loader-balance": batches(schema, lambda: ROWS, balance="label", batch_size=5),
+            "Loader-balance-cache": batches(
+                schema,
+                lambda: schema().cache(rich()),
+                balance="label",
+                max_tokens=24,
+                steps_per_epoch=3,
+            ),
+        }
+    ),
+}
+for make in SCHEMAS:
+    name = make.__name__
+    FORMAT_2[f"Schema-{name}"] = Case(make, lambda s: (s.fingerprint, s.process(RICH)))
+    FORMAT_2[f"Batch-{name}"] = Case(lambda make=make: make().process(RICH[:3]), lambda b: b)
+    FORMAT_2[f"CachedRows-{name}"] = cache(make, rich, f"{name}.cache")
+    FORMAT_2[f"CachedRows-{name}-temporary"] = cache(make, lambda: RICH)
+
+# The cases that a release of each format can write.
+BY_FORMAT = {1: FORMAT_1, 2: FORMAT_1 | FORMAT_2}
+CASES = BY_FORMAT[max(BY_FORMAT)]

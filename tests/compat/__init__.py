@@ -1,1 +1,0 @@
-"""Checks today's code against every release. `python -m compat --help` lists the parts."""

@@ -1,0 +1,1 @@
+"""What each release saved, and what it gave. `write.py` says how a release adds its files."""

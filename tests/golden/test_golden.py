@@ -1,0 +1,65 @@
+"""What a release saved opens today, and gives the same fingerprints, ids, rows and batch orders."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import textfields.chat  # noqa: F401  (registers ChatField)
+
+from .cases import BY_FORMAT
+from .write import ask, load, make
+
+RELEASES = {"3b0d274": 1, "6c15cd0": 2}  # each one's format
+SAVED = [(release, name) for release, format in RELEASES.items() for name in BY_FORMAT[format]]
+# What these learn depends on the version of sentencepiece.
+TRAINED = {"SubwordField", "SubwordField-options", "PaddedPair"}
+
+
+@pytest.fixture(scope="session")
+def extracted(tmp_path_factory):
+    """For each release, the folder of its files and their records."""
+    found = {}
+    for release in RELEASES:
+        folder = tmp_path_factory.mktemp(release)
+        with tarfile.open(Path(__file__).parent / f"{release}.tar.xz") as tar:
+            tar.extractall(folder, filter="data")
+        found[release] = folder, json.loads((folder / "records.json").read_text("utf-8"))
+    return found
+
+
+@pytest.fixture
+def record(extracted, release, name, tmp_path, monkeypatch):
+    """A case's record. Its files, and those that all cases share, are in the working directory."""
+    folder, records = extracted[release]
+    others = {
+        f"{other}.{route}"
+        for other in records.keys() - {name}
+        for route in records[other]["routes"]
+    }
+    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "files", ignore=lambda *_: others))
+    return records[name]
+
+
+def check_opens(name, record, routes):
+    for route in routes:
+        thing = load(name, route, record["class"])
+        assert record["class"] in (None, *(cls.__name__ for cls in type(thing).__mro__)), route
+        assert ask(name, thing) == record["gives"], route
+
+
+@pytest.mark.parametrize(("release", "name"), SAVED)
+def test_it_opens_and_is_made_alike_today(name, record):
+    check_opens(name, record, record["routes"])
+    if name not in TRAINED:
+        assert ask(name, make(name)) == record["gives"]
+
+
+@pytest.mark.parametrize(
+    ("release", "name"), [case for case in SAVED if case[1] in ("CachedRows", "CachedRows-large")]
+)
+def test_a_pickled_cache_opens_after_the_script_has_cached_its_rows_again(name, record):
+    make(name)
+    check_opens(name, record, ["pickle"])
