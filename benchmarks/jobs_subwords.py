@@ -120,7 +120,6 @@ def starting(data: Path, folder: Path, scale: int) -> Benchmark:
     # Run a copy that has its bytecode, as torch has and as pip would leave it.
     root, site = Path(tf.__file__).parents[1], folder / "site"
     shutil.copytree(root / "textfields", site / "textfields", dirs_exist_ok=True)
-    shutil.copy(root / "_textfields_command.py", site)
     compileall.compile_dir(site, quiet=1)
     settings = {"cwd": site, "env": os.environ | {"PYTHONPATH": str(site)}, "encoding": "utf-8"}
 
@@ -129,7 +128,7 @@ def starting(data: Path, folder: Path, scale: int) -> Benchmark:
         if subprocess.check_output(command, input=given, **settings) != prints:
             raise AssertionError(f"{command} printed something else than {prints!r}.")
 
-    script = "import sys, _textfields_command as command; sys.exit(command.main())"
+    script = "import sys; from textfields._cli import main; sys.exit(main())"
     setups = {
         OURS: lambda: partial(run, script, "encode", saved, prints=expected),
         '`python -c "import torch"`': lambda: partial(run, "import torch"),

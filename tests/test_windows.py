@@ -195,7 +195,7 @@ def test_the_command_line_expands_wildcards(tmp_path, capsys):
 def test_it_installs_without_a_compiler_and_the_command_works_on_pipes(tmp_path):
     junk = shutil.ignore_patterns("__pycache__", "*.so", "*.pyd")
     shutil.copytree(ROOT / "textfields", "source/textfields", ignore=junk)
-    for name in ("pyproject.toml", "setup.py", "README.md", "_textfields_command.py"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(ROOT / name, "source")
     options = ["--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
     python("-m", "pip", "install", *options, "--target", "site", "./source")

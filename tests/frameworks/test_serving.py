@@ -35,7 +35,7 @@ def python_without_torch(tmp_path):
     shutil.copytree(
         ROOT / "textfields", source / "textfields", ignore=shutil.ignore_patterns("*.so")
     )
-    for name in ("pyproject.toml", "README.md", "_textfields_command.py"):
+    for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
     run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
     wanted = [f"{name}=={version(name)}" for name in ("numpy", "safetensors", "onnxruntime")]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from .._utils.checks import check_choice
-from .._utils.optional import HAS_TORCH, require_torch, torch
+from .._utils.optional import HAS_TORCH, is_tensor, require_torch, torch
 from .._utils.pickling import pickle_as_public
 
 T = TypeVar("T")
@@ -36,10 +36,6 @@ def _map(change: Callable[[Any, str], Any], output: Any, name: str = "") -> Any:
     return change(output, name)
 
 
-def _is_tensor(value: object) -> bool:
-    return HAS_TORCH and isinstance(value, torch.Tensor)
-
-
 def _to(self: T, device: Any, non_blocking: bool = False) -> T:
     """Give a copy on `device`. Lengths stay on the CPU, where `pack_padded_sequence` wants them.
 
@@ -51,7 +47,7 @@ def _to(self: T, device: Any, non_blocking: bool = False) -> T:
     target = device if isinstance(device, torch.device) else torch.device(device)
 
     def move(member: Any, name: str) -> Any:
-        stays = not _is_tensor(member) or str(name).endswith("lengths")
+        stays = not is_tensor(member) or str(name).endswith("lengths")
         return member if stays else member.to(target, non_blocking=non_blocking)
 
     return _map(move, self)  # type: ignore[no-any-return]
@@ -72,7 +68,7 @@ def as_tensors(output: Any, return_tensors: str = "pt") -> Any:
 
 def as_array(values: Any) -> np.ndarray[Any, Any]:
     """A tensor from any device, or anything like an array, as a NumPy array."""
-    if _is_tensor(values):
+    if is_tensor(values):
         values = values.detach().cpu()
         return (values.float() if values.dtype == torch.bfloat16 else values).numpy()  # type: ignore[no-any-return]
     return np.asarray(values)
@@ -93,7 +89,7 @@ def _tensor_from(content: bytes, dtype: str, shape: tuple[int, ...]) -> Any:
 
 
 def _by_copy(member: Any, _: str) -> Any:
-    if _is_tensor(member) and member.nbytes <= _COPIED_BYTES:
+    if is_tensor(member) and member.nbytes <= _COPIED_BYTES:
         try:
             return _Copied(member.numpy())
         except (TypeError, RuntimeError):  # on a GPU, with a gradient, or of a dtype NumPy lacks
@@ -292,7 +288,7 @@ class Batch(dict[str, Any]):
 
     def pin_memory(self) -> "Batch":
         """A copy in pinned memory."""
-        return cast(Batch, _map(lambda x, _: x.pin_memory() if _is_tensor(x) else x, self))
+        return cast(Batch, _map(lambda x, _: x.pin_memory() if is_tensor(x) else x, self))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Batch, (dict(self),), {"indices": self.indices}

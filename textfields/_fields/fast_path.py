@@ -32,7 +32,7 @@ def make_fast_path(
         layout.pad_to_multiple_of,
         layout.padding_side == "left",
     )
-    array, wrap = np.ndarray, torch.from_numpy if HAS_TORCH else None
+    array = np.ndarray
 
     def process(texts: list[Any], return_tensors: str) -> Padded | None:
         if (rows := find(texts, tokenizer, lower, transforms, missing, 0, needed)) is None:
@@ -46,7 +46,8 @@ def make_fast_path(
             array(shape[0], INT64, lengths),
             array(shape, BOOL, mask),
         )
-        if return_tensors == "pt" and wrap:
+        if return_tensors == "pt" and HAS_TORCH:
+            wrap = torch.from_numpy
             return tuple.__new__(Padded, (wrap(a), wrap(b), wrap(c)))
         return Padded(a, b, c) if return_tensors == "np" else None
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays.ragged import Ragged, one_per_row
 from .._utils.errors import DataError, describe, excerpt
-from .._utils.optional import HAS_TORCH, torch
+from .._utils.optional import is_torch_imported, torch
 from .._utils.registry import register
 from .._utils.row_errors import Where
 from .base import BaseField
@@ -32,7 +32,7 @@ class RawField(BaseField):
         return one_per_row(np.fromiter(values, object, len(values)))
 
     def from_ragged(self, ragged: Ragged) -> list[Any]:
-        in_worker = HAS_TORCH and torch.utils.data.get_worker_info() is not None
+        in_worker = is_torch_imported() and torch.utils.data.get_worker_info() is not None
         return (_WorkerValues if in_worker else list)(ragged.values)
 
     def row_from_json(self, value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._arrays import outputs
 from .._arrays.outputs import Batch
-from .._utils.optional import HAS_TORCH, torch
+from .._utils.optional import torch, when_torch_is_imported
 
 
 @contextlib.contextmanager
@@ -120,5 +120,4 @@ def _register_pytrees() -> None:
             )
 
 
-if HAS_TORCH:
-    _register_pytrees()
+when_torch_is_imported(_register_pytrees)

@@ -15,7 +15,7 @@ import numpy as np
 from .._arrays.ragged import Array
 from .._utils.atomic import StrPath
 from .._utils.errors import StateError, StepError, excerpt, listing, printable
-from .._utils.optional import HAS_TORCH, require_torch, torch
+from .._utils.optional import is_tensor, require_torch, torch
 from . import tensorfile
 from .mapped_copy import copy_mapped
 from .state import CHECKSUM, SPEC, State, damaged, unflatten
@@ -148,7 +148,7 @@ def unpack(packed: Any) -> State:
     """The state in a packed entry, even one that was cast to floats along with the weights."""
     if isinstance(packed, bytes):
         return unflatten(tensorfile.loads(packed))
-    if HAS_TORCH and isinstance(packed, torch.Tensor) and packed.is_floating_point():
+    if is_tensor(packed) and packed.is_floating_point():
         packed = packed.float() if packed.is_contiguous() else None
     array = _to_array(PACKED, packed, copy=False)
     with np.errstate(invalid="ignore"):

@@ -1,18 +1,59 @@
 """Libraries that may be absent: torch in a serving image, and the extras."""
 
-import importlib
-from typing import Any
+import importlib.util
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from .errors import MissingPackageError
 
-try:
+__all__ = [
+    "HAS_TORCH",
+    "is_tensor",
+    "is_torch_imported",
+    "require",
+    "require_torch",
+    "torch",
+    "when_torch_is_imported",
+]
+
+
+class _LazyTorch:
+    """Stands for torch, and imports it at the first use, since that takes seconds and 180 MB."""
+
+    def __getattr__(self, name: str) -> Any:
+        module = require("torch", "This call")
+        self.__dict__ = vars(module)  # from now on, lookups cost what the module's own do
+        return getattr(module, name)
+
+
+if TYPE_CHECKING:
     import torch
-except ImportError:
-    torch = None  # type: ignore[assignment]
+else:
+    torch = _LazyTorch()
 
-__all__ = ["HAS_TORCH", "require", "require_torch", "torch"]
 
-HAS_TORCH = torch is not None
+def is_torch_imported() -> bool:
+    """Whether the program has imported torch. Until then it has no tensors, seeds or workers."""
+    return sys.modules.get("torch") is not None
+
+
+HAS_TORCH = is_torch_imported() or importlib.util.find_spec("torch") is not None
+
+
+def is_tensor(value: object) -> bool:
+    """Whether `value` is a torch tensor, without importing torch to find out."""
+    return is_torch_imported() and isinstance(value, torch.Tensor)
+
+
+def when_torch_is_imported(register: Callable[[], None]) -> None:
+    """Call `register` now if torch is imported, and otherwise as soon as anyone imports it."""
+    if not HAS_TORCH:
+        return
+    if is_torch_imported() or importlib.util.find_spec("wrapt") is None:  # as with pip's --no-deps
+        register()
+    else:
+        require("wrapt", "textfields").register_post_import_hook(lambda _: register(), "torch")
 
 
 def require(module: str, purpose: str, *, package: str | None = None) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import DataError, StateError, StepError, TextFieldsError, UsageError
-from .optional import HAS_TORCH, torch
+from .optional import torch, when_torch_is_imported
 
 T = TypeVar("T", bound=Callable[..., Any])
 
@@ -19,8 +19,7 @@ def pickle_as_public(target: T) -> T:
     since a stranger's file can call `target`, it must do nothing but build an object.
     """
     target.__module__ = "textfields"
-    if HAS_TORCH:
-        torch.serialization.add_safe_globals([target])
+    when_torch_is_imported(lambda: torch.serialization.add_safe_globals([target]))
     return target
 
 

@@ -1,0 +1,51 @@
+"""torch is imported only when a tensor is needed, and learns of our classes whenever it is."""
+
+import pytest
+import torch
+from helpers import built, script
+
+import textfields as tf
+
+
+def test_serving_numpy_never_imports_torch(tmp_path):
+    rows = [{"text": "a a b", "label": "x", "id": 1}, {"text": "a", "label": "y", "id": 2}]
+    schema = tf.Schema(text=tf.Field(), label=tf.LabelField(), id=tf.RawField())
+    schema.build_vocab(rows)
+    schema.save(tmp_path / "schema.safetensors")
+    schema["text"].save(tmp_path / "field.safetensors")
+    (tmp_path / "text.txt").write_text("b a\n")
+    code = f"""
+        import sys
+        import textfields as tf
+        from textfields._cli import main
+
+        field = tf.Field.load("field.safetensors")
+        ids = field.process(["b a"], return_tensors="np").ids
+        print(ids.tolist(), field.decode(ids))
+        schema = tf.Schema.load("schema.safetensors")
+        print(schema.collator(return_tensors="np")({rows})["label"].tolist())
+        main(["encode", "field.safetensors", "text.txt"])
+        print("torch" in sys.modules)
+        print(field.process(["b a"]).ids)
+    """
+    printed = script(tmp_path, code).splitlines()
+    assert printed == ["[[3, 2]] ['b a']", "[0, 1]", "[3, 2]", "False", "tensor([[3, 2]])"]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "import textfields, torch",
+        "import torch, textfields",
+        "sys.modules['wrapt'] = None; import textfields, torch",
+    ],
+)
+def test_torch_knows_our_classes_whichever_is_imported_first(tmp_path, start):
+    torch.save(built(tf.Field(), "a a b"), tmp_path / "field.pt")
+    code = f"""
+        import sys
+        {start}
+        padded = torch.load("field.pt").process(["b a"])
+        print(torch.utils._pytree.tree_leaves(textfields.Batch(text=padded))[0])
+    """
+    assert script(tmp_path, code) == "tensor([[3, 2]])\n"
