@@ -2,13 +2,13 @@
 
 import itertools
 import struct
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._utils.errors import UsageError
+from .._utils.errors import UsageError, excerpt
 from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
 from . import kernel
 
@@ -77,18 +77,30 @@ class Ragged:
     Args:
         values: All rows' values, end to end.
         offsets: Where each row starts, followed by `len(values)`.
+        sides: Named side columns, such as a loss mask: a plain `Ragged` each, with the same number
+            of rows. They stay with their rows through caching and batching.
 
     >>> Ragged.from_rows([[7, 8], [9]], "int32").pad(0)[0].tolist()
     [[7, 8], [9, 0]]
     """
 
-    __slots__ = ("offsets", "values")
+    __slots__ = ("offsets", "sides", "values")
 
-    def __init__(self, values: ArrayLike, offsets: ArrayLike) -> None:
+    def __init__(
+        self, values: ArrayLike, offsets: ArrayLike, sides: "Mapping[str, Ragged] | None" = None
+    ) -> None:
         self.values: Array = np.asarray(values)
         self.offsets: NDArray[np.int64] = np.ascontiguousarray(offsets, np.int64)
         if self.values.ndim == 0 or not offsets_fit(self.offsets, len(self.values)):
             raise UsageError("The offsets of a Ragged must rise from 0 to len(values).")
+        self.sides: Mapping[str, Ragged] = dict(sides or {})
+        for name, side in self.sides.items():
+            is_plain = isinstance(name, str) and isinstance(side, Ragged) and not side.sides
+            if not is_plain or len(side) != len(self) or side.values.dtype.hasobject:
+                raise UsageError(
+                    f"A side is a Ragged of numbers under a name, with {len(self):,} rows as its "
+                    f"owner has, and no sides of its own. {excerpt(name)} is not."
+                )
 
     @classmethod
     def from_rows(cls, rows: Sequence[Sequence[Any]], dtype: DTypeLike) -> "Ragged":
@@ -100,7 +112,7 @@ class Ragged:
         """
         offsets = offsets_from(list(map(len, rows)))
         values = np.fromiter(itertools.chain.from_iterable(rows), dtype, offsets[-1])
-        return unchecked_ragged(values, offsets, cls)
+        return unchecked_ragged(values, offsets, kind=cls)
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -115,13 +127,14 @@ class Ragged:
         return self.values[self.offsets[row] : self.offsets[row + 1]]
 
     def __repr__(self) -> str:
-        return f"Ragged({self.values!r}, {self.offsets!r})"
+        sides = f", {self.sides!r}" if self.sides else ""
+        return f"Ragged({self.values!r}, {self.offsets!r}{sides})"
 
     def __getstate__(self) -> list[Any]:
-        return [flatten_array(self.values), flatten_array(self.offsets)]
+        return [flatten_array(self.values), flatten_array(self.offsets), dict(self.sides)]
 
     def __setstate__(self, state: list[Any]) -> None:
-        Ragged.__init__(self, *map(unflatten_array, state))
+        Ragged.__init__(self, unflatten_array(state[0]), unflatten_array(state[1]), *state[2:])
 
     def pad(
         self, fill: float, dtype: DTypeLike | None = None, layout: Layout = _PLAIN
@@ -152,11 +165,12 @@ class Ragged:
         return values, lengths, mask
 
 
-def unchecked_ragged(values: Array, offsets: Array, kind: type[Ragged] = Ragged) -> Ragged:
+def unchecked_ragged(
+    values: Array, offsets: Array, sides: Mapping[str, Ragged] = {}, kind: type[Ragged] = Ragged
+) -> Ragged:
     """A `Ragged` whose offsets the caller knows to be valid. It skips the constructor's checks."""
     ragged = object.__new__(kind)
-    ragged.values = values
-    ragged.offsets = offsets
+    ragged.values, ragged.offsets, ragged.sides = values, offsets, sides
     return ragged
 
 
@@ -178,8 +192,9 @@ def index_runs(starts: Array, lengths: Array) -> Array:
 
 
 def gather(ragged: Ragged, rows: Array) -> Ragged:
-    """The given rows, in that order."""
+    """The given rows, in that order, with their sides."""
     values = ragged.values
+    sides = ragged.sides and {name: gather(side, rows) for name, side in ragged.sides.items()}
     if kernel.ENABLED and values.size and values.flags.c_contiguous and not values.dtype.hasobject:
         picks = np.ascontiguousarray(rows, INT64)
         content, offsets = kernel.native.gather(
@@ -188,10 +203,10 @@ def gather(ragged: Ragged, rows: Array) -> Ragged:
         picked = np.frombuffer(content, values.dtype)
         if values.ndim > 1:
             picked = picked.reshape(-1, *values.shape[1:])
-        return unchecked_ragged(picked, np.frombuffer(offsets, INT64))
+        return unchecked_ragged(picked, np.frombuffer(offsets, INT64), sides)
     starts = ragged.offsets[rows]
     lengths = ragged.offsets[rows + 1] - starts
-    return unchecked_ragged(values[index_runs(starts, lengths)], offsets_from(lengths))
+    return unchecked_ragged(values[index_runs(starts, lengths)], offsets_from(lengths), sides)
 
 
 def concatenate(parts: Iterable[Ragged]) -> Ragged:
@@ -199,7 +214,8 @@ def concatenate(parts: Iterable[Ragged]) -> Ragged:
     parts = list(parts)
     values = [part.values for part in parts if len(part.values)] or [parts[0].values]
     lengths = np.concatenate([part.lengths for part in parts])
-    return unchecked_ragged(np.concatenate(values), offsets_from(lengths))
+    sides = {name: concatenate(part.sides[name] for part in parts) for name in parts[0].sides}
+    return unchecked_ragged(np.concatenate(values), offsets_from(lengths), sides)
 
 
 def to_lists(ragged: Ragged) -> list[list[Any]]:

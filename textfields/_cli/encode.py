@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from .._data.chunks import chunks
 from .._data.rows import Rows
 from .._schema.cached import SOURCE_ROWS
-from .._schema.encoder import ValueEncoder
-from .._schema.schema import Schema
+from .._schema.schema import Schema, make_encoder
 from .._utils.errors import DataError, UsageError, excerpt
 from . import output, saved, sources, streams
 
@@ -36,16 +35,16 @@ def run(args: argparse.Namespace) -> None:
     is_schema = isinstance(loaded, Schema)
     if args.only and not is_schema:
         raise UsageError("--only chooses among a schema's outputs, and this is one field.")
-    encoder = loaded._encoder(args.only) if isinstance(loaded, Schema) else ValueEncoder(loaded)
+    encoder = make_encoder(loaded, args.only)
     first_row = 0
     for batch in output.show_progress("encode", _read_batches(args, is_schema)):
         encoded = encoder.encode_at(batch, range(len(batch)))
         columns = {
-            name or "ids": out.field.rows_to_json(encoded[name])
+            name or "ids": out.field.rows_to_json(encoded.outputs[name])
             for name, out in encoder.outputs.items()
         }
         if encoder.has_windows:  # each window is a line, which says what row it came from
-            columns[SOURCE_ROWS] = (encoded[SOURCE_ROWS].values + first_row).tolist()
+            columns[SOURCE_ROWS] = (encoded.source_rows + first_row).tolist()
         named = (
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         )

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.ragged import Array, Ragged, gather
+from .._arrays.ragged import Array
 from .._data.iterators import read_once
 from .._data.rows import keyed_row
 from .._fields.raw import name_raw_rows
-from .._schema.cached import SOURCE_ROWS
+from .._schema.encoded_batch import EncodedBatch
 from .._schema.encoder import Encoder, RowKeys
 from .._utils.errors import DataError, TextFieldsError, describe
 from .._utils.rng import StableRNG
@@ -86,14 +86,14 @@ class _Pool:
         self.worker, self.rows, self.keys = worker, rows, keys
 
     @functools.cached_property
-    def encoded(self) -> dict[str, Ragged]:
+    def encoded(self) -> EncodedBatch:
         values = [row.value for row in self.rows]
         return self.worker.encoder.encode(values, lambda i: self.worker.where(*self.rows[i][:2]))
 
     @functools.cached_property
     def plan(self) -> Plan:
         worker = self.worker
-        lengths = worker.encoder.lengths(self.encoded, len(self.rows))
+        lengths = worker.encoder.lengths(self.encoded)
         return worker.planner.make(make_sizes(worker.encoder, lengths, worker.sort_by), *self.keys)
 
     def __len__(self) -> int:
@@ -105,13 +105,12 @@ class _Pool:
 
     def batch(self, place: int) -> Any:
         picked: Array = self.plan[place]
-        encoded = {name: gather(ragged, picked) for name, ragged in self.encoded.items()}
-        sources = encoded.pop(SOURCE_ROWS).values if self.worker.encoder.has_windows else picked
+        encoded = self.encoded.take(picked)
+        sources = encoded.source_rows if self.worker.encoder.has_windows else picked
         rows = [self.rows[i] for i in sources]
+        encoded.source_rows = np.array([row.batch_index for row in rows], np.int64)
         keys = RowKeys((self.worker.batching.seed, *self.keys), picked.tolist())
-        batch = self.worker.encoder.collate(
-            encoded, indices=[row.batch_index for row in rows], row_keys=keys
-        )
+        batch = self.worker.encoder.collate(encoded, row_keys=keys)
         return name_raw_rows(batch, lambda i: self.worker.where(*rows[i][:2]))
 
 

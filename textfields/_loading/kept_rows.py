@@ -1,14 +1,14 @@
 """Keeping the rows that a Loader encoded to measure them, so that no epoch encodes them again."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._arrays.ragged import Ragged, concatenate, gather
 from .._data.rows import DatasetRows, Rows
 from .._data.tables import FrameSnapshot, is_immutable_table, is_pandas
 from .._schema.cached import CachedRows
+from .._schema.encoded_batch import EncodedBatch
 from .._schema.encoder import Encoder
 
 MAX_BYTES = 64 * 2**20
@@ -20,14 +20,14 @@ class KeptRows:
 
     def __init__(self, rows: Rows, snapshot: FrameSnapshot | None = None) -> None:
         self._rows, self._snapshot = rows, snapshot
-        self._parts: list[Mapping[str, Ragged]] = []
+        self._parts: list[EncodedBatch] = []
         self._bytes = 0
 
-    def add(self, encoded: Mapping[str, Ragged]) -> bool:
+    def add(self, encoded: EncodedBatch) -> bool:
         """Add the next rows. False means that they are too many, or not arrays that can be joined."""
         self._parts.append(encoded)
-        for name, ragged in encoded.items():
-            values, first = ragged.values, self._parts[0][name].values
+        for name, ragged in encoded.outputs.items():
+            values, first = ragged.values, self._parts[0].outputs[name].values
             self._bytes += values.nbytes + ragged.offsets.nbytes
             is_alike = values.dtype == first.dtype and values.shape[1:] == first.shape[1:]
             if values.dtype.hasobject or not is_alike:
@@ -38,17 +38,17 @@ class KeptRows:
         """Whether they serve for another pass. A file that has changed raises."""
         return self._snapshot is not None or _is_immutable(self._rows)
 
-    def gather(self, indices: Sequence[int]) -> dict[str, Ragged] | None:
+    def gather(self, indices: Sequence[int]) -> EncodedBatch | None:
         """Each output of the rows at `indices`, or None if those have been assigned to."""
         rows = np.array(indices, np.int64)
         if self._snapshot is not None and not self._snapshot.matches(rows):
             return None
-        return {name: gather(ragged, rows) for name, ragged in self._whole.items()}
+        return self._whole.take(rows)
 
     @functools.cached_property
-    def _whole(self) -> dict[str, Ragged]:
+    def _whole(self) -> EncodedBatch:
         parts, self._parts = self._parts, []
-        return {name: concatenate(part[name] for part in parts) for name in parts[0]}
+        return EncodedBatch.concatenate(parts)
 
 
 def start_keeping(rows: Rows, encoder: Encoder) -> KeptRows | None:

@@ -8,8 +8,8 @@ from typing import Any
 from .._fields.base import BaseField
 from .._fields.changes import Watch
 from .._fields.collator import Collator
-from .._schema.encoder import Encoder, ValueEncoder, names_among
-from .._schema.schema import Schema
+from .._schema.encoder import Encoder, names_among
+from .._schema.schema import Schema, make_encoder
 from .._serialization.checkpoints import leave_packed
 from .._utils.checks import check_bool, check_int, check_keys, check_optional_int
 from .._utils.errors import StateError, UsageError, excerpt, listing, warn
@@ -121,7 +121,8 @@ class Loader:
         self._collator = field_or_schema if isinstance(field_or_schema, Collator) else None
         source, self._collator_options = _unwrap_collator(field_or_schema, only)
         self._data, self._source = data, source._make_snapshot()
-        encoder = _make_encoder(self._source, **{"only": only} | self._collator_options)
+        encoder = make_encoder(self._source, **{"only": only} | self._collator_options)
+        encoder.encode([], str)  # an unbuilt field is better refused here than in a worker
         self._watch = (
             self._collator._contents[2]
             if self._collator is not None
@@ -398,14 +399,6 @@ def _unwrap_collator(
     if only is not None or options["return_tensors"] != "pt":
         raise UsageError("With a collator, a Loader takes no only= of its own, and gives tensors.")
     return source, {name: value for name, value in options.items() if name != "return_tensors"}
-
-
-def _make_encoder(source: BaseField | Schema, only: Iterable[str] | None, **flat: Any) -> Encoder:
-    if isinstance(source, BaseField) and only is not None:
-        raise UsageError("only= chooses among a schema's outputs, and this is one field.")
-    encoder = source._encoder(only, **flat) if isinstance(source, Schema) else ValueEncoder(source)
-    encoder.encode([], str)  # an unbuilt field is better refused here than in a worker
-    return encoder
 
 
 def _check_sort_by(encoder: Encoder, sort_by: str | Iterable[str] | None) -> list[str] | None:

@@ -55,11 +55,11 @@ class MapStyleWorker:
         if isinstance(task, MeasureRows):
             if self.kept is not None and not self.kept.add(encoded):
                 self.kept = None
-            return self.encoder.lengths(encoded, len(indices))
+            return self.encoder.lengths(encoded)
         if self.checks_budget and len(indices) > 1:
-            self._check_budget(self.encoder.lengths(encoded, len(indices)))
+            self._check_budget(self.encoder.lengths(encoded))
         batch = self.encoder.collate(
-            encoded, indices=list(indices), row_keys=RowKeys((self.batching.seed, epoch), indices)
+            encoded, row_keys=RowKeys((self.batching.seed, epoch), indices)
         )
         return name_raw_rows(batch, lambda i: self.rows._where(indices[i]))
 
@@ -206,9 +206,11 @@ def digest_rows(data: Any, encoder: Encoder) -> str | None:
         return identity
     everything = range(len(rows))
     encoded = encoder.encode_at(rows, everything[:: len(everything) // _DIGEST_SAMPLE_ROWS + 1])
-    return digest(
-        b"".join(r.values.tobytes() for r in encoded.values() if not r.values.dtype.hasobject)
+    arrays = [r.values for r in encoded.outputs.values() if not r.values.dtype.hasobject]
+    arrays += (
+        [encoded.source_rows] if type(data) is CachedRows and data._contents.has_windows else []
     )
+    return digest(b"".join(array.tobytes() for array in arrays))
 
 
 def _describe_task(task: MeasureRows | MakeBatch) -> str:

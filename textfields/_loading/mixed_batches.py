@@ -143,7 +143,7 @@ class BalancedBatches(MixedBatches):
             for start in everything[::_LABELS_PER_FETCH]:
                 indices = everything[start : start + _LABELS_PER_FETCH]
                 encoded = self._label_encoder.encode_at(rows, indices)
-                labels[start : indices.stop] = encoded[self._name].values
+                labels[start : indices.stop] = encoded.outputs[self._name].values
                 advance(len(indices))
         if rows is not self._rows and isinstance(windows := self._rows, CachedRows):
             return labels[windows._contents.gather(SOURCE_ROWS, range(len(windows))).values]

@@ -9,8 +9,8 @@ from .._data.columns import fetch_columns
 from .._data.rows import Rows, no_such_column
 from .._fields.base import BaseField
 from .._schema.cached import CachedRows
-from .._schema.encoder import Encoder, ValueEncoder
-from .._schema.schema import Schema
+from .._schema.encoder import Encoder
+from .._schema.schema import Schema, make_encoder
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import check_int
 from .._utils.errors import DataError, MissingPackageError, UsageError, excerpt
@@ -70,7 +70,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
     if isinstance(rows, CachedRows):
         raise UsageError("A cache has lost its unknown words. Give report the rows it came from.")
     batch_size = check_int("batch_size", batch_size, 1, 2**31)
-    encoder = schema._encoder() if isinstance(schema, Schema) else ValueEncoder(schema)
+    encoder = make_encoder(schema)
     meters = {name: Meter(output.field) for name, output in encoder.outputs.items()}
     count, first = 0, None
     for chunk in over_chunks(lambda chunk: chunk, [rows], "report"):
@@ -108,7 +108,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
 def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None:
     columns = (
         {}
-        if isinstance(encoder, ValueEncoder)
+        if not encoder.wanted
         else fetch_columns(chunk, range(len(chunk)), encoder.wanted, encoder.order, missing_ok=True)
     )
     for name, output in encoder.outputs.items():

@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,7 +14,6 @@ import numpy as np
 from .._arrays.ragged import (
     Array,
     Ragged,
-    concatenate,
     gather,
     offsets_fit,
     one_per_row,
@@ -27,6 +26,7 @@ from .._serialization.serializable import pack, with_file_context
 from .._serialization.state import CACHE, CHECKSUM, SPEC, State, damaged, digest, to_json, unflatten
 from .._utils.errors import StateError, UsageError, excerpt, listing, printable
 from .._utils.pickling import pickle_as_public
+from .encoded_batch import EncodedBatch
 
 AS_JSON = "+json"  # ends the signature of a column of Python objects
 SOURCE_ROWS = "textfields.row"  # with windows, this extra output has the source row of each
@@ -114,6 +114,11 @@ class CacheContents:
     def read_row(self, name: str, index: int) -> Array:
         """One output's values in one row."""
         return self.gather(name, [index]).values
+
+    def take(self, names: Iterable[str], indices: Sequence[int]) -> EncodedBatch:
+        """These outputs of the rows at `indices`."""
+        rows = self.gather(SOURCE_ROWS, indices).values if self.has_windows else indices
+        return EncodedBatch({n: self.gather(n, indices) for n in names}, np.asarray(rows, np.int64))
 
     def gather(self, name: str, indices: Sequence[int]) -> Ragged:
         """One output of the rows at `indices`."""
@@ -241,7 +246,7 @@ class CachedRow(Mapping[str, Array]):
         return repr(dict(self))
 
 
-def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> dict[str, Ragged]:
+def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> EncodedBatch:
     """The outputs that `signatures` names, for rows out of one or more caches."""
     if not all(isinstance(row, CachedRow) for row in rows):
         raise UsageError("A batch mixes cached rows with raw ones. Cache all the data, or none.")
@@ -252,10 +257,7 @@ def gather_cached(rows: Sequence[Any], signatures: Mapping[str, str]) -> dict[st
         runs.append((run[0].cache, [row.index for row in run]))
     if len({type(cache) for cache, _ in runs}) > 1:
         raise UsageError("A batch mixes packed rows with others. Pack all the data, or none.")
-    names = [*signatures, *([SOURCE_ROWS] if all(c._contents.has_windows for c, _ in runs) else [])]
-    return {
-        name: concatenate(cache._contents.gather(name, at) for cache, at in runs) for name in names
-    }
+    return EncodedBatch.concatenate([cache._contents.take(signatures, at) for cache, at in runs])
 
 
 def _check_cache(state: State) -> State:

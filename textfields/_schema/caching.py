@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.ragged import Array, Ragged
+from .._arrays.ragged import Array, Ragged, one_per_row
 from .._data.chunks import over_chunks
 from .._data.rows import Rows
 from .._fields.base import benefits_from_threads
@@ -32,7 +32,8 @@ from .._utils.errors import (
 from .._utils.locks import build_lock
 from .._utils.row_errors import with_row_context
 from .cached import CODE, NARROW, SOURCE_ROWS, CachedRows, identify_cache, map_cache, open_cache
-from .encoder import Encoder, renumber_rows
+from .encoded_batch import EncodedBatch
+from .encoder import Encoder
 from .packing import is_packed
 from .spool import Spools
 
@@ -158,11 +159,12 @@ def _is_kept_wide(path: Path) -> bool:
 def _encode_all(
     encoder: Encoder, rows: Any, executor: Executor | None, folder: Path | None, may_narrow: bool
 ) -> State:
-    nothing = encoder.encode([], str)
+    empty = encoder.encode([], str)
+    nothing = _stored_outputs(encoder, empty)
     is_json = {name: ragged.values.dtype.hasobject for name, ragged in nothing.items()}
     with Spools(folder) as spools:
         spool = spools.add
-        lengths = spool(encoder.lengths(nothing, 0))
+        lengths = spool(encoder.lengths(empty))
         values = {
             name: spool(np.empty(0, np.uint8) if is_json[name] else ragged.values, may_narrow)
             for name, ragged in nothing.items()
@@ -173,9 +175,10 @@ def _encode_all(
         threads = benefits_from_threads(output.field for output in encoder.outputs.values())
         job = functools.partial(_encode_chunk, encoder)
         first_row = 0
-        for encoded, their_lengths, count in over_chunks(job, [rows], "cache", executor, threads):
+        for batch, their_lengths, count in over_chunks(job, [rows], "cache", executor, threads):
             if encoder.has_windows and not isinstance(rows, CachedRows):
-                encoded = renumber_rows(encoded, range(first_row, first_row := first_row + count))
+                batch = batch.renumber(range(first_row, first_row := first_row + count))
+            encoded = _stored_outputs(encoder, batch)
             for name in nothing:
                 ragged = encoded[name]
                 if folder is not None:
@@ -213,18 +216,24 @@ def _encode_all(
         return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
 
 
-def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[dict[str, Ragged], Array, int]:
-    encoded = encoder.encode_at(chunk, range(len(chunk)))
-    rows = encoded[SOURCE_ROWS].values.tolist() if encoder.has_windows else range(len(chunk))
+def _stored_outputs(encoder: Encoder, batch: EncodedBatch) -> dict[str, Ragged]:
+    return batch.outputs | (
+        {SOURCE_ROWS: one_per_row(batch.source_rows)} if encoder.has_windows else {}
+    )
+
+
+def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[EncodedBatch, Array, int]:
+    batch = encoder.encode_at(chunk, range(len(chunk)))
+    encoded, rows = batch.outputs, batch.source_rows.tolist()
     if any(map(is_packed, encoded.values())):
         raise UsageError("These rows are packed, and so cached already. Use them as they are.")
-    lengths = encoder.lengths(encoded, len(chunk))
+    lengths = encoder.lengths(batch)
     for name, ragged in encoded.items():
         if ragged.values.dtype.hasobject:
             encoded[name] = with_row_context(
                 _as_json, list(ragged.values), lambda at: chunk._where(rows[at]), name
             )
-    return encoded, lengths, len(chunk)
+    return batch, lengths, len(chunk)
 
 
 def _as_json(values: Any) -> Ragged:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.outputs import Batch, as_tensors
-from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather, one_per_row
+from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather
 from .._data.chunks import iterate
 from .._data.columns import ColumnKeys, Key, fetch_columns, fetch_stored_columns, pick_columns
 from .._data.rows import Rows
@@ -23,7 +23,8 @@ from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, MissingKeyError, UsageError, excerpt, listing, suggestion
 from .._utils.registry import entry_of
 from .._utils.row_errors import Where, in_batch, with_row_context
-from .cached import AS_JSON, SOURCE_ROWS, CachedRow, CachedRows, gather_cached
+from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
+from .encoded_batch import EncodedBatch
 from .packing import is_packed, pad_packed
 
 # What transformers' Trainer leaves of a dict row, unless it has remove_unused_columns=False.
@@ -68,12 +69,6 @@ class Output(NamedTuple):
         return with_row_context(encode, self.values(columns), where, self.column)
 
 
-def renumber_rows(encoded: dict[str, Ragged], numbers: Sequence[int]) -> dict[str, Ragged]:
-    """Give each window's source row by its number in `numbers`, not by its place in the batch."""
-    rows = np.array(numbers, np.int64)[encoded[SOURCE_ROWS].values]
-    return encoded | {SOURCE_ROWS: one_per_row(rows)}
-
-
 def _pad(field: BaseField, ragged: Ragged) -> Any:
     return pad_packed(field, ragged) if is_packed(ragged) else field.from_ragged(ragged)
 
@@ -87,15 +82,20 @@ def _zip_columns(columns: list[list[Any]]) -> list[Any]:
 
 
 class Encoder:
-    """Some outputs of a schema, ready to run."""
+    """Some outputs of a schema, ready to run.
+
+    A lone field is a schema of one output, named "", which reads no column but the row itself.
+    `finish` makes what the caller gets from a `Batch` of NumPy outputs, such as a flat batch.
+    """
 
     def __init__(
         self,
         fields: Mapping[str, BaseField],
         keys: Mapping[str, ColumnKeys],
         only: Iterable[str] | None = None,
+        finish: Callable[[Batch, RowKeys | None], Batch] | None = None,
     ) -> None:
-        self.fields, self.keys = dict(fields), dict(keys)
+        self.fields, self.keys, self.finish = dict(fields), dict(keys), finish
         self.outputs: dict[str, Output] = {}
         self.order: list[Key] = []
         own = {}
@@ -130,7 +130,7 @@ class Encoder:
         self.wanted = list(dict.fromkeys(wanted))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.fields, self.keys, list(self.outputs))
+        return type(self), (self.fields, self.keys, list(self.outputs), self.finish)
 
     @functools.cached_property
     def sequences(self) -> list[str]:
@@ -162,8 +162,10 @@ class Encoder:
         batch = rows if type(rows) is list else list(iterate(rows, "process"))
         return self.collate(self.encode(batch, in_batch(batch)), return_tensors)
 
-    def encode(self, rows: Sequence[Any], where: Where) -> dict[str, Ragged]:
-        """Each output's `Ragged`, for a list of rows."""
+    def encode(self, rows: Sequence[Any], where: Where) -> EncodedBatch:
+        """Encode a list of rows. Source rows are places in that list."""
+        if not self.order:
+            return self._encode({"": list(rows)}, where)
         if CachedRow in map(type, rows):
             return gather_cached(rows, self.signatures)
         try:
@@ -177,21 +179,23 @@ class Encoder:
             raise
         return self._encode(columns, where)
 
-    def encode_at(self, rows: Rows, indices: Sequence[int]) -> dict[str, Ragged]:
-        """Each output's `Ragged`, for the rows at `indices`."""
+    def encode_at(self, rows: Rows, indices: Sequence[int]) -> EncodedBatch:
+        """Encode the rows at `indices`. Source rows are those indices."""
         if isinstance(rows, CachedRows):
             rows._contents.check_made_by(self.signatures)
-            names = [*self.outputs, *([SOURCE_ROWS] if rows._contents.has_windows else [])]
-            return {name: rows._contents.gather(name, indices) for name in names}
+            return rows._contents.take(self.outputs, indices)
 
         def where(index: int) -> str:
             return rows._where(indices[index])
 
         if self.wanted and (columns := fetch_stored_columns(rows, indices, self.wanted)):
-            encoded = self._encode(columns, where)
-        else:
-            encoded = self.encode(rows._fetch(indices), where)
-        return renumber_rows(encoded, indices) if self.has_windows else encoded
+            return self._encode(columns, where).renumber(indices)
+        fetched = rows._fetch(indices)
+        encoded = self.encode(fetched, where)
+        if CachedRow in map(type, fetched):
+            own = encoded.source_rows if self.has_windows else np.asarray(indices, np.int64)
+            return EncodedBatch(encoded.outputs, own)
+        return encoded.renumber(indices)
 
     def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Each output's tally, with `rows` in it too."""
@@ -202,27 +206,25 @@ class Encoder:
         }
         return self._run(work, self._share(columns, rows._where, is_learning=True)[0], rows._where)
 
-    def lengths(self, encoded: Mapping[str, Ragged], count: int) -> Array:
-        """The lengths of `count` encoded rows, or of their windows, for each of `sequences`."""
-        count = len(encoded[SOURCE_ROWS]) if SOURCE_ROWS in encoded else count
-        lengths = np.empty((count, len(self.sequences)), np.int32)
+    def lengths(self, encoded: EncodedBatch) -> Array:
+        """The length of each encoded row in each of `sequences`."""
+        lengths = np.empty((len(encoded), len(self.sequences)), np.int32)
         for column, name in enumerate(self.sequences):
-            lengths[:, column] = self.outputs[name].field._output_lengths(encoded[name])
+            lengths[:, column] = self.outputs[name].field._output_lengths(encoded.outputs[name])
         return lengths
 
     def collate(
-        self,
-        encoded: Mapping[str, Ragged],
-        return_tensors: str = "pt",
-        indices: list[int] | None = None,
-        row_keys: RowKeys | None = None,
+        self, encoded: EncodedBatch, return_tensors: str = "pt", row_keys: RowKeys | None = None
     ) -> Any:
-        """The batch for what `encode` gave."""
-        outputs = {name: _pad(o.field, encoded[name]) for name, o in self.outputs.items()}
-        batch = self._to_batch(outputs, row_keys)
+        """Pad encoded rows into a batch. A Loader gives `row_keys`."""
+        batch = Batch({n: _pad(o.field, encoded.outputs[n]) for n, o in self.outputs.items()})
+        if not self.order:
+            return as_tensors(batch[""], return_tensors)
+        batch = batch if self.finish is None else self.finish(batch, row_keys)
         for name, output in batch.items():
             batch[name] = as_tensors(output, return_tensors)
-        batch.indices = encoded[SOURCE_ROWS].values.tolist() if SOURCE_ROWS in encoded else indices
+        if row_keys or any(field._gives_windows() for field in self.fields.values()):
+            batch.indices = encoded.source_rows.tolist()
         return batch
 
     def decode(self, rows: Sequence[Any], name: str, values: Any) -> list[Any]:
@@ -244,24 +246,16 @@ class Encoder:
             encoded = leader.encode_for_followers(columns, where, wanted)
         return field._decode_prediction(Prediction(values, len(rows), encoded))
 
-    def _to_batch(self, outputs: dict[str, Any], row_keys: RowKeys | None) -> Batch:
-        return Batch(outputs)
-
-    def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> dict[str, Ragged]:
-        if not self._leaders:  # the usual case, in which a small batch notices every extra step
-            return {
-                name: with_row_context(o.field._checked_ragged, o.values(columns), where, o.column)
-                for name, o in self.outputs.items()
-            }
+    def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> EncodedBatch:
         values, rows = self._share(columns, where, is_learning=False)
         work = {name: output.field._checked_ragged for name, output in self.outputs.items()}
         encoded = self._run(work, values, where)
-        if rows is not None:
-            for name, output in self.outputs.items():
-                if not output.field._gives_windows():
-                    encoded[name] = gather(encoded[name], rows)
-            encoded[SOURCE_ROWS] = one_per_row(rows)
-        return encoded
+        if rows is None:
+            return EncodedBatch(encoded, np.arange(len(next(iter(columns.values()), ()))))
+        for name, output in self.outputs.items():
+            if not output.field._gives_windows():
+                encoded[name] = gather(encoded[name], rows)
+        return EncodedBatch(encoded, rows)
 
     def _share(
         self, columns: Mapping[Key, list[Any]], where: Where, is_learning: bool
@@ -289,30 +283,6 @@ class Encoder:
             name: with_row_context(work[name], values[name], where, output.column)
             for name, output in self.outputs.items()
         }
-
-
-class ValueEncoder(Encoder):
-    """One field without a schema: a row is the value itself, and a batch the field's output."""
-
-    def __init__(self, field: BaseField) -> None:
-        self.fields, self.outputs, self.wanted = {"": field}, {"": Output(field, ())}, []
-        self.has_windows = field._gives_windows()
-        self._groups, self._leaders = ({"": [""]}, self.outputs) if self.has_windows else ({}, {})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ValueEncoder, (self.fields[""],)
-
-    def encode(self, rows: Sequence[Any], where: Where) -> dict[str, Ragged]:
-        return self._encode({"": list(rows)}, where)
-
-    def collate(
-        self,
-        encoded: Mapping[str, Ragged],
-        return_tensors: str = "pt",
-        indices: list[int] | None = None,
-        row_keys: RowKeys | None = None,
-    ) -> Any:
-        return super().collate(encoded, return_tensors)[""]
 
 
 def _digest_options(field: BaseField | None) -> str | None:

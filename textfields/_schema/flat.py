@@ -9,7 +9,6 @@ import numpy as np
 
 from .._arrays.outputs import Batch, PackedRows
 from .._arrays.ragged import Array
-from .._data.columns import ColumnKeys
 from .._fields.base import BaseField
 from .._fields.lists import ListField, unwrap
 from .._fields.predictions import IGNORE
@@ -18,11 +17,11 @@ from .._fields.text_base import TextField
 from .._utils.errors import UsageError, excerpt
 from .._utils.optional import HAS_TORCH, torch
 from .._utils.rng import StableRNG, draw_uniform_at
-from .encoder import Encoder, RowKeys
+from .encoder import RowKeys, names_among
 
 
-class FlatEncoder(Encoder):
-    """Encodes only a model's inputs and labels, and names them as transformers does."""
+class Flatten:
+    """A function from a batch to its inputs and labels, under the names that transformers gives them."""
 
     _is_special: Array
     _ordinary_ids: Array
@@ -30,7 +29,6 @@ class FlatEncoder(Encoder):
     def __init__(
         self,
         fields: Mapping[str, BaseField],
-        keys: Mapping[str, ColumnKeys],
         inputs: str,
         labels: str | None = None,
         mask_probability: float | None = None,
@@ -38,10 +36,10 @@ class FlatEncoder(Encoder):
         names = [inputs] if labels is None else [inputs, labels]
         if not all(isinstance(name, str) for name in names):
             raise UsageError(f"inputs= and labels= each name one output; got {excerpt(names)}.")
-        super().__init__(fields, keys, names)
+        self.fields, self.names = fields, names_among(fields, names)
         self.inputs, self.labels, self.mask_probability = inputs, labels, mask_probability
-        for name, (field, *_) in self.outputs.items():
-            if field.is_sequence and not field._padding_layout.batch_first:
+        for name in self.names:
+            if (field := fields[name]).is_sequence and not field._padding_layout.batch_first:
                 raise UsageError(
                     f"transformers takes [batch, time], and {excerpt(name)} has batch_first=False."
                 )
@@ -54,16 +52,7 @@ class FlatEncoder(Encoder):
         if mask_probability is not None:
             self._check_masking()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FlatEncoder, (
-            self.fields,
-            self.keys,
-            self.inputs,
-            self.labels,
-            self.mask_probability,
-        )
-
-    def _to_batch(self, outputs: dict[str, Any], row_keys: RowKeys | None) -> Batch:
+    def __call__(self, outputs: Batch, row_keys: RowKeys | None) -> Batch:
         inputs = outputs[self.inputs]
         if not hasattr(inputs, "ids") or not hasattr(inputs, "mask"):
             raise UsageError(f"inputs= names a padded text, which {excerpt(self.inputs)} is not.")

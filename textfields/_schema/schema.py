@@ -31,7 +31,7 @@ from .._vectors import VectorsLike
 from .cached import CachedRows
 from .caching import cache
 from .encoder import Encoder, names_among, no_such_output
-from .flat import FlatEncoder
+from .flat import Flatten
 
 Declaration = BaseField | tuple[ColumnKeys, BaseField]
 
@@ -292,7 +292,8 @@ class Schema(Serializable, Mapping[str, Any]):
             raise UsageError(
                 "A flat batch needs inputs=, and takes no only=: it has what it names."
             )
-        return FlatEncoder(self._fields, self._keys, **flat)
+        flatten = Flatten(self._fields, **flat)
+        return Encoder(self._fields, self._keys, flatten.names, flatten)
 
     def _make_collate_fn(
         self, return_tensors: str, **options: Any
@@ -360,6 +361,17 @@ class Schema(Serializable, Mapping[str, Any]):
                 raise damaged(f"{excerpt(name)} and {excerpt(owner)} do not share a field")
             self[name]._set_learned({"field": unwrap(self[owner])})
         return self
+
+
+def make_encoder(
+    source: BaseField | Schema, only: Iterable[str] | None = None, **flat: Any
+) -> Encoder:
+    """The encoder for a schema with its collator's options, or for a lone field."""
+    if isinstance(source, Schema):
+        return source._encoder(only, **flat)
+    if only is not None:
+        raise UsageError("only= chooses among a schema's outputs, and this is one field.")
+    return Encoder({"": source}, {"": ()})
 
 
 def _find_shared_inner_fields(schema: Schema) -> dict[str, str]:
