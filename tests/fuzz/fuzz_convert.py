@@ -6,7 +6,7 @@ import numpy as np
 from inputs import Choices, only_our_errors, unzipped, written, zipped
 
 import textfields as tf
-from textfields._serialization.serializable import SaveOptions, pack
+from textfields._serialization.serializable import SaveOptions, state_to_bytes
 from textfields.legacy import convert
 
 FILE, ZIPPED, FOLDER = range(3)
@@ -69,7 +69,7 @@ def run(data, folder):
     else:
         path = written(folder / "old", content)
     for thing in convert(path, format=format, tokenize=tokenize).values():
-        repr(thing), thing.fingerprint, pack(thing._to_state(SaveOptions(probes=False)))
+        repr(thing), thing.fingerprint, state_to_bytes(thing._to_state(SaveOptions(probes=False)))
         for values in [["a b", "x"], [["a"], []], [1]] if isinstance(thing, tf.BaseField) else []:
             with only_our_errors():
                 thing.process(values, return_tensors="np")

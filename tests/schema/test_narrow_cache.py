@@ -26,7 +26,6 @@ def test_a_token_takes_two_bytes(schema, tmp_path):
     texts = [" ".join(TEXTS)] * 250
     cache = schema.cache(texts, tmp_path / "cache")
     assert (tmp_path / "cache").stat().st_size / cache.lengths.sum() < 2.1
-    assert cache._contents.state.format == 2
     assert schema.process(cache[:2])["text"].ids.equal(schema.process(texts[:2])["text"].ids)
 
 

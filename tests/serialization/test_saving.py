@@ -111,7 +111,7 @@ def test_an_unknown_tensor():
 
 def test_defaults_are_left_out_of_the_spec():
     spec = json.loads(bytes(sample().state_dict()["textfields.spec"]))
-    assert (spec["format"], spec["object"]["options"]) == (1, {"min_width": 3})
+    assert (spec["format"], spec["object"]["options"]) == (3, {"min_width": 3})
 
 
 class Payload:

@@ -1,7 +1,5 @@
 """`Step("words", joiners=True)`."""
 
-import json
-
 import pytest
 from helpers import built
 from hypothesis import given
@@ -52,13 +50,9 @@ def test_a_field_counts_and_looks_up_the_same_tokens():
     assert field.process(EMOJI).ids.flatten().tolist() == field.vocab.encode(EMOJI)
 
 
-def test_it_is_saved_in_format_2_and_its_default_is_left_out():
-    def read_format(field):
-        return json.loads(field.state_dict()["textfields.spec"].numpy().tobytes())["format"]
-
+def test_its_default_is_left_out_of_the_fingerprint():
     plain = tf.Field(tf.Step("words", joiners=False))
-    assert (read_format(plain), plain.fingerprint) == (1, tf.Field("words").fingerprint)
-    assert read_format(tf.Field(WORDS)) == read_format(tf.Schema(a=tf.BagField(WORDS))) == 2
+    assert plain.fingerprint == tf.Field("words").fingerprint
     assert tf.Field(WORDS).fingerprint != plain.fingerprint
     with pytest.raises(tf.UsageError, match="joiners"):
         tf.Step("words", joiners="no")("a")

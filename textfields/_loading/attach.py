@@ -11,9 +11,9 @@ from .._fields.pretrained import TRAINING
 from .._schema.schema import Schema
 from .._serialization import checkpoints
 from .._serialization.differences import differences, list_option_changes
-from .._serialization.serializable import IDS_ONLY, pack, to_saved_state
+from .._serialization.serializable import IDS_ONLY, state_to_bytes, to_saved_state
 from .._serialization.state import State
-from .._serialization.tensorfile import PACKED
+from .._serialization.tensorfile import STATE_KEY
 from .._utils.errors import StateError, StepError, UsageError, excerpt, warn
 from .._utils.optional import require_torch, torch
 from .._utils.pickling import pickle_as_public
@@ -48,11 +48,11 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
             f"got {excerpt(model)} and {excerpt(preprocessing)}."
         )
     inner = unwrap_compiled(model)
-    if PACKED not in vars(inner):
+    if STATE_KEY not in vars(inner):
         register_state_dict_hook(inner, _save_attached)
         inner.register_load_state_dict_pre_hook(_check_attached)
     # Under the entry's own name, since torch.distributed.checkpoint looks up each key as an attribute.
-    setattr(inner, PACKED, (preprocessing, check))
+    setattr(inner, STATE_KEY, (preprocessing, check))
     _watch_from_now(inner, preprocessing)
     return model
 
@@ -63,7 +63,7 @@ def _watch_from_now(model: Any, preprocessing: BaseField | Schema) -> None:
 
 @pickle_as_public
 def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
-    preprocessing, check = getattr(model, PACKED)
+    preprocessing, check = getattr(model, STATE_KEY)
     if check and model in _watches and (found := _watches[model].find_changes()):
         warn(
             "The attached preprocessing has been built or loaded again since the model got its "
@@ -73,8 +73,8 @@ def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata
         )
     elif check:
         _watch_from_now(model, preprocessing)
-    packed = pack(to_saved_state(preprocessing, vectors=False))
-    state_dict[prefix + PACKED] = torch.from_numpy(np.frombuffer(packed, np.uint8).copy())
+    content = state_to_bytes(to_saved_state(preprocessing, vectors=False))
+    state_dict[prefix + STATE_KEY] = torch.from_numpy(np.frombuffer(content, np.uint8).copy())
 
 
 @pickle_as_public
@@ -87,12 +87,12 @@ def _check_attached(
     missing: list[str],
     *_: Any,
 ) -> None:
-    preprocessing, check = getattr(model, PACKED)
-    packed = state_dict.pop(prefix + PACKED, None)  # torch gives its hooks a copy of the dict
-    if check and packed is None:
-        missing.append(prefix + PACKED)
+    preprocessing, check = getattr(model, STATE_KEY)
+    content = state_dict.pop(prefix + STATE_KEY, None)  # torch gives its hooks a copy of the dict
+    if check and content is None:
+        missing.append(prefix + STATE_KEY)
     elif check:
-        _compare(checkpoints.unpack(packed), preprocessing)
+        _compare(checkpoints.state_from_bytes(content), preprocessing)
         _watch_from_now(model, preprocessing)
 
 

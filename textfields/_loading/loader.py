@@ -10,7 +10,7 @@ from .._fields.changes import Watch
 from .._fields.collator import Collator
 from .._schema.encoder import Encoder, names_among
 from .._schema.schema import Schema, make_encoder
-from .._serialization.checkpoints import leave_packed
+from .._serialization.checkpoints import leave_as_bytes
 from .._utils.checks import check_bool, check_int, check_keys, check_optional_int
 from .._utils.errors import StateError, UsageError, excerpt, listing, warn
 from .._utils.optional import require_torch, torch
@@ -323,7 +323,7 @@ class Loader:
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        if leave_packed.get():  # a checkpoint is being searched for something else
+        if leave_as_bytes.get():  # a checkpoint is being searched for something else
             return
         lengths = state["options"]["lengths"]
         options = state["options"] | {"lengths": lengths and unflatten_array(lengths)}

@@ -22,7 +22,7 @@ from .._arrays.ragged import (
 from .._arrays.strings import from_bytes
 from .._data.rows import Rows
 from .._serialization import checkpoints, tensorfile
-from .._serialization.serializable import pack, with_file_context
+from .._serialization.serializable import state_to_bytes, with_file_context
 from .._serialization.state import CACHE, CHECKSUM, SPEC, State, damaged, digest, to_json, unflatten
 from .._utils.errors import StateError, UsageError, excerpt, listing, printable
 from .._utils.pickling import pickle_as_public
@@ -174,13 +174,13 @@ class CachedRows(Rows):
 
     def __getstate__(self) -> dict[str, Any]:
         if self._path is None:
-            return {"content": pack(self._contents.state)}
+            return {"content": state_to_bytes(self._contents.state)}
         return {"path": self._path, "checksum": self._checksum}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self._path, self._checksum = state.get("path"), state.get("checksum", "")
         if self._path is None:
-            CachedRows.__init__(self, checkpoints.unpack(state["content"]))
+            CachedRows.__init__(self, checkpoints.state_from_bytes(state["content"]))
 
     @functools.cached_property
     def _contents(self) -> CacheContents:

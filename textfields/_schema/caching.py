@@ -199,14 +199,13 @@ def _encode_all(
             name: State(
                 "Ragged",
                 data={"signature": encoder.signatures.get(name, "")},
-                format=2 if name == SOURCE_ROWS else 1,
                 arrays={"values": mapped[values[name]], "offsets": mapped[offsets[name]]},
             )
             for name in nothing
         }
         for name, part in parts.items():
             if values[name].is_narrow:
-                part.data[NARROW], part.format = True, 2
+                part.data[NARROW] = True
         data: dict[str, Any] = {
             "sequences": encoder.sequences,
             "source": rows._identity() if isinstance(rows, Rows) else None,

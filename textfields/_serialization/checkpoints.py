@@ -6,7 +6,7 @@ import io
 import os
 import pickle
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -19,9 +19,10 @@ from .._utils.optional import is_tensor, require_torch, torch
 from . import tensorfile
 from .mapped_copy import copy_mapped
 from .state import CHECKSUM, SPEC, State, damaged, unflatten
-from .tensorfile import PACKED
+from .tensorfile import STATE_KEY
 
 T = TypeVar("T")
+Take = Callable[[Array], Array]  # gives a flat array of bytes, or a copy of it
 
 MAX_NESTING = 32
 _FIRST_KEY_BYTES = 96  # enough to reach the first key of a torch file's dict
@@ -32,8 +33,8 @@ _WEIGHTS = (
     "pytorch_model*.bin",
 )  # as transformers names them, sharded or not
 
-# While this is set, an object of ours in a torch file is left as its packed state.
-leave_packed = contextvars.ContextVar("textfields.leave_packed", default=False)
+# While this is set, an object of ours in a torch file is left as the bytes of its state.
+leave_as_bytes = contextvars.ContextVar("textfields.leave_packed", default=False)
 
 
 class NothingSavedError(StateError):
@@ -41,14 +42,17 @@ class NothingSavedError(StateError):
 
 
 def read_states(path: StrPath, *, copy: bool = True, check_arrays: bool = True) -> dict[str, State]:
-    """Every state in a file or a model's folder, by its key. The options are `find_states`'."""
+    """Every state in a file or a model's folder, by its key.
+
+    Without `copy`, its arrays are mapped. Without `check_arrays`, only the spec's checksum is verified.
+    """
     if os.path.isdir(path):
         return _read_folder(Path(path), copy=copy, check_arrays=check_arrays)
     with open(path, "rb") as file:
         before = os.fstat(file.fileno())
         try:
-            checkpoint = _read_checkpoint(path, file, copy)
-            return find_states(checkpoint, copy=False, check_arrays=check_arrays)
+            checkpoint, take = _read_checkpoint(path, file, copy)
+            return find_states(checkpoint, take, check_arrays=check_arrays)
         except StateError as error:
             after = os.fstat(file.fileno())
             if (after.st_size, after.st_mtime_ns) == (before.st_size, before.st_mtime_ns):
@@ -58,10 +62,11 @@ def read_states(path: StrPath, *, copy: bool = True, check_arrays: bool = True) 
             ) from error
 
 
-def _read_checkpoint(path: StrPath, file: BinaryIO, copy: bool) -> object:
+def _read_checkpoint(path: StrPath, file: BinaryIO, copy: bool) -> tuple[object, Take]:
+    """What a file holds, and how to take an array out of that."""
     head = file.read(9)
     if tensorfile.is_tensorfile(head):
-        return tensorfile.read_arrays(file) if copy else tensorfile.map_arrays(file)
+        return tensorfile.read_arrays(file) if copy else tensorfile.map_arrays(file), np.asarray
     if not head.startswith((b"PK\3\4", b"\x80")):
         raise StateError(
             f"This is neither a safetensors file nor a torch file: it starts with {excerpt(head)}. "
@@ -71,28 +76,7 @@ def _read_checkpoint(path: StrPath, file: BinaryIO, copy: bool) -> object:
     # A file that `save` wrote is needed whole. Any other is mapped, to leave its weights on disk.
     is_zip = head.startswith(b"PK")
     mmap = is_zip and not (copy and SPEC.encode() in file.read(_FIRST_KEY_BYTES))
-    checkpoint = _read_torch(path, is_zip=is_zip, mmap=mmap)
-    found = list(_search(checkpoint, "", 0, set())) if copy and mmap else []
-    copies: dict[str, Any] = {}
-    for place, is_packed, entry in found:
-        if is_packed:
-            copies[_join_keys(place, PACKED)] = _copy_tensor(entry)
-        else:
-            copies[place] = {key: _copy_tensor(value) for key, value in entry.items()}
-    return copies or checkpoint
-
-
-def _copy_tensor(value: Any) -> Any:
-    """A copy of a mapped tensor. Anything else is left to be refused later."""
-    try:
-        if not isinstance(value, torch.Tensor) or not value.is_contiguous() or not value.numel():
-            return value
-        content = value.detach().reshape(-1).view(torch.uint8).numpy()
-        return torch.from_numpy(copy_mapped(content)).view(value.dtype).reshape(value.shape)
-    except (TypeError, RuntimeError):
-        return value
-    except OSError as error:
-        raise damaged(f"it is cut short or altered ({printable(error)})") from error
+    return _read_torch(path, is_zip=is_zip, mmap=mmap), copy_mapped if copy and mmap else np.asarray
 
 
 def _read_folder(folder: Path, **options: bool) -> dict[str, State]:
@@ -114,20 +98,18 @@ def _read_folder(folder: Path, **options: bool) -> dict[str, State]:
 
 
 def find_states(
-    checkpoint: object, *, copy: bool = True, check_arrays: bool = True
+    checkpoint: object, take: Take = np.copy, *, check_arrays: bool = True
 ) -> dict[str, State]:
-    """Every state in nested dicts and lists, by its dotted key.
-
-    Without `copy`, a state's arrays are views of the checkpoint's. Without `check_arrays`, only
-    the spec's checksum is verified.
-    """
-    states = {}
-    for place, is_packed, entry in _search(checkpoint, "", 0, set()):
-        if is_packed:
-            states[place] = unpack(entry)
-        else:
-            flat = {key: _to_array(key, value, copy=copy) for key, value in entry.items()}
-            states[place] = unflatten(flat, check_arrays=check_arrays)
+    """Every state in nested dicts and lists, by its dotted key."""
+    states = {
+        place: state_from_bytes(entry, take)
+        if is_bytes
+        else unflatten(
+            {key: _to_array(key, value, take) for key, value in entry.items()},
+            check_arrays=check_arrays,
+        )
+        for place, is_bytes, entry in _search(checkpoint, "", 0, set())
+    }
     if not states:
         keys = f" (its keys: {listing(checkpoint, 5)})" if isinstance(checkpoint, Mapping) else ""
         raise NothingSavedError(
@@ -144,13 +126,14 @@ def select_key(found: dict[str, T], key: str | None) -> dict[str, T]:
     return found if key is None else {key: found[key]}
 
 
-def unpack(packed: Any) -> State:
-    """The state in a packed entry, even one that was cast to floats along with the weights."""
-    if isinstance(packed, bytes):
-        return unflatten(tensorfile.loads(packed))
-    if is_tensor(packed) and packed.is_floating_point():
-        packed = packed.float() if packed.is_contiguous() else None
-    array = _to_array(PACKED, packed, copy=False)
+def state_from_bytes(entry: Any, take: Take = np.asarray) -> State:
+    """The inverse of `state_to_bytes`. They may be a tensor, even one cast along with the weights."""
+    if isinstance(entry, bytes):
+        return unflatten(tensorfile.loads(entry))
+    if is_tensor(entry) and entry.dtype == torch.bfloat16:  # which NumPy lacks
+        array = tensorfile.from_bfloat16(_to_array(STATE_KEY, entry.view(torch.int16), take))
+    else:
+        array = _to_array(STATE_KEY, entry, take)
     with np.errstate(invalid="ignore"):
         # Averaging checkpoints can turn 42 into 41.99999.
         content = (array.round() if array.dtype.kind == "f" else array).astype(np.uint8).tobytes()
@@ -158,10 +141,10 @@ def unpack(packed: Any) -> State:
         flat = tensorfile.loads(content)
     except StateError as error:
         raise StateError(
-            f"The saved state is damaged: {PACKED!r} no longer holds a field or schema. If "
+            f"The saved state is damaged: {STATE_KEY!r} no longer holds a field or schema. If "
             "checkpoints were averaged or merged, that is the cause: it is bytes, not weights, and "
-            f"its sums overflow. Take it from one of them: averaged[{PACKED!r}] = "
-            f"first[{PACKED!r}]. Otherwise copy the checkpoint again, or restore a backup."
+            f"its sums overflow. Take it from one of them: averaged[{STATE_KEY!r}] = "
+            f"first[{STATE_KEY!r}]. Otherwise copy the checkpoint again, or restore a backup."
         ) from error
     return unflatten(flat)
 
@@ -169,7 +152,7 @@ def unpack(packed: Any) -> State:
 def _search(
     node: object, place: str, depth: int, seen: set[int]
 ) -> Iterator[tuple[str, bool, Any]]:
-    """Yield the key of each entry of ours, whether it is packed into one array, and the entry."""
+    """Yield the key of each entry of ours, whether it is one array of bytes, and the entry."""
     if depth > MAX_NESTING or id(node) in seen or not isinstance(node, Mapping | list | tuple):
         return
     seen.add(id(node))
@@ -177,7 +160,7 @@ def _search(
         yield place, False, node
         return
     for key, value in node.items() if isinstance(node, Mapping) else enumerate(node):
-        if isinstance(key, str) and key.rpartition(".")[2] == PACKED:
+        if isinstance(key, str) and key.rpartition(".")[2] == STATE_KEY:
             yield _join_keys(place, key.rpartition(".")[0]), True, value
         elif isinstance(value, Mapping | list | tuple):
             name = key if isinstance(key, str) else excerpt(key)
@@ -188,17 +171,19 @@ def _join_keys(*names: str) -> str:
     return ".".join(name for name in names if name)
 
 
-def _to_array(key: object, value: Any, *, copy: bool) -> Array:
+def _to_array(key: object, value: Any, take: Take) -> Array:
     try:
         if not isinstance(value, np.ndarray):
             if not value.is_contiguous():  # a few bytes could pose as a tensor of any size
                 raise TypeError("not contiguous")
             value = value.detach().cpu().numpy()
         tensorfile.check_storable(str(key), value)
+        array: Array = take(value.ravel().view(np.uint8)).view(value.dtype)
+        return array.reshape(value.shape)
     except (AttributeError, TypeError, RuntimeError) as error:
         raise damaged(f"its key {excerpt(key)} is unknown, or holds no plain tensor") from error
-    array: Array = value.copy() if copy else value
-    return array
+    except OSError as error:
+        raise damaged(f"it is cut short or altered ({printable(error)})") from error
 
 
 class _BoundedReader(io.BufferedReader):
@@ -212,7 +197,7 @@ class _BoundedReader(io.BufferedReader):
 
 def _read_torch(path: StrPath, *, is_zip: bool, mmap: bool) -> object:
     require_torch("Reading a torch file", "save the file with the suffix .safetensors")
-    token = leave_packed.set(True)
+    token = leave_as_bytes.set(True)
     try:
         if mmap and not os.fspath(path).endswith(".safetensors"):  # torch goes by that suffix
             return torch.load(os.fspath(path), map_location="cpu", weights_only=True, mmap=True)
@@ -227,7 +212,7 @@ def _read_torch(path: StrPath, *, is_zip: bool, mmap: bool) -> object:
         cause = printable(str(error).partition("\n")[0])[:150]
         raise damaged(f"it is cut short or altered ({cause})") from error
     finally:
-        leave_packed.reset(token)
+        leave_as_bytes.reset(token)
 
 
 def _unsafe_pickle_error(what: str) -> StateError:

@@ -2,11 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-import numpy as np
-
 from .._arrays.strings import Strings
 from .._utils.errors import excerpt
-from .state import State, to_json
+from .state import State, summarize, to_json
 
 
 def differences(old: State, new: State, *, allow_growth: bool = False) -> list[str]:
@@ -44,7 +42,11 @@ def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator
         tokens = [Strings.from_arrays(a.pop("tokens"), a.pop("offsets")) for a in (before, after)]
         yield from (place + line for line in _compare_tokens(tokens[0], tokens[1], allow_growth))
     for name in sorted(before.keys() | after.keys()):
-        if name not in before or name not in after or not _are_equal(before[name], after[name]):
+        if (
+            name not in before
+            or name not in after
+            or summarize(before[name]) != summarize(after[name])
+        ):
             yield f"{place}the contents of {excerpt(name)} differ"
 
     before, after = old.essential(old.parts), new.essential(new.parts)
@@ -86,10 +88,6 @@ def _format_value(value: object) -> str:
     if isinstance(value, dict) and value.keys() == {"name", "version"}:
         return f"{excerpt(value['name'])} (version {excerpt(value['version'])})"
     return "the default" if value is ... else excerpt(value)
-
-
-def _are_equal(a: np.ndarray, b: np.ndarray) -> bool:
-    return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()
 
 
 def _format_kind(state: State) -> str:

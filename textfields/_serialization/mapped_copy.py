@@ -1,14 +1,10 @@
 """Copying out of a memory-mapped file that another process may cut short."""
 
-import contextlib
-import importlib
 import os
 
 import numpy as np
 
 from .._arrays.ragged import Array
-
-_PIECE = 1 << 20
 
 
 def copy_mapped(source: Array) -> Array:
@@ -19,18 +15,10 @@ def copy_mapped(source: Array) -> Array:
     """
     if os.name == "nt":  # where a mapped file cannot be cut
         return source.copy()
-    copy, done = np.empty_like(source), 0
-    reader, writer = os.pipe()
-    try:
-        os.set_blocking(writer, False)  # so that it takes only what fits
-        with contextlib.suppress(AttributeError, OSError):  # Linux only: fewer, larger pieces
-            fcntl = importlib.import_module("fcntl")
-            fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, _PIECE)
+    copy, done, pipe = np.empty_like(source), 0, os.pipe()
+    with open(pipe[0], "rb") as reader, open(pipe[1], "wb") as writer:
+        os.set_blocking(writer.fileno(), False)  # so that it takes only what fits
         while done < len(source):
-            stop = done + os.write(writer, source[done : done + _PIECE].data)
-            while done < stop:
-                done += os.readv(reader, [copy[done:stop].data])
-    finally:
-        os.close(reader)
-        os.close(writer)
+            size = os.write(writer.fileno(), source[done:].data)
+            done += reader.readinto(copy[done : done + size].data)
     return copy

@@ -26,7 +26,7 @@ from .._utils.pickling import pickle_as_public
 from .._utils.registry import Entry, entry_of, look_up, use_entries
 from . import checkpoints, tensorfile
 from .state import CACHE, State, damaged, flatten
-from .tensorfile import PACKED
+from .tensorfile import STATE_KEY
 
 
 class SaveOptions(NamedTuple):
@@ -136,7 +136,7 @@ class Serializable:
             return cls._from_states(states, key, verify)
 
     def __getstate__(self) -> dict[str, bytes]:
-        return {PACKED: pack(to_saved_state(self))}
+        return {STATE_KEY: state_to_bytes(to_saved_state(self))}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.__dict__.update(vars(type(self).from_state_dict(state)))
@@ -146,7 +146,9 @@ class Serializable:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         with use_entries(self._registry_entries()):
-            state = checkpoints.unpack(pack(self._to_state(SaveOptions(probes=False))))
+            state = checkpoints.state_from_bytes(
+                state_to_bytes(self._to_state(SaveOptions(probes=False)))
+            )
             return self._from_state(state, False)
 
     @classmethod
@@ -171,12 +173,14 @@ def to_saved_state(target: Serializable, *, vectors: bool = True) -> State:
     return target._to_state(SaveOptions(vectors=vectors))
 
 
-def pack(state: State) -> bytes:
+def state_to_bytes(state: State) -> bytes:
     """A state as the bytes of its safetensors file."""
     return tensorfile.dumps(flatten(state))
 
 
-def pick_state(states: dict[str, State], compare_by: Callable[[State], object] = pack) -> State:
+def pick_state(
+    states: dict[str, State], compare_by: Callable[[State], object] = state_to_bytes
+) -> State:
     """The only one of `states`. Copies, such as a model's and its running average's, count as one."""
     if len(states) > 1 and len(set(map(compare_by, states.values()))) > 1:
         raise StateError(
@@ -225,7 +229,7 @@ def with_file_context(path: StrPath) -> Iterator[None]:
 
 @pickle_as_public
 def _restore(state: Mapping[str, Any]) -> object:
-    return state if checkpoints.leave_packed.get() else Serializable.from_state_dict(state)
+    return state if checkpoints.leave_as_bytes.get() else Serializable.from_state_dict(state)
 
 
 @contextlib.contextmanager
@@ -276,9 +280,9 @@ def _build_with_code(
 def reduce_for_worker(saved: Serializable, *, same_code: bool = False) -> tuple[Any, ...]:
     """Pickle an object for a worker, with its code, and with probes for the worker to check."""
     with in_transit():
-        packed = pack(saved._to_state(SaveOptions()))
-    return with_code(saved._registry_entries(), _unpack_verified, packed, same_code=same_code)
+        content = state_to_bytes(saved._to_state(SaveOptions()))
+    return with_code(saved._registry_entries(), _build_verified, content, same_code=same_code)
 
 
-def _unpack_verified(packed: bytes) -> Any:
-    return construct(checkpoints.unpack(packed), True)
+def _build_verified(content: bytes) -> Any:
+    return construct(checkpoints.state_from_bytes(content), True)

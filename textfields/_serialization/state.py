@@ -15,8 +15,8 @@ import numpy as np
 from .._arrays.ragged import Array
 from .._arrays.strings import from_bytes, to_bytes
 from .._utils.errors import StateError, excerpt, listing
-from .versions import LATEST_FORMAT
 
+FORMAT = 3  # what is written. Each format can hold all that the earlier ones could.
 SPEC = "textfields.spec"
 CHECKSUM = "textfields.checksum"
 CACHE = "Cache"  # the only kind that is not a registered class
@@ -38,8 +38,11 @@ _NODE = {
 
 def to_json(value: object) -> bytes:
     """Canonical JSON, so that equal values give equal bytes."""
-    options: dict[str, Any] = {"sort_keys": True, "ensure_ascii": False, "allow_nan": False}
-    return to_bytes(json.dumps(value, separators=(",", ":"), **options))
+    return to_bytes(
+        json.dumps(
+            value, separators=(",", ":"), sort_keys=True, ensure_ascii=False, allow_nan=False
+        )
+    )
 
 
 def digest(content: bytes | Array) -> str:
@@ -56,7 +59,8 @@ def view_bytes(array: Array) -> memoryview:
     )
 
 
-def _summarize(array: Array) -> dict[str, Any]:
+def summarize(array: Array) -> dict[str, Any]:
+    """What identifies an array, in a spec and in a fingerprint."""
     return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": digest(array)}
 
 
@@ -92,7 +96,7 @@ class State:
             "kind": self.kind,
             "version": self.version,
             "values": self.essential(self.options | self.data),
-            "arrays": {name: _summarize(a) for name, a in self.essential(self.arrays).items()},
+            "arrays": {name: summarize(a) for name, a in self.essential(self.arrays).items()},
             "parts": {name: prints[id(part)] for name, part in self.essential(self.parts).items()},
         }
         return digest(to_json(meaning))
@@ -107,9 +111,7 @@ def flatten(state: State) -> dict[str, Array]:
     """The named arrays that hold `state`, its spec and checksum among them."""
     flat: dict[str, Array] = {}
     root = _to_node(state, flat, True)
-    spec = to_json(
-        {"format": _find_format(state), "unicode": unicodedata.unidata_version, "object": root}
-    )
+    spec = to_json({"format": FORMAT, "unicode": unicodedata.unidata_version, "object": root})
     if len(spec) > MAX_SPEC_BYTES:
         raise StateError(f"Options and classes take over {MAX_SPEC_BYTES:,} bytes, the limit.")
     checksum = np.frombuffer(hashlib.sha256(spec).digest(), np.uint8)
@@ -125,7 +127,7 @@ def _to_node(state: State, flat: dict[str, Array], is_root: bool) -> dict[str, A
     for name, array in sorted(state.arrays.items()):
         key = f"textfields.{len(flat)}.{name}"
         flat[key] = array
-        arrays[name] = {"key": key, **_summarize(array)}
+        arrays[name] = {"key": key, **summarize(array)}
     parts: dict[str, Any] = {}
     first_names: dict[int, str] = {}
     for name, part in sorted(state.parts.items()):
@@ -144,10 +146,6 @@ def _to_node(state: State, flat: dict[str, Array], is_root: bool) -> dict[str, A
         "probes": state.probes,
     }
     return {key: value for key, value in node.items() if value}
-
-
-def _find_format(state: State) -> int:
-    return max([state.format, *map(_find_format, state.parts.values())])
 
 
 def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
@@ -179,7 +177,6 @@ def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
         return State(**node | {"arrays": arrays, "parts": parts})
 
     state = parse(spec.get("object"), 0)
-    state.format = spec["format"]
     if unused:
         raise _unknown_keys_error(unused, "the saved state")
     return state
@@ -202,10 +199,10 @@ def _read_spec(flat: dict[str, Array]) -> dict[str, Any]:
         version = spec["format"]
     except (ValueError, RecursionError, TypeError, KeyError) as error:
         raise damaged("its spec is not the JSON that it should be") from error
-    if type(version) is not int or not 1 <= version <= LATEST_FORMAT:
+    if type(version) is not int or not 1 <= version <= FORMAT:
         raise StateError(
             f"This was saved in format {excerpt(version)}, and this textfields reads formats up "
-            f"to {LATEST_FORMAT}. Upgrade textfields."
+            f"to {FORMAT}. Upgrade textfields."
         )
     _check_keys(spec, {"format": int, "unicode": str, "object": dict})
     return spec

@@ -18,7 +18,7 @@ from .._arrays.ragged import Array
 from .._utils.errors import UsageError, excerpt, printable
 from .state import damaged, to_json, view_bytes
 
-PACKED = "textfields_state"  # the key for a whole file of ours, held as one array of bytes
+STATE_KEY = "textfields_state"  # the key for a whole file of ours, held as one array of bytes
 _MAX_HEADER = 100_000_000  # bytes, as in the library
 
 _CODES = {"bool": "BOOL", "uint8": "U8", "uint16": "U16", "uint32": "U32", "uint64": "U64"}
@@ -33,6 +33,11 @@ def check_storable(name: str, array: Array) -> None:
         raise UsageError(f"{name} is an array of {array.dtype}; only numbers can be saved.")
 
 
+def from_bfloat16(bits: Array) -> Array:
+    """As float32, the numbers whose bits these are."""
+    return (bits.reshape(-1).view("<u2").astype(np.uint32) << 16).view(np.float32)
+
+
 def is_tensorfile(head: bytes) -> bool:
     """Whether a file that starts with these bytes is a safetensors file."""
     return head[4:9] == b"\0\0\0\0{"
@@ -45,11 +50,10 @@ def write(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     for key in keys:
         array = arrays[key]
         check_storable(excerpt(key), array)
-        span = [end, end := end + array.nbytes]
         entries[key] = {
             "dtype": _CODES[array.dtype.name],
             "shape": array.shape,
-            "data_offsets": span,
+            "data_offsets": [end, end := end + array.nbytes],
         }
     header = to_json(entries)
     header += b" " * (-len(header) % 8)
@@ -109,10 +113,10 @@ def _take_arrays(file: BinaryIO, take: Callable[[int, int], Array]) -> dict[str,
             if entry["data_offsets"][0] != start or not start <= end <= size - 8 - length:
                 raise ValueError("its arrays do not fit the file")
             arrays[key] = np.empty(0, np.uint8)
-            if key.startswith("textfields.") or key.endswith(PACKED):
+            if key.startswith("textfields.") or key.endswith(STATE_KEY):
                 body = take(8 + length + start, end - start)
-                if entry["dtype"] == "BF16" and key.endswith(PACKED):  # cast with the weights
-                    arrays[key] = (body.view("<u2").astype(np.uint32) << 16).view(np.float32)
+                if entry["dtype"] == "BF16" and key.endswith(STATE_KEY):  # cast with the weights
+                    arrays[key] = from_bfloat16(body)
                 elif min(entry["shape"], default=0) < 0:
                     raise ValueError("a shape is negative")
                 else:

@@ -1,7 +1,5 @@
 """What each version of the saved format can hold. An object is saved in the oldest that fits it."""
 
-LATEST_FORMAT = 2
-
 _PADDING = "max_length truncation_side min_width pad_to_multiple_of padding_side batch_first dtype"
 _STEPS = "tokenize lower normalize transform"
 _SPECIALS = "unk_token pad_token bos_token eos_token"

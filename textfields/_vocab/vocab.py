@@ -1,6 +1,5 @@
 """Tokens and their ids."""
 
-import copy
 import dataclasses
 import functools
 import itertools
@@ -171,9 +170,7 @@ class Vocab(Serializable):
         return f"<Vocab of {len(self):,} tokens>"
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update((k, v) for k, v in vars(self).items() if k.startswith("_"))
-        return twin
+        return self
 
     def _to_state(self, include: SaveOptions) -> State:
         contents = self._contents
@@ -215,7 +212,7 @@ class Vocab(Serializable):
 
 def replace_contents(vocab: Vocab, **changes: Any) -> Vocab:
     """A copy of `vocab` in which some members of `VocabContents` have other values."""
-    twin = copy.copy(vocab)
+    twin = object.__new__(type(vocab))
     twin._contents = dataclasses.replace(vocab._contents, **changes)
     return twin
 
