@@ -76,6 +76,8 @@ def test_the_defaults_that_files_leave_out(folder, expected):
 
 @pytest.mark.parametrize("name", ["entities", "answers", "columns", "chat"])
 def test_a_schema_of_format_2_gives_the_same_batch_and_fingerprint(name):
+    if name == "chat":
+        pytest.importorskip("tokenizers")
     schema, expected = tf.Schema.load(FORMAT_2 / f"{name}.safetensors"), EXPECTED_2[name]
     assert as_json(plain(schema.process(expected["rows"]))) == expected["batch"]
     assert schema.fingerprint == expected["fingerprint"]

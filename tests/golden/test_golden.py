@@ -52,9 +52,13 @@ def check_opens(name, record, routes):
 
 @pytest.mark.parametrize(("release", "name"), SAVED)
 def test_it_opens_and_is_made_alike_today(name, record):
-    check_opens(name, record, record["routes"])
-    if name not in TRAINED:
-        assert ask(name, make(name)) == record["gives"]
+    try:
+        check_opens(name, record, record["routes"])
+        if name not in TRAINED:
+            assert ask(name, make(name)) == record["gives"]
+    except ImportError:
+        pytest.importorskip("tokenizers")  # which the tests on Windows lack
+        raise
 
 
 @pytest.mark.parametrize(
