@@ -1,5 +1,6 @@
 """What a release saved opens today, and gives the same fingerprints, ids, rows and batch orders."""
 
+import contextlib
 import json
 import shutil
 import tarfile
@@ -10,9 +11,10 @@ import pytest
 import textfields.chat  # noqa: F401  (registers ChatField)
 
 from .cases import BY_FORMAT
-from .write import ask, load, make
+from .write import ask, load, make, save
 
 RELEASES = {"3b0d274": 1, "6c15cd0": 2}  # each one's format
+LATEST = max(RELEASES, key=RELEASES.get)
 SAVED = [(release, name) for release, format in RELEASES.items() for name in BY_FORMAT[format]]
 # What these learn depends on the version of sentencepiece.
 TRAINED = {"SubwordField", "SubwordField-options", "PaddedPair"}
@@ -43,27 +45,39 @@ def record(extracted, release, name, tmp_path, monkeypatch):
     return records[name]
 
 
-def check_opens(name, record, routes):
-    for route in routes:
+@contextlib.contextmanager
+def skip_without_tokenizers():
+    """The tests on Windows lack that library."""
+    try:
+        yield
+    except ImportError:
+        pytest.importorskip("tokenizers")
+        raise
+
+
+def check_opens(name, record):
+    for route in record["routes"]:
         thing = load(name, route, record["class"])
         assert record["class"] in (None, *(cls.__name__ for cls in type(thing).__mro__)), route
         assert ask(name, thing) == record["gives"], route
 
 
 @pytest.mark.parametrize(("release", "name"), SAVED)
-def test_it_opens_and_is_made_alike_today(name, record):
-    try:
-        check_opens(name, record, record["routes"])
-        if name not in TRAINED:
-            assert ask(name, make(name)) == record["gives"]
-    except ImportError:
-        pytest.importorskip("tokenizers")  # which the tests on Windows lack
-        raise
+@skip_without_tokenizers()
+def test_it_opens_and_is_made_alike_today(release, name, record):
+    check_opens(name, record)
+    if name in TRAINED:
+        return
+    if release == LATEST:  # so that the next release can write its files too
+        today = save(name, make(name))
+        check_opens(name, today)
+        assert today["gives"] == record["gives"]
+    else:
+        assert ask(name, make(name)) == record["gives"]
 
 
-@pytest.mark.parametrize(
-    ("release", "name"), [case for case in SAVED if case[1] in ("CachedRows", "CachedRows-large")]
-)
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("name", ["CachedRows", "CachedRows-large"])
 def test_a_pickled_cache_opens_after_the_script_has_cached_its_rows_again(name, record):
     make(name)
-    check_opens(name, record, ["pickle"])
+    check_opens(name, record)
