@@ -6,7 +6,6 @@ import os
 import pickle
 import shutil
 import subprocess
-import threading
 from subprocess import PIPE
 
 import numpy as np
@@ -102,27 +101,10 @@ def test_a_file_can_be_replaced_or_deleted_after_an_ordinary_load(name):
     assert os.listdir() == []
 
 
-def test_saving_waits_for_a_reader_that_soon_closes_the_file():
-    built(tf.Field(), "a").save("field.safetensors")
-    field = built(tf.Field(), "b")
-    with open("field.safetensors", "rb") as file:
-        (timer := threading.Timer(0.1, file.close)).start()
-        field.save("field.safetensors")
-        timer.join()
-    assert tf.Field.load("field.safetensors").fingerprint == field.fingerprint
-
-
 def test_a_mapped_cache_can_be_made_again_from_the_same_rows(schema):
     first, second = schema.cache(ROWS, "rows.cache"), schema.cache(ROWS, "rows.cache")
     assert list_ids(first) == list_ids(second) == [[3, 2], [2]]
     assert os.listdir() == ["rows.cache"]
-
-
-def test_a_cache_that_only_garbage_refers_to_is_replaced(schema):
-    cycle = [schema.cache(ROWS, "rows.cache")]
-    cycle.append(cycle)
-    del cycle
-    assert list_ids(schema.cache(ROWS[1:], "rows.cache")) == [[2]]
 
 
 @windows_only

@@ -1,5 +1,6 @@
 """Sequential reading of files and pipes: look-ahead, file signatures and decompression."""
 
+import collections
 import contextlib
 import dataclasses
 import importlib
@@ -25,6 +26,7 @@ SIGNATURES = {
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a skippable frame
     "office": rb"\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1\x15",
+    "binary": rb"(?s)(?:[^\0]{0,255}+\0)(?:[^\0]{0,15}+\0){3}|[^\0]?\0[^\0]?\0",
 }
 # Modules, imported only for a file that needs one: some Pythons lack all but gzip.
 COMPRESSIONS = ("gzip", "bz2", "lzma", "zstd")
@@ -59,6 +61,10 @@ class Stream:
             self._buffer, size = piece[size:], size - len(piece)
         return b"".join(pieces)
 
+    def drain(self) -> None:
+        """Read to the end, where a decompressor verifies its checksum."""
+        collections.deque(self, maxlen=0)
+
     def unread(self, content: bytes) -> bytes:
         """Put `content` back, to be read next, and return it."""
         self._buffer = content + self._buffer
@@ -84,6 +90,7 @@ class InputFile:
     label: str
     partial: bool = False
     is_truncated: bool = False
+    is_damaged: bool = False  # whether unpacking has failed, so that nothing more can be read
     partial_hint: str = ""  # how to ask for `partial`, if the caller offers it
 
     def error(self, message: str, place: str = "", **hints: Any) -> DataError:
@@ -107,9 +114,11 @@ class InputFile:
             try:
                 return pull(min(size, max_size))
             except (EOFError, tarfile.ReadError):
+                self.is_damaged = True
                 self.report_truncated("the compressed or archived data ends too soon")
                 return b""
             except Exception:
+                self.is_damaged = True
                 with self.translate_errors():  # entered only here, to keep it off the hot path
                     raise
 

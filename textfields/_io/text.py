@@ -3,7 +3,10 @@
 import codecs
 import contextlib
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
 
 from .._utils.errors import DataError
 from .stream import SIGNATURE_SIZE, InputFile, Stream, decompress, identify
@@ -20,52 +23,47 @@ _NOT_TEXT: dict[str | None, tuple[str, str]] = {
     "zstd": ("compressed twice", "Unpack it once."),
     "parquet": ("a Parquet file", "Use read_parquet."),
     "tar": ("a tar archive", "Unpack it."),
-}
-_BOMS = {  # UTF-32 first, since its byte-order mark begins with that of UTF-16
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
+    "binary": (
+        "binary, or UTF-16 without a byte-order mark",
+        'For the latter, pass encoding="utf-16-le" or "utf-16-be".',
+    ),
 }
 
 
 def open_text(raw: Stream, label: str, encoding: str) -> Stream:
     """Decompress and decode a data file. Returns `raw` itself, past any BOM, if it needs neither."""
-    return convert_cr(decode_text(raw, label, encoding), MAX_RECORD + 1, _mixed_line_ends(label))
+    mixed = too_long(label, 1, f"If it is many rows, {MIXED_LINE_ENDS}")
+    return convert_cr(decode_text(raw, label, encoding), MAX_RECORD + 1, mixed)
 
 
 def decode_text(raw: Stream, label: str, encoding: str) -> Stream:
     """As `open_text`, but the line ends stay as they are."""
-    file = InputFile(label)
-    stream = decompress(raw, file)
+    stream = decompress(raw, file := InputFile(label))
     head = raw.peek_line(SIGNATURE_SIZE) if stream is raw else stream.peek(_SAMPLE_SIZE)
-    encoding, sample = skip_bom(stream) or encoding, head[:_SAMPLE_SIZE]
-    if (kind := identify(head)) in _NOT_TEXT:
-        what, hint = _NOT_TEXT[kind]
-        raise DataError(f"{label} is {what}.", hint=hint)
-    if sample.count(0) > max(1, len(sample) // 8) and not encoding.startswith(("utf-16", "utf-32")):
-        raise DataError(
-            "the file is full of NUL bytes, so it is binary, or UTF-16 without a byte-order mark.",
-            place=label,
-            line=1,
-            hint='For the latter, pass encoding="utf-16-le" or "utf-16-be".',
-        )
+    encoding = detect_encoding(head, encoding)
+    if not encoding.startswith(("utf-16", "utf-32")) and (found := _NOT_TEXT.get(identify(head))):
+        raise DataError(f"{label} is {found[0]}.", hint=found[1])
     return to_utf8(stream, encoding, file)
 
 
-def skip_bom(stream: Stream) -> str | None:
-    """Read past a byte-order mark, and return the encoding that it names."""
-    head = stream.peek_line(SIGNATURE_SIZE)
-    return _BOMS.get(stream.read(next((len(bom) for bom in _BOMS if head.startswith(bom)), 0)))
+def detect_encoding(head: bytes, given: str, may_guess: bool = False) -> str:
+    """The encoding that a byte-order mark names, or else `given`.
+
+    With `may_guess`, UTF-16 and UTF-32 need no mark if they start with a Latin character.
+    """
+    found = json.detect_encoding(head[:4])
+    has_mark = found in ("utf-8-sig", "utf-16", "utf-32")
+    return found if has_mark or (may_guess and given == "utf-8") else given
 
 
 def to_utf8(stream: Stream, encoding: str, file: InputFile) -> Stream:
-    """Transcode to UTF-8. A stream that is said to be UTF-8 is returned as it is, unchecked."""
-    if encoding == "utf-8":
-        return stream
-    blocks = filter(None, _transcode(stream, encoding, file))
-    return Stream(lambda _: next(blocks, b""))
+    """`stream` in UTF-8. One that is said to be UTF-8 is returned itself, unchecked, past its mark."""
+    if encoding == "utf-8-sig":
+        stream.read(len(codecs.BOM_UTF8))
+    elif encoding != "utf-8":
+        blocks = filter(None, _decode_blocks(stream, encoding, file))
+        return Stream(lambda _: next(blocks, b""))
+    return stream
 
 
 def convert_cr(stream: Stream, size: int, on_lf: DataError | None = None) -> Stream:
@@ -103,8 +101,9 @@ def decode_utf8(block: bytes, label: str, line: int) -> str:
     try:
         return block.decode()
     except UnicodeDecodeError as error:
-        line += block.count(b"\n", 0, error.start)
-        raise _undecodable(label, line, "UTF-8", block[error.start : error.end]) from None
+        raise _undecodable(
+            label, line + block.count(b"\n", 0, error.start), "UTF-8", error
+        ) from None
 
 
 def too_long(label: str, line: int, hint: str = "") -> DataError:
@@ -117,13 +116,10 @@ def too_long(label: str, line: int, hint: str = "") -> DataError:
     )
 
 
-def _mixed_line_ends(label: str) -> DataError:
-    return too_long(label, 1, f"If it is many rows, {MIXED_LINE_ENDS}")
-
-
-def _undecodable(label: str, line: int, encoding: str, found: bytes) -> DataError:
+def _undecodable(label: str, line: int, encoding: str, error: UnicodeError) -> DataError:
+    found = error.object[error.start : error.end] if isinstance(error, UnicodeDecodeError) else b""
     return DataError(
-        f"the bytes {found[:8]!r} are not valid {encoding}.",
+        f"the bytes {f'{found[:8]!r} ' if found else ''}are not valid {encoding}.",
         place=label,
         line=line,
         hint='Save the file as UTF-8, or name its encoding, such as encoding="cp1252" for Western '
@@ -131,23 +127,21 @@ def _undecodable(label: str, line: int, encoding: str, found: bytes) -> DataErro
     )
 
 
-def _transcode(stream: Stream, encoding: str, file: InputFile) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)()
-    lf_count = cr_count = 0  # lines end in CR only if the file has no LF
+def _decode_blocks(stream: Stream, encoding: str, file: InputFile) -> Iterator[bytes]:
+    """Python's decoder does the work. This counts lines, so that an error can name one."""
+    decoder, ends = codecs.getincrementaldecoder(encoding)(), np.zeros(2, np.int64)
     for block in itertools.chain(stream, [b""]):
         try:
             text = decoder.decode(block, final=not block)
         except UnicodeError as error:
-            before, found = "", block
-            if isinstance(error, UnicodeDecodeError):
-                found = error.object[error.start : error.end]
-                with contextlib.suppress(UnicodeError):
-                    before = error.object[: error.start].decode(encoding)
-            line = 1 + (lf_count + before.count("\n") or cr_count + before.count("\r"))
+            with contextlib.suppress(UnicodeError):
+                decoder.errors = "replace"
+                ends += list(map(decoder.decode(block).partition("\ufffd")[0].count, "\n\r"))
+            line = 1 + int(ends[0] or ends[1])  # lines end in CR only if the file has no LF
             if block:
-                raise _undecodable(file.label, line, encoding, found) from None
-            cause = f"the bytes {found[:8]!r} are not valid {encoding}, but only start a character"
-            return file.report_truncated(cause, f"line {line}")
-        lf_count += text.count("\n")
-        cr_count += 0 if lf_count else text.count("\r")
+                raise _undecodable(file.label, line, encoding, error) from None
+            return file.report_truncated(
+                f"it ends inside a character of {encoding}", f"line {line}"
+            )
+        ends += text.count("\n"), 0 if ends[0] else text.count("\r")
         yield text.encode("utf-8", "surrogatepass")

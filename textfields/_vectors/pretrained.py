@@ -1,26 +1,19 @@
 """Published vectors by name, downloaded once."""
 
-import contextlib
 import os
 import re
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, BinaryIO, NamedTuple
-from urllib.parse import urljoin, urlsplit
+from typing import NamedTuple
 
-from .._utils.atomic import atomic_write
-from .._utils.errors import DataError, UsageError, excerpt, printable, suggestion
+from .._io.download import download, require_downloader
+from .._utils.errors import DataError, UsageError, excerpt, suggestion
 from .._utils.folders import cache_folder
-from .._utils.locks import build_lock
-from .._utils.optional import require
-from .._utils.progress import progress
 from .builder import ReadOptions
 from .read import read_file
 
 GLOVE = "https://huggingface.co/stanfordnlp/glove/resolve/main"
 FASTTEXT = "https://dl.fbaipublicfiles.com/fasttext/vectors-wiki"
 
-_TIMEOUT_SECONDS = 60
 _ZIPS = {f"glove.6B.{dim}d": "glove.6B.zip" for dim in (50, 100, 200, 300)}
 _ZIPS |= {f"glove.twitter.27B.{dim}d": "glove.twitter.27B.zip" for dim in (25, 50, 100, 200)}
 _ZIPS |= {name: f"{name}.zip" for name in ("glove.42B.300d", "glove.840B.300d")}
@@ -58,33 +51,15 @@ def locate(name: object) -> Published:
             "fasttext.LANGUAGE.300d with a Wikipedia's code, such as en or simple."
         )
     if not found.path.exists():
-        for library in ("pooch", "filelock"):
-            require(library, "Downloading vectors", package="textfields[download]")
+        require_downloader()
     return found
 
 
 def fetch(table: Published) -> Path:
     """Return the cached file, downloading it if needed. Only a verified download is kept."""
-    path = table.path
-    if path.exists():
-        return path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with build_lock(path):  # one rank downloads, and the others wait
-        if not path.exists():
-            for leftover in path.parent.glob(f".{path.name}.*.tmp"):  # of a process that was killed
-                leftover.unlink(missing_ok=True)
-            try:
-                with atomic_write(path) as file:
-                    _download(table.url, file)
-                    file.flush()
-                    _verify(file.name, table)
-            except (OSError, DataError) as error:
-                cause = printable(error)[:400].rstrip(".")
-                raise DataError(
-                    f"Could not download {table.url} ({cause}). Nothing was kept. Try again, or "
-                    f"fetch it another way and put it at {printable(path)}."
-                ) from error
-    return path
+    if not table.path.exists():  # which needs no lock, so the cache may be read-only
+        download(table.url, table.path, lambda name: _verify(name, table))
+    return table.path
 
 
 def _verify(path: str, table: Published) -> None:
@@ -98,25 +73,3 @@ def _verify(path: str, table: Published) -> None:
         file.seek(-1, os.SEEK_END)
         if options.is_truncated or (is_text and file.read() != b"\n"):
             raise DataError("the file is cut short")
-
-
-def _download(url: str, file: BinaryIO) -> None:
-    with contextlib.ExitStack() as stack:
-        bars = []
-
-        def on_response(response: Any, **_: Any) -> None:
-            stack.callback(response.close)
-            if not response.is_redirect:
-                size = response.headers.get("content-length", "")
-                total = int(size) if size.isdecimal() else None
-                bars.append(stack.enter_context(progress(url.rpartition("/")[2], total, "B")))
-            elif urlsplit(urljoin(response.url, response.headers["location"])).scheme != "https":
-                raise DataError("the server redirects to an address that is not HTTPS")
-
-        def write(piece: bytes) -> None:
-            bars[-1](file.write(piece))
-
-        downloader = require("pooch", "Downloading vectors").HTTPDownloader(
-            chunk_size=1 << 18, timeout=_TIMEOUT_SECONDS, hooks={"response": on_response}
-        )
-        downloader(url, SimpleNamespace(write=write, flush=lambda: None), None)

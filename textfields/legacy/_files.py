@@ -1,33 +1,23 @@
 """Downloading files, and unpacking archives so that nothing lands outside the target folder."""
 
-import collections
 import hashlib
 import os
-import stat
-import tarfile
 import tempfile
-import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
-from types import SimpleNamespace
-from typing import Any, BinaryIO
 
+from .._io.archives import Member, walk
+from .._io.download import download
 from .._io.source import Source
-from .._io.stream import BLOCK, InputFile, Stream, decompress, identify
-from .._utils.atomic import StrPath, atomic_write
+from .._io.stream import BLOCK, InputFile, Stream, decompress
+from .._utils.atomic import StrPath
 from .._utils.errors import DataError, excerpt, printable
-from .._utils.locks import build_lock
-from .._utils.optional import require
-from .._utils.progress import progress
 
 ARCHIVE_SUFFIXES = (".zip", ".tgz", ".gz")
 MAX_ENTRIES = 1_000_000
 MAX_DEPTH = 100
 MAX_GROWTH = 200  # times the archive's size, plus MIN_ALLOWANCE
 MIN_ALLOWANCE = 64 << 20
-
-_TIMEOUT_SECONDS = 60
-_Entry = tuple[str, Stream | None]  # a name and its content, or None for a folder
 
 
 def download_from_url(
@@ -49,38 +39,16 @@ def download_from_url(
         hash_type: The kind of checksum, such as `"sha256"` or `"md5"`.
     """
     target = Path(os.path.abspath(Path(root, os.path.basename(url)) if path is None else path))
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with build_lock(target):  # one rank downloads, and the others wait
-        if target.is_file() and not overwrite:
-            if not _has_hash(target, hash_value, hash_type):
-                raise DataError(f"{printable(target)} has another checksum. Delete it, and retry.")
-            return str(target)
-        try:
-            with atomic_write(target) as file:
-                _download(url, file, target.name)
-                if not _has_hash(file.name, hash_value, hash_type):
-                    raise DataError("it has another checksum")
-        except (OSError, ImportError, DataError) as error:
-            raise DataError(
-                f"Could not download {printable(url)} ({printable(error)[:400].rstrip('.')}). "
-                f"Fetch it another way, and put it at {printable(target)}."
-            ) from error
+
+    def verify(name: StrPath, cause: str = "it has another checksum") -> None:
+        with open(name, "rb") as file:
+            digest = hashlib.new(hash_type, usedforsecurity=False)
+            if hash_value and hashlib.file_digest(file, lambda: digest).hexdigest() != hash_value:
+                raise DataError(cause)
+
+    if not download(url, target, verify, overwrite):
+        verify(target, f"{printable(target)} has another checksum. Delete it, and retry.")
     return str(target)
-
-
-def _download(url: str, file: BinaryIO, label: str) -> None:
-    if "drive.google.com" in url:
-        raise DataError("Google Drive may answer with a web page in place of the file")
-    pooch = require("pooch", "Downloading", package="textfields[download]")
-    with progress(printable(label), None, "B") as advance:
-        sink = SimpleNamespace(write=lambda piece: advance(file.write(piece)), flush=file.flush)
-        pooch.HTTPDownloader(chunk_size=BLOCK, timeout=_TIMEOUT_SECONDS)(url, sink, None)
-
-
-def _has_hash(path: StrPath, expected: str | None, kind: str) -> bool:
-    with open(path, "rb") as file:
-        digest = hashlib.new(kind, usedforsecurity=False)
-        return not expected or hashlib.file_digest(file, lambda: digest).hexdigest() == expected
 
 
 def extract_archive(
@@ -127,11 +95,10 @@ def _move_into(source: Path, folder: Path, overwrite: bool) -> None:
             os.replace(item, target)
 
 
-def iter_entries(path: StrPath) -> Iterator[_Entry]:
-    """Yield an archive's entries in order, after checking their names, within the limits."""
-    file = InputFile(printable(path))
-    source = Source(os.fspath(path), file.label)
-    left = MAX_GROWTH * source.look()[0] + MIN_ALLOWANCE
+def iter_entries(path: StrPath) -> Iterator[tuple[str, Stream | None]]:
+    """Yield each entry's checked name and its content (None for a folder), within the limits."""
+    file, path = InputFile(printable(path)), os.fspath(path)
+    left = MAX_GROWTH * Source(path, file.label).look()[0] + MIN_ALLOWANCE
 
     def limit(content: Stream) -> Stream:
         def pull(size: int) -> bytes:
@@ -143,10 +110,19 @@ def iter_entries(path: StrPath) -> Iterator[_Entry]:
 
         return Stream(pull)
 
-    with open(os.fspath(path), "rb") as raw:
-        is_zip = identify(raw.peek(4)[:4]) == "zip"
-        entries = _iter_zip(raw, file, limit) if is_zip else _iter_stream(raw, file, limit)
-        for count, (name, content) in enumerate(entries, 1):
+    with open(path, "rb") as raw:
+        stream = decompress(packed := Stream(raw.read), file)
+        is_compressed = stream is not packed
+        stream = limit(stream) if is_compressed else stream
+        is_tar = path.endswith((".tar.gz", ".tgz"))
+        members = walk(stream, file, is_tar=is_tar, raw=None if is_compressed else raw)
+        if members is None and not is_compressed:
+            raise file.error("this is no zip, tar or compressed file. Download or copy it again.")
+        if members is None:
+            members = [Member(Path(path).stem, False, lambda: stream)]
+        for count, (name, is_folder, open_member) in enumerate(members, 1):
+            if not is_folder and not open_member:
+                raise _refuse(file, f"{excerpt(name)} is a link or a special file")
             if count > MAX_ENTRIES:
                 raise _refuse(file, f"it holds more than {MAX_ENTRIES:,} entries")
             place = PureWindowsPath(name)  # which splits at both kinds of slash, and knows drives
@@ -154,39 +130,10 @@ def iter_entries(path: StrPath) -> Iterator[_Entry]:
                 raise _refuse(file, f"{excerpt(name)} would lie outside the target folder")
             if len(place.parts) > MAX_DEPTH:
                 raise _refuse(file, f"its folders are nested more than {MAX_DEPTH} deep")
-            yield name, content
-
-
-def _iter_zip(
-    raw: BinaryIO, file: InputFile, limit: Callable[[Stream], Stream]
-) -> Iterator[_Entry]:
-    with file.translate_errors(RuntimeError, ValueError), zipfile.ZipFile(raw) as archive:
-        for entry in archive.infolist():
-            if stat.S_ISLNK(entry.external_attr >> 16):
-                raise _refuse(file, f"{excerpt(entry.filename)} is a link")
-            with archive.open(entry) as content:
-                is_folder = entry.filename.endswith("/")
-                yield entry.filename, None if is_folder else limit(file.guard(content.read))
-
-
-def _iter_stream(
-    raw: BinaryIO, file: InputFile, limit: Callable[[Stream], Stream]
-) -> Iterator[_Entry]:
-    packed = Stream(raw.read)
-    unpacked = decompress(packed, file)
-    stream: Any = limit(unpacked)
-    if identify(stream.peek(512)) == "tar" or raw.name.endswith((".tar.gz", ".tgz")):
-        with file.translate_errors(ValueError), tarfile.open(fileobj=stream, mode="r|") as archive:
-            for entry in archive:
-                if entry.issparse() or not (entry.isreg() or entry.isdir()):
-                    raise _refuse(file, f"{excerpt(entry.name)} is a link or a special file")
-                content = archive.extractfile(entry)
-                yield entry.name, None if content is None else file.guard(content.read)
-        collections.deque(stream, maxlen=0)  # a checksum is verified only at the end of the data
-    elif unpacked is packed:
-        raise file.error("this is no zip, tar or compressed file. Download or copy it again.")
-    else:
-        yield Path(raw.name).stem, stream
+            content = open_member() if open_member else None
+            yield name, limit(content) if content and not is_compressed else content
+        if is_compressed:
+            stream.drain()
 
 
 def _refuse(file: InputFile, cause: str) -> DataError:
