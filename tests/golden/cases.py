@@ -74,7 +74,7 @@ class Scaled(tf.BaseField):
         return Counter(total=sum(values))
 
     def learn(self, tally):
-        self.total = np.array(tally["total"], "int64")
+        self.total = np.array(tally["total"], "float64")
 
     def to_ragged(self, values):
         return tf.Ragged.from_rows([[v * self.scale / self.total] for v in values], "float32")
@@ -217,7 +217,7 @@ def model():
 
 def ask_weights(weights):
     model().load_state_dict(weights)
-    return ask_tagger(tf.Schema.from_state_dict(weights)), weights["textfields_state"]
+    return ask_tagger(tf.Schema.from_state_dict(weights)), list(weights)
 
 
 def output(make, values):
