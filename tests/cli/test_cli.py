@@ -256,11 +256,15 @@ def test_tokens_stay_on_their_line_and_off_the_terminal(cli):
         ("encode field.pt --field text", "", "Leave out --field"),
         ("encode schema.pt --field txt", "", "Did you mean 'text'"),
         ("encode schema.pt", '\n\n{"text": "a"}', "stdin, line 3: there is no column 'label'"),
-        ("encode schema.pt", '{"text": "a"}', "name the others with --only."),
+        (
+            "encode schema.pt",
+            '{"text": "a"}',
+            "To do without one, pass --only. A file with no header needs --columns.",
+        ),
         ("encode schema.pt", '{"text": "", "label": "x skip=1"}', "'x skip=1' is not a known"),
         ("encode schema.pt", '["a", "pos"]', "line 1: a schema reads JSON objects"),
-        ("encode schema.pt", "[\n{}\n]", "Split an array first"),
-        ("report schema.pt", CSV, "pass --format."),
+        ("encode schema.pt", "[\n{}\n]", "as jq -c '.[]' does"),
+        ("report schema.pt", CSV, "For CSV, use --format csv."),
         ("build --subwords 900 -o x.pt", "ab", "too little text for --subwords 900"),
         ("encode schema.pt", "plain text", "line 1: 'plain text' is not JSON"),
         ("decode field.pt", "[2]\n\n[99]", "stdin, line 3: The id 99 is not"),
@@ -280,8 +284,8 @@ def test_tokens_stay_on_their_line_and_off_the_terminal(cli):
         ("build --tokenize none -o x.pt", "a b", "With --tokenize none, text must be split"),
         ("build --subwords 0 -o x.pt", "", "--subwords must be"),
         ("build --subwords 1 -o x.pt", "ab", "--subwords counts"),
-        ("build --subwords 4 -o x.pt", "abcdefg", "--subwords 4 (in a config, vocab_size) has no"),
-        ("build --format jsonl -o x.pt", '{"t": ["a"]}', "build with --tokenize none."),
+        ("build --subwords 4 -o x.pt", "abcdefg", "--subwords 4 has no"),
+        ("build --format jsonl -o x.pt", '{"t": ["a"]}', "pass --tokenize none."),
         ("build --format csv --delimiter ab -o x.pt", "a", "--delimiter must be"),
         (
             "build --format csv --columns a,a -o x.pt",
@@ -290,13 +294,13 @@ def test_tokens_stay_on_their_line_and_off_the_terminal(cli):
         ),
         ("build --format csv -o x.pt", "a,a\n1,2\n", "with --columns, adding --skip 1 if"),
         ("build --format csv --column a -o x.pt", 'a,b\n"1"x,2\n', "pass --quoting no."),
-        ("report field.pt", "", "The data has no rows"),
+        ("report field.pt", "", "got no rows. Is the file empty?"),
         ("build --subwords 9 --min-freq 2 -o x.pt", "", "--min-freq is for words"),
         ("build --config c.toml --lower -o x.pt", "", "--lower cannot go with --config"),
         ("build --tokenize wrds -o x.pt", "", "Did you mean 'words'"),
         ("build --import no_such_module -o x.pt", "", "--import 'no_such_module' raised"),
         ("build --format tsv --column t -o x.pt", 't\tu\n"a\tA\nb"\tB\n', "--quoting yes if"),
-        ("build -o x.pt", "", "The data has no rows"),
+        ("build -o x.pt", "", "got no rows. Is the file empty?"),
         ("report field.pt --batch-size 0", "a", "--batch-size must be"),
         ("diff field.pt nope.pt", "", "nope.pt: No such file"),
         ("convert nope.pt -o x.pt", "", "nope.pt"),
@@ -347,7 +351,7 @@ def test_a_changed_step_names_the_flag(cli, monkeypatch):
 
     built(tf.Field(split), "a-b").save("own.pt")
     separator = "+"
-    assert cli("encode own.pt", "a+b").err.endswith("or pass --no-verify.\n")
+    assert cli("encode own.pt", "a+b").err.endswith("or load with --no-verify.\n")
     assert cli("encode own.pt --no-verify", "a+b").values == [[2, 3]]
 
 

@@ -1,6 +1,8 @@
 """`textfields build`."""
 
 import argparse
+from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from .._schema.schema import Schema
@@ -8,7 +10,7 @@ from .._serialization.serializable import with_file_context
 from .._utils.errors import UsageError
 from .._utils.optional import require_torch
 from . import config, inspect, output, saved, sources
-from .sources import decode_argument
+from .flags import NO_CONFIG, Flag, get_given, text_flag
 
 SUMMARY = "learn a field or a schema from data, and save it"
 EXAMPLES = """\
@@ -18,53 +20,45 @@ EXAMPLES = """\
   textfields build train.conllu --config tagger.toml -o tagger.safetensors
 """
 
-_FIELD = ("tokenize", "lower", "normalize", "bos_token", "eos_token", "max_length")
-_BUILD = ("min_freq", "max_size", "specials", "vectors")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    sources.add_arguments(parser, "the column of text; several make a schema that shares a field")
-    add = parser.add_argument
-    add("-o", "--output", required=True, metavar="SAVED", help="a .safetensors or a .pt file")
-    add("--config", metavar="FILE", help="JSON or TOML that describes any field or schema")
-    saved.add_import_flag(parser)
-
-    add = parser.add_argument_group("without a config").add_argument
-    add(
-        "--label",
-        type=decode_argument,
-        action="append",
-        metavar="NAME",
-        help="a column of class labels",
-    )
-    add("--tokenize", metavar="STEP", help="whitespace (default), words, chars, ..., or none")
-    add("--lower", action="store_true", default=None, help="lowercase the text")
-    add("--normalize", action="append", metavar="STEP", help="such as nfkc; repeatable")
-    add(
-        "--bos-token",
-        type=decode_argument,
-        metavar="TOKEN",
-        help="a special token to start each text",
-    )
-    add(
-        "--eos-token",
-        type=decode_argument,
-        metavar="TOKEN",
-        help="a special token to end each text",
-    )
-    add("--max-length", type=int, metavar="N", help="truncate to N ids, with special tokens")
-    add("--min-freq", type=int, metavar="N", help="keep words that occur at least N times")
-    add("--max-size", type=int, metavar="N", help="keep the N most frequent words")
-    add(
+_flag, _text = partial(Flag, group=NO_CONFIG), partial(text_flag, group=NO_CONFIG)
+_LABEL = _text("--label", "a column of class labels", "NAME", action="append")
+_TOKENIZE = _flag("--tokenize", "whitespace (default), words, chars, ..., or none", metavar="STEP")
+_FIELD = (
+    _TOKENIZE,
+    _flag("--lower", "lowercase the text", action="store_true", default=None),
+    _flag("--normalize", "such as nfkc; repeatable", action="append", metavar="STEP"),
+    _text("--bos-token", "a special token to start each text", "TOKEN"),
+    _text("--eos-token", "a special token to end each text", "TOKEN"),
+    _flag("--max-length", "truncate to N ids, with special tokens", type=int, metavar="N"),
+    _flag(
+        "--subwords",
+        "train N sentencepiece subwords instead of words",
+        dest="vocab_size",
+        type=int,
+        metavar="N",
+    ),
+)
+_BUILD = (
+    _flag("--min-freq", "keep words that occur at least N times", type=int, metavar="N"),
+    _flag("--max-size", "keep the N most frequent words", type=int, metavar="N"),
+    _text(
         "--special",
+        "reserve an id for a token; repeatable",
+        "TOKEN",
         dest="specials",
-        type=decode_argument,
         action="append",
-        metavar="TOKEN",
-        help="reserve an id for a token; repeatable",
-    )
-    add("--vectors", metavar="FILE", help="word vectors to align, and save with the field")
-    add("--subwords", type=int, metavar="N", help="train N sentencepiece subwords instead of words")
+    ),
+    _flag("--vectors", "word vectors to align, and save with the field", metavar="FILE"),
+)
+FLAGS = (
+    *sources.list_flags("the column of text; several make a schema that shares a field"),
+    Flag("-o --output", "a .safetensors or a .pt file", required=True, metavar="SAVED"),
+    Flag("--config", "JSON or TOML that describes any field or schema", metavar="FILE"),
+    saved.IMPORT,
+    _LABEL,
+    *_FIELD,
+    *_BUILD,
+)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -76,10 +70,7 @@ def run(args: argparse.Namespace) -> None:
         if isinstance(target, Schema):
             args.column = []
     else:
-        if given := _pick_given(args, (*_FIELD, *_BUILD, "label", "subwords")):
-            raise UsageError(
-                f"{_format_flag(given)} cannot go with --config. Put it in the config."
-            )
+        _refuse(args, (*_FIELD, *_BUILD, _LABEL), "cannot go with --config. Put it in the config.")
         content = config.read(args.config)
         with with_file_context(args.config):
             target, options = config.parse(content)
@@ -97,15 +88,14 @@ def run(args: argparse.Namespace) -> None:
 
 def _flags_to_config(args: argparse.Namespace) -> dict[str, Any]:
     """The config that is equivalent to the flags."""
-    field, build = _pick_given(args, _FIELD), _pick_given(args, _BUILD)
+    field, build = get_given(args, _FIELD), get_given(args, _BUILD)
     if args.tokenize == "none":
         field["tokenize"] = None
-    if args.subwords is not None:
-        if given := _pick_given(args, ("tokenize", *_BUILD)):
-            raise UsageError(f"{_format_flag(given)} is for words, and cannot go with --subwords.")
+    if args.vocab_size is not None:
+        _refuse(args, (_TOKENIZE, *_BUILD), "is for words, and cannot go with --subwords.")
         if field.pop("lower", False):
             field["normalize"] = [*field.get("normalize", ()), "lower"]
-        field |= {"kind": "SubwordField", "vocab_size": args.subwords}
+        field["kind"] = "SubwordField"
     if not args.label and len(args.column) < 2:
         return {"field": field, "build": build}
     if not args.column:
@@ -117,9 +107,7 @@ def _flags_to_config(args: argparse.Namespace) -> dict[str, Any]:
     return {"fields": fields | {name: {"kind": "LabelField"} for name in labels}, "build": build}
 
 
-def _pick_given(args: argparse.Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
-
-
-def _format_flag(given: dict[str, Any]) -> str:
-    return "--" + next(iter(given)).replace("_", "-").replace("specials", "special")
+def _refuse(args: argparse.Namespace, flags: Iterable[Flag], reason: str) -> None:
+    for flag in flags:
+        if getattr(args, flag.dest) is not None:
+            raise UsageError(f"{flag} {reason}")

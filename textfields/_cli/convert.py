@@ -9,6 +9,7 @@ from .._utils.errors import UsageError, listing
 from ..legacy import convert
 from ..legacy._convert.entry import FORMATS
 from . import output, saved
+from .flags import Flag
 
 SUMMARY = "convert the fields and vocabularies that other tools saved, keeping their ids"
 EXAMPLES = """\
@@ -18,17 +19,15 @@ EXAMPLES = """\
 """
 
 _FILE_SUFFIXES = (".safetensors", ".pt", ".pth")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("old", metavar="OLD", help="a file of torchtext, fairseq or OpenNMT; an AllenNLP folder")
-    add("-o", "--output", required=True, metavar="PATH", help="a .safetensors or .pt, or a folder")
-    add("--format", choices=FORMATS, help="needed where the content does not tell")
-    add("--encoding", default="utf-8", help="of a vocabulary in text")
-    add("--tokenize", metavar="STEP", help="for fields whose tokenizer was your own code")
-    saved.add_key_flag(parser)
-    saved.add_import_flag(parser)
+FLAGS = (
+    Flag("old", "a file of torchtext, fairseq or OpenNMT; an AllenNLP folder", metavar="OLD"),
+    Flag("-o --output", "a .safetensors or .pt, or a folder", required=True, metavar="PATH"),
+    Flag("--format", "needed where the content does not tell", choices=FORMATS),
+    Flag("--encoding", "of a vocabulary in text", default="utf-8"),
+    Flag("--tokenize", "for fields whose tokenizer was your own code", metavar="STEP"),
+    saved.KEY,
+    saved.IMPORT,
+)
 
 
 def run(args: argparse.Namespace) -> None:

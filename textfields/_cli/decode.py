@@ -12,6 +12,7 @@ from .._schema.schema import Schema
 from .._utils.errors import DataError, excerpt, printable
 from .._utils.row_errors import with_row_context
 from . import output, saved, streams
+from .flags import Flag
 
 SUMMARY = "turn the ids that encode gave back into text"
 EXAMPLES = """\
@@ -19,12 +20,11 @@ EXAMPLES = """\
   echo 1 | textfields decode model.safetensors --field label
   textfields decode schema.safetensors ids.jsonl
 """
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    saved.add_arguments(parser)
-    parser.add_argument("files", nargs="*", metavar="FILE", help="ids; standard input by default")
-    parser.add_argument("--encoding", help="by default UTF-8, or what a byte-order mark says")
+FLAGS = (
+    *saved.FLAGS,
+    Flag("files", "ids; standard input by default", nargs="*", metavar="FILE"),
+    Flag("--encoding", "by default UTF-8, or what a byte-order mark says"),
+)
 
 
 def run(args: argparse.Namespace) -> None:

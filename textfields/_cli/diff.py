@@ -9,6 +9,7 @@ from .._serialization.differences import differences
 from .._serialization.serializable import pick_state, with_file_context
 from .._serialization.state import State
 from . import output, saved
+from .flags import Flag
 from .inspect import making_sense, tokens_of
 
 SUMMARY = "say why two saved files give different ids; exit with 1 if they do"
@@ -18,12 +19,11 @@ EXAMPLES = """\
 """
 
 _BOOKKEEPING = ("counts", "rows", "given", "probe_ids", "specials", "coverage")
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("old", metavar="OLD", help="anything that textfields saved")
-    parser.add_argument("new", metavar="NEW", help="the file to compare it with")
-    saved.add_key_flag(parser)
+FLAGS = (
+    Flag("old", "anything that textfields saved", metavar="OLD"),
+    Flag("new", "the file to compare it with", metavar="NEW"),
+    saved.KEY,
+)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ from .._schema.cached import SOURCE_ROWS
 from .._schema.schema import Schema, make_encoder
 from .._utils.errors import DataError, UsageError, excerpt
 from . import output, saved, sources, streams
+from .flags import text_flag
 
 SUMMARY = "turn raw text or rows into ids, as JSON Lines"
 EXAMPLES = """\
@@ -16,18 +17,11 @@ EXAMPLES = """\
   textfields encode field.safetensors reviews.csv --column text > ids.jsonl
   textfields encode model.safetensors rows.jsonl --only text
 """
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    saved.add_arguments(parser)
-    parser.add_argument(
-        "--only",
-        type=sources.decode_argument,
-        action="append",
-        metavar="NAME",
-        help="give only this output of a schema; repeatable",
-    )
-    sources.add_arguments(parser, "the column that a lone field reads")
+FLAGS = (
+    *saved.FLAGS,
+    text_flag("--only", "give only this output of a schema; repeatable", "NAME", action="append"),
+    *sources.list_flags(),
+)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -13,6 +13,8 @@ from typing import Any, NoReturn
 
 from .._arrays.kernel import backend
 from .._utils.errors import TextFieldsError, UsageError, describe, excerpt, join_message, printable
+from .advice import find_flag, reword
+from .flags import Flag
 
 FAILED, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # 1 is diff's, for files that differ
 
@@ -36,15 +38,17 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
-    args = argparse.Namespace(traceback=False)
+    args = argparse.Namespace(traceback=False, flags=())
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda warning, *_, **__: _print_problem("warning", str(warning))
+            warnings.showwarning = lambda warning, *_, **__: _print_problem(
+                "warning", _explain(warning, args)
+            )
             warnings.simplefilter("default", UserWarning)
             args = _parse(list(sys.argv[1:] if argv is None else argv))
             if os.name == "nt" and hasattr(args, "files"):
                 args.files = [path for name in args.files for path in _expand_wildcards(name)]
-            for module in getattr(args, "imports", ()):
+            for module in getattr(args, "imports", None) or ():
                 _import(module)
             return args.run(args) or 0
     except SystemExit as done:  # --help and --version
@@ -89,10 +93,19 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             description=module.SUMMARY,
             **style(module.EXAMPLES),
         )
-        module.add_arguments(parser)
-        parser.add_argument("--json", action="store_true", help=_JSON_HELP.get(name, "print JSON"))
-        parser.add_argument("--traceback", action="store_true", help="show where an error arose")
-        parser.set_defaults(run=module.run)
+        flags = (
+            *module.FLAGS,
+            Flag("--json", _JSON_HELP.get(name, "print JSON"), action="store_true"),
+            Flag("--traceback", "show where an error arose", action="store_true"),
+        )
+        groups = {
+            title: parser.add_argument_group(title)
+            for title in dict.fromkeys(flag.group for flag in flags)
+            if title
+        }
+        for flag in flags:
+            groups.get(flag.group, parser).add_argument(*flag.names, **flag.settings)
+        parser.set_defaults(run=module.run, flags=flags)
         if named:  # subparsers alone would refuse files that come after flags
             return parser.parse_intermixed_args(argv[1:])
     return top.parse_args(argv)
@@ -140,23 +153,21 @@ def _print_problem(level: str, message: str) -> None:
         print(f"textfields: {level}: {line}", file=sys.stderr)
 
 
-def _explain(error: Exception, args: argparse.Namespace) -> str:
-    """The text of an error, in the command line's terms."""
+def _explain(error: Exception | str, args: argparse.Namespace) -> str:
+    """The text of an error or a warning, in the command line's terms."""
     if isinstance(error, TextFieldsError):
         reason = str(error) if error.reason is None else error.reason
-        return join_message(error.place, _format_option(error.option, args), reason, error.hint)
+        option = str(find_flag(error.option, args) or error.option)
+        return join_message(error.place, option, reason, reword(error.hint, args))
+    if isinstance(error, Warning | str):
+        hint = getattr(error, "hint", "")
+        return str(error).removesuffix(hint) + reword(hint, args)
     if isinstance(error, OSError) and error.strerror:
         name = error.filename2 or error.filename
         if isinstance(error, PermissionError) and name and os.path.isdir(name) and os.name == "nt":
             return f"{name}: Is a directory."  # Windows says that permission is denied
         return f"{name}: {error.strerror}." if name else f"{error.strerror}."
     return f"Unexpected {describe(error)}. Add --traceback to see where."
-
-
-def _format_option(option: str, args: argparse.Namespace) -> str:
-    """The flag that set an option, or its own name if it came from elsewhere, such as a config."""
-    name = "subwords" if option == "vocab_size" else option
-    return option if getattr(args, name, None) is None else "--" + name.replace("_", "-")
 
 
 def _discard_output() -> None:

@@ -14,6 +14,7 @@ from .._utils.checks import check_int
 from .._utils.errors import MissingPackageError, TextFieldsError, describe, excerpt
 from .._utils.registry import list_names, look_up
 from . import output, saved
+from .flags import Flag
 
 SUMMARY = "show the pipeline, vocabulary and fingerprint in any saved file or checkpoint"
 EXAMPLES = """\
@@ -23,14 +24,11 @@ EXAMPLES = """\
 """
 
 _SHOWN = 12
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("saved", metavar="SAVED", help="anything that textfields saved")
-    parser.add_argument(
-        "--tokens", type=int, default=_SHOWN, metavar="N", help="how many tokens or classes to list"
-    )
-    saved.add_key_flag(parser)
+FLAGS = (
+    Flag("saved", "anything that textfields saved", metavar="SAVED"),
+    Flag("--tokens", "how many tokens or classes to list", type=int, default=_SHOWN, metavar="N"),
+    saved.KEY,
+)
 
 
 def run(args: argparse.Namespace) -> None:

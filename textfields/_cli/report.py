@@ -5,6 +5,7 @@ import argparse
 from .._report import page, report
 from .._schema.schema import Schema
 from . import output, saved, sources
+from .flags import Flag
 
 SUMMARY = "measure unknown words, lengths, padding and class balance on some data"
 EXAMPLES = """\
@@ -12,14 +13,12 @@ EXAMPLES = """\
   textfields report model.safetensors production.jsonl.gz -o report.html
   textfields report field.safetensors corpus.txt --json
 """
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    saved.add_arguments(parser)
-    add = parser.add_argument
-    add("-o", "--output", metavar="PAGE", help="also write an HTML page with plots")
-    add("--batch-size", type=int, default=32, metavar="N", help="to measure padding at; default 32")
-    sources.add_arguments(parser, "the column that a lone field reads")
+FLAGS = (
+    *saved.FLAGS,
+    Flag("-o --output", "also write an HTML page with plots", metavar="PAGE"),
+    Flag("--batch-size", "to measure padding at; default 32", type=int, default=32, metavar="N"),
+    *sources.list_flags(),
+)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -9,39 +9,25 @@ from .._serialization import checkpoints
 from .._serialization.serializable import construct, pick_state, with_file_context
 from .._serialization.state import CACHE, State
 from .._utils.errors import StateError, UsageError, excerpt
-from .sources import decode_argument
+from .flags import Flag, text_flag
 
 T = TypeVar("T")
 
-
-def add_import_flag(parser: argparse.ArgumentParser) -> None:
-    """Add --import. Saved files hold no code, so users' steps must be imported."""
-    parser.add_argument(
-        "--import",
-        dest="imports",
-        action="append",
-        default=[],
-        metavar="MODULE",
-        help="import a module that registers your steps; repeatable",
-    )
-
-
-def add_key_flag(parser: argparse.ArgumentParser) -> None:
-    """Add --key, which chooses among the objects in one file."""
-    parser.add_argument(
-        "--key", type=decode_argument, help="which object, if the file holds several"
-    )
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the arguments that `load` reads."""
-    parser.add_argument("saved", metavar="SAVED", help="a field, a schema or a checkpoint")
-    parser.add_argument(
-        "--field", type=decode_argument, metavar="NAME", help="use one field of a schema"
-    )
-    add_key_flag(parser)
-    add_import_flag(parser)
-    parser.add_argument("--no-verify", action="store_true", help="accept steps that have changed")
+KEY = text_flag("--key", "which object, if the file holds several", "KEY")
+IMPORT = Flag(  # saved files hold no code, so users' steps must be imported
+    "--import",
+    "import a module that registers your steps; repeatable",
+    dest="imports",
+    action="append",
+    metavar="MODULE",
+)
+FLAGS = (  # those that `load` reads
+    Flag("saved", "a field, a schema or a checkpoint", metavar="SAVED"),
+    text_flag("--field", "use one field of a schema", "NAME"),
+    KEY,
+    IMPORT,
+    Flag("--no-verify", "accept steps that have changed", action="store_true"),
+)
 
 
 def read_states(path: str) -> dict[str, State]:

@@ -9,6 +9,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, cast
@@ -19,6 +20,7 @@ from .._data.reader import Column
 from .._data.rows import Rows
 from .._io.stream import COMPRESSED_SUFFIX
 from .._utils.errors import UsageError, excerpt, listing
+from .flags import Flag, decode_argument, get_given, text_flag
 
 STDIN = "stdin"
 
@@ -35,45 +37,31 @@ _READERS: dict[str, Callable[..., Rows]] = {
 }
 _SUFFIXES = {name: name for name in _READERS.keys() - {"lines", "parallel", "folder"}}
 _SUFFIXES |= {"json": "jsonl", "ndjson": "jsonl", "tab": "tsv", "pq": "parquet"}
+_flag, _text = partial(Flag, group="reading"), partial(text_flag, group="reading")
+_CSV = {"csv", "tsv"}
+# The flags that are a reader's options, and the formats that have each.
 _FORMATS_BY_FLAG = {
-    "encoding": _READERS.keys() - {"parquet"},
-    "columns": {"csv", "tsv", "conll"},
-    "delimiter": {"csv", "tsv"},
-    "quoting": {"csv", "tsv"},
-    "skip": {"csv", "tsv"},
-    "comments": {"conll"},
+    _flag("--encoding", "such as cp1252; by default UTF-8, or what a byte-order mark says"): (
+        _READERS.keys() - {"parquet"}
+    ),
+    _text("--columns", "names if CSV has no header; CoNLL: A=0,B=-1", "A,B"): _CSV | {"conll"},
+    _flag("--delimiter", r"of CSV cells, such as ';' or '\t'", metavar="CHAR"): _CSV,
+    _flag("--quoting", "whether quotes in a TSV enclose cells", choices=("yes", "no")): _CSV,
+    _flag("--skip", "lines above the header of a CSV", type=int, metavar="N"): _CSV,
+    _flag("--comments", "of CoNLL comments; '' for none", action="append", metavar="PREFIX"): {
+        "conll"
+    },
 }
 
 
-def decode_argument(argument: str) -> str:
-    """Decode an argument as UTF-8, which Python does not do in an ASCII locale."""
-    return argument.encode("utf-8", "surrogateescape").decode("utf-8", "surrogateescape")
-
-
-def add_arguments(parser: argparse.ArgumentParser, column_help: str) -> None:
-    """Add the arguments that name the files and say how to read them."""
-    parser.add_argument("files", nargs="*", metavar="FILE", help="data; standard input by default")
-    add = parser.add_argument_group("reading").add_argument
-    add("--format", choices=_READERS, help="by default from the suffix; parallel takes NAME=FILE")
-    add(
-        "--column",
-        type=decode_argument,
-        action="append",
-        default=[],
-        metavar="NAME",
-        help=column_help,
+def list_flags(column_help: str = "the column that a lone field reads") -> tuple[Flag, ...]:
+    """The arguments that name the files and say how to read them."""
+    return (
+        Flag("files", "data; standard input by default", nargs="*", metavar="FILE"),
+        _flag("--format", "by default from the suffix; parallel takes NAME=FILE", choices=_READERS),
+        _text("--column", column_help, "NAME", action="append", default=[]),
+        *_FORMATS_BY_FLAG,
     )
-    add("--encoding", help="such as cp1252; by default UTF-8, or what a byte-order mark says")
-    add(
-        "--columns",
-        type=decode_argument,
-        metavar="A,B",
-        help="names if CSV has no header; CoNLL: A=0,B=-1",
-    )
-    add("--delimiter", metavar="CHAR", help=r"of CSV cells, such as ';' or '\t'")
-    add("--quoting", choices=("yes", "no"), help="whether quotes in a TSV enclose cells")
-    add("--skip", type=int, metavar="N", help="lines above the header of a CSV")
-    add("--comments", action="append", metavar="PREFIX", help="of CoNLL comments; '' for none")
 
 
 def paths(args: argparse.Namespace) -> list[str]:
@@ -95,10 +83,10 @@ def format_of(args: argparse.Namespace, is_schema: bool) -> str:
         )
     if is_schema and args.column:
         raise UsageError("A schema names its own columns. Leave out --column.")
-    for name, formats in _FORMATS_BY_FLAG.items():
-        if getattr(args, name) is not None and format not in formats:
+    for flag, formats in _FORMATS_BY_FLAG.items():
+        if getattr(args, flag.dest) is not None and format not in formats:
             raise UsageError(
-                f"--{name} is not for the format {format}. Leave it out, or pass another --format."
+                f"{flag} is not for the format {format}. Leave it out, or pass another --format."
             )
     return str(format)
 
@@ -189,9 +177,7 @@ def _make_seekable(path: str, stack: contextlib.ExitStack) -> str:
 
 
 def _reader_options(args: argparse.Namespace, format: str) -> dict[str, Any]:
-    options = {
-        name: value for name in _FORMATS_BY_FLAG if (value := getattr(args, name)) is not None
-    }
+    options = get_given(args, _FORMATS_BY_FLAG)
     if args.delimiter == r"\t" or (args.format == "tsv" and args.delimiter is None):
         options["delimiter"] = "\t"
     if args.quoting is not None:

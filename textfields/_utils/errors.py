@@ -23,7 +23,7 @@ class TextFieldsError(Exception):
         place: The file, row or column where it is wrong.
         line: The number of the line in that file, which is added to `place`.
         option: The option that the reason is about. The command line shows its flag instead.
-        hint: How to fix it.
+        hint: How to fix it. Name an option as `skip=1` or `skip=`: the command line shows its flag.
     """
 
     reason: str | None = None  # None if no separate parts were given
@@ -130,6 +130,7 @@ def suggestion(value: object, known: Collection[object]) -> str:
 def warn(reason: str, *, hint: str = "") -> None:
     """Warn, pointing at the first line outside textfields. The hint is as for an error."""
     warning = UserWarning(join_message("", reason, hint))
+    warning.hint = hint  # type: ignore[attr-defined]
     level, frame = 1, inspect.currentframe()
     while (
         frame and frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "textfields"

@@ -1,5 +1,6 @@
 """Libraries that may be absent: torch in a serving image, and the extras."""
 
+import contextlib
 import importlib.util
 import sys
 from collections.abc import Callable
@@ -22,7 +23,7 @@ class _LazyTorch:
     """Stands for torch, and imports it at the first use, since that takes seconds and 180 MB."""
 
     def __getattr__(self, name: str) -> Any:
-        module = require("torch", "This call")
+        module = require_torch("A tensor", 'pass return_tensors="np"')
         self.__dict__ = vars(module)  # from now on, lookups cost what the module's own do
         return getattr(module, name)
 
@@ -51,7 +52,8 @@ def when_torch_is_imported(register: Callable[[], None]) -> None:
     if not HAS_TORCH:
         return
     if is_torch_imported() or importlib.util.find_spec("wrapt") is None:  # as with pip's --no-deps
-        register()
+        with contextlib.suppress(MissingPackageError):  # a broken torch is like an absent one
+            register()
     else:
         require("wrapt", "textfields").register_post_import_hook(lambda _: register(), "torch")
 
@@ -68,8 +70,11 @@ def require(module: str, purpose: str, *, package: str | None = None) -> Any:
         ) from error
 
 
-def require_torch(purpose: str, instead: str = "") -> None:
-    """Raise if torch is absent, saying that `purpose` needs it and what to do `instead`."""
-    if not HAS_TORCH:
+def require_torch(purpose: str, instead: str = "") -> Any:
+    """Import torch, or say that `purpose` needs it and what to do `instead`."""
+    try:
+        return importlib.import_module("torch")
+    except ImportError as error:
         fix = f"Install torch, or {instead}." if instead else "Install it with: pip install torch"
-        raise MissingPackageError(f"{purpose} needs torch, which could not be imported. {fix}")
+        message = f"{purpose} needs torch, which could not be imported. {fix}"
+        raise MissingPackageError(message) from error

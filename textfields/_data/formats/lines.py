@@ -90,7 +90,7 @@ def parse_json_line(line: str, at: int, any_value: bool = False) -> Any:
         reason = f"is not JSON: {cause}. Each line must hold one whole JSON value."
     else:
         reason = f"is not a JSON object: {cause}. Each line must hold one whole object."
-    hint = ""
+    hint = "" if line.startswith("{") else "For CSV, use read_csv."
     if line.startswith("["):
         hint = "For a file that is one array, use json.load and pass the list itself."
     elif line == "{" or (line.startswith('"') and not any_value):
