@@ -1,5 +1,7 @@
 """Text as an unordered bag of tokens, with no padding."""
 
+import dataclasses
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
@@ -8,18 +10,20 @@ import numpy as np
 from .._arrays.outputs import Bag, WeightedBag
 from .._arrays.ragged import Array, Ragged, to_lists, unchecked_ragged
 from .._arrays.tables import TokenCounts
-from .._serialization.serializable import SaveOptions
 from .._steps import Pipeline, StepLike
-from .._steps.text_input import TextInput
-from .._utils.checks import check_choice, check_int
+from .._utils.checks import check_choice
 from .._utils.errors import UsageError
 from .._utils.optional import require_torch, torch
 from .._utils.registry import register
-from .._vectors import Vectors, VectorsLike, aligned
 from .._vocab.vocab import Vocab
 from .decoding import check_cached_ids
+from .options import list_arguments, option
 from .tfidf import DocumentCounts, weigh
-from .tokens import MAX_BUCKETS, TokenField
+from .tokens import LearnedTokens, TokenField, add_vectors
+
+
+def _check_weighting(name: str, value: object) -> str | None:
+    return None if value is None else check_choice(name, value, ["tfidf"])
 
 
 @register("BagField")
@@ -51,8 +55,7 @@ class BagField(TokenField):
     learned = (*TokenField.learned, "idf")
     incidental = ("on_unknown", "on_empty", "missing", "vectors", "given")
 
-    weighting: str | None
-    _idf: Array | None = None  # of each token, and then of an unseen one
+    weighting = option(_check_weighting)
 
     def __init__(
         self,
@@ -70,21 +73,9 @@ class BagField(TokenField):
         missing: str | Sequence[str] | None = None,
         join: str | None = None,
     ) -> None:
-        self._is_weighted = weighting is not None
-        text_input = TextInput(missing, join, is_split=tokenize is None)
-        pipeline = Pipeline(tokenize, lower, normalize, transform, text_input)
         super().__init__(
-            pipeline,
-            vocab,
-            **pipeline.options(),
-            **text_input.options(),
-            unk_token=unk_token,
-            on_unknown=on_unknown,
-            on_empty=on_empty,
-            hash_buckets=check_int("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
-            weighting=None
-            if weighting is None
-            else check_choice("weighting", weighting, ["tfidf"]),
+            Pipeline(tokenize, lower, normalize, transform, missing, join),
+            **list_arguments(locals()),
         )
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Bag | WeightedBag:
@@ -96,34 +87,19 @@ class BagField(TokenField):
         """
         return cast(Bag | WeightedBag, super().process(values, return_tensors=return_tensors))
 
-    def learn(
-        self,
-        tally: TokenCounts | Mapping[str, int],
-        *,
-        min_freq: int = 1,
-        max_size: int | None = None,
-        specials: Sequence[str] = (),
-        vectors: VectorsLike | None = None,
-        unk_init: str = "zeros",
-    ) -> None:
-        if self._is_weighted and not isinstance(tally, DocumentCounts):
+    @functools.wraps(TokenField.learn)
+    def learn(self, tally: TokenCounts | Mapping[str, int], **options: Any) -> None:
+        if self.weighting and not isinstance(tally, DocumentCounts):
             raise UsageError("The idf cannot be learned from counts of tokens. Use build_vocab.")
-        if self._is_weighted and self._vocab_was_given:
-            table = self._vectors if vectors is None else aligned(vectors, self.vocab, unk_init)
-            self._use(self.vocab, table)
-        else:
-            super().learn(
-                tally,
-                min_freq=min_freq,
-                max_size=max_size,
-                specials=specials,
-                vectors=vectors,
-                unk_init=unk_init,
-            )
+        if not (self.weighting and self._learned.given):
+            super().learn(tally, **options)
+        elif options.get("vectors") is not None:
+            add_vectors(self, options["vectors"], options.get("unk_init", "zeros"))
         if isinstance(tally, DocumentCounts):
-            self._idf = tally.compute_idf(self._table, len(self.vocab))
+            idf = tally.compute_idf(self._table, len(self.vocab))
             if self.unk_token is not None:  # so that unknown words change no other weight
-                self._idf[self._special_ids["unk_token"]] = 0
+                idf[self._special_ids["unk_token"]] = 0
+            self._learned = dataclasses.replace(self._learned, idf=idf)
 
     def embedding(  # type: ignore[override]
         self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
@@ -136,7 +112,7 @@ class BagField(TokenField):
             **options: Passed on to `nn.EmbeddingBag`. With `weighting`, its mode is "sum".
         """
         require_torch("embedding()")
-        options = {"mode": "sum"} | options if self._is_weighted else options
+        options = {"mode": "sum"} | options if self.weighting else options
         return cast(
             "torch.nn.EmbeddingBag",
             self._layer(torch.nn.EmbeddingBag, embedding_dim, freeze, options),
@@ -147,18 +123,17 @@ class BagField(TokenField):
         return self._look_up(values)
 
     def from_ragged(self, ragged: Ragged) -> Bag | WeightedBag:
-        if not self._is_weighted:
+        if not self.weighting:
             return Bag(ragged.values.astype(np.int64), ragged.offsets[:-1].copy())
         ids, weights = self._weigh(ragged)
         return WeightedBag(ids.values, ids.offsets[:-1].copy(), weights)
 
     def _weigh(self, ragged: Ragged) -> tuple[Ragged, Array]:
         check_cached_ids(ragged, 0, size := self._num_ids())
-        assert self._idf is not None
-        return weigh(ragged, self._idf, size)
+        return weigh(ragged, cast(Array, self._learned.idf), size)
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:
-        if not self._is_weighted:
+        if not self.weighting:
             return to_lists(ragged)
         ids, weights = self._weigh(ragged)
         rows = zip(to_lists(ids), to_lists(unchecked_ragged(weights, ids.offsets)), strict=True)
@@ -169,38 +144,31 @@ class BagField(TokenField):
         return self._text_pipeline.join(self._name_json_ids(ids))
 
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        if not self._is_weighted:
+        if not self.weighting:
             return super()._tally_into(total, values)
         total = total or DocumentCounts()
         total.add(self._text_pipeline.tokens(values))
         return total
 
     def _needs_data(self) -> bool:
-        return self._is_weighted or super()._needs_data()
+        return bool(self.weighting) or super()._needs_data()
 
     def _refuse_if_unbuilt(self) -> None:
         super()._refuse_if_unbuilt()
-        if self._is_weighted and self._idf is None:
+        if self.weighting and self._learned.idf is None:
             raise UsageError(
                 "This BagField has no idf for its vocabulary yet. Call build_vocab on the training texts."
             )
 
     def _check_extendable(self) -> None:
-        if self._is_weighted:
+        if self.weighting:
             raise UsageError("New tokens would change the other weights. Build a new vocabulary.")
         super()._check_extendable()
 
-    def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
-        super()._use(vocab, vectors)
-        self._idf = None
-
-    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
-        return super()._get_learned(include) | ({} if self._idf is None else {"idf": self._idf})
-
-    def _set_learned(self, learned: Mapping[str, Any]) -> None:
-        super()._set_learned(learned)
-        if self._is_weighted and (idf := learned.get("idf")) is not None:
-            is_valid = (idf.shape, idf.dtype) == ((len(self.vocab) + 1,), np.float64)
+    def _use(self, learned: LearnedTokens) -> None:
+        idf = learned.idf if self.weighting else None  # `replace` may have dropped the weighting
+        if idf is not None:
+            is_valid = idf.shape == (len(learned.vocab or ()) + 1,) and idf.dtype == np.float64
             if not is_valid or not ((idf >= 0) & (idf < 64)).all():
                 raise UsageError("The idf does not fit the vocabulary.")
-            self._idf = idf
+        super()._use(dataclasses.replace(learned, idf=idf))

@@ -38,7 +38,6 @@ class BaseField(SavedField):
     """Whether rows have lengths for a Loader to bucket on and budget for."""
 
     _padding_layout = Layout()
-    _vocab_was_given = False  # if so, a schema does not build it again
     _is_scalar: ClassVar[bool] = False  # a row is one value, not a list of them
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
@@ -215,7 +214,7 @@ class BaseField(SavedField):
 
     def _needs_data(self) -> bool:
         """Whether `Schema.build_vocab` has anything to build for this field."""
-        return type(self).learn is not BaseField.learn and not self._vocab_was_given
+        return type(self).learn is not BaseField.learn
 
     def _refuse_if_unbuilt(self) -> None:
         if not self.learned or getattr(self, self.learned[0], None) is not None:

@@ -30,10 +30,10 @@ from .base import BaseField
 from .decoding import check_cached_ids
 from .follower import Follower, take_by_word
 from .observation import Observation
-from .options import check_layout
+from .options import ID_DTYPES, check_layout
 from .predictions import Encoded
 from .text import Field
-from .tokens import ID_DTYPES, TokenField
+from .tokens import TokenField
 
 END_OF_WORD = -1  # follows each word, so that rows of words of characters fit in one Ragged
 

@@ -1,49 +1,66 @@
 """What fields with a closed set of classes share: ordering them, looking up, and naming ids."""
 
+import dataclasses
+import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from .._arrays.outputs import Tensor, as_tensors
 from .._arrays.ragged import Array, int32s
 from .._serialization.serializable import SaveOptions
-from .._utils.checks import check_choice, check_optional_str, sort_by_id
+from .._utils.checks import check_choice, check_optional_int, check_optional_str, sort_by_id
 from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion
 from .._utils.row_errors import DECIMAL, is_missing, wrong_value
 from .base import BaseField
 from .decoding import check_json_ids
 from .label_checks import PRINTED_LIST, check_learned_classes, fold_label, warn_of_near_misses
 from .label_checks import Label as Label
+from .learned import Learned, RecordField
 from .observation import Observation
-from .options import forwards_to
+from .options import forwards_to, option
 from .predictions import IGNORE
 
 
-class ClassField(BaseField):
+@dataclasses.dataclass(frozen=True, eq=False)
+class LearnedClasses(Learned):
+    """The classes, and how often each was seen."""
+
+    classes: tuple[Label, ...] | None = None
+    counts: Array | None = None
+    rows: int | None = None  # how many rows were counted, where a row has several labels
+
+    def select(self, include: SaveOptions) -> Self:
+        return self if include.counts else dataclasses.replace(self, counts=None, rows=None)
+
+    @functools.cached_property
+    def by_fold(self) -> dict[str | float, Label]:
+        """The classes by `fold_label`, which are needed only once a label is ignored."""
+        return {fold_label(label): label for label in self.classes or ()}
+
+
+class ClassField(RecordField):
     """Has `classes`, given or learned, with no special tokens among them."""
 
     learned: ClassVar[tuple[str, ...]] = ("classes", "counts")
 
-    on_unknown: str
-    _classes: tuple[Label, ...] | None = None
-    _counts: Array | None = None
-    _classes_by_fold: dict[str | float, Label] | None = None  # made when a label is first ignored
+    on_unknown = option(check_choice, ("error", "ignore"))
+
+    _learned: LearnedClasses = LearnedClasses()
 
     def __init__(self, classes: Iterable[Label] | None, on_unknown: str, **options: Any) -> None:
-        if classes is not None:
-            self._use(classes)
-        on_unknown = check_choice("on_unknown", on_unknown, ("error", "ignore"))
-        super().__init__(classes=self._classes, on_unknown=on_unknown, **options)
+        self._set_learned({"classes": classes})
+        super().__init__(classes=self.classes, on_unknown=on_unknown, **options)
 
     @property
     def classes(self) -> tuple[Label, ...] | Any:  # Any, so that built fields pass a checker
         """The classes, by id; None until they are given or built."""
-        return self._classes
+        return self._learned.classes
 
     @forwards_to(BaseField.build_vocab)
     def build_vocab(  # type: ignore[override]
@@ -76,12 +93,9 @@ class ClassField(BaseField):
         Args:
             tally: The count of each label.
         """
-        if self._init_options["classes"] is None:
-            if not tally:
-                raise DataError("The rows hold no labels to learn classes from.")
-            check_learned_classes(classes := sorted(tally, key=_order))
-            self._use(classes)
-        self._counts = np.array([tally[label] for label in self._built()], np.int64)
+        classes = self._init_options["classes"] or self._find_classes(tally)
+        counts = np.array([tally[label] for label in classes], np.int64)
+        self._use(LearnedClasses(classes=tuple(classes), counts=counts))
 
     def class_weights(self, *, return_tensors: str = "pt") -> Tensor:
         """Give weights that balance the classes in a loss: total / (classes * count), or 0 if unseen.
@@ -95,12 +109,19 @@ class ClassField(BaseField):
         )
         return cast(Tensor, as_tensors(weights.astype(np.float32), return_tensors))
 
+    def _find_classes(self, tally: Counter[Label]) -> Sequence[Label]:
+        """The classes to learn from the labels in `tally`, in id order."""
+        if not tally:
+            raise DataError("The rows hold no labels to learn classes from.")
+        check_learned_classes(classes := sorted(tally, key=_order))
+        return classes
+
     def _counted(self) -> Array:
-        if self._counts is None:
+        if self._learned.counts is None:
             raise UsageError(
                 "Class weights come from counts. Call build_vocab on the training labels."
             )
-        return self._counts
+        return self._learned.counts
 
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
         """All the labels in a batch of raw values. One that is missing and ignored is None."""
@@ -110,7 +131,7 @@ class ClassField(BaseField):
         return Observation(
             labels=[label for label in self._list_labels(values) if label is not None],
             classes=self._built(),
-            class_counts=self._counts,
+            class_counts=self._learned.counts,
             blank_is_missing=self._is_scalar,
         )
 
@@ -129,10 +150,8 @@ class ClassField(BaseField):
                 f"{excerpt(label)} is not a known class.{suggestion(label, classes)} "
                 f"The classes are: {listing(classes)}. {self._way_to_ignore()}"
             )
-        if self._classes_by_fold is None:
-            self._classes_by_fold = {fold_label(label): label for label in self._built()}
         ignored = dict.fromkeys(itertools.compress(labels, (ids == IGNORE).tolist()))
-        warn_of_near_misses(ignored, self._classes_by_fold)
+        warn_of_near_misses(ignored, self._learned.by_fold)
         return ids
 
     def _way_to_ignore(self) -> str:
@@ -156,36 +175,35 @@ class ClassField(BaseField):
 
     def _built(self) -> tuple[Label, ...]:
         self._refuse_if_unbuilt()
-        assert self._classes is not None
-        return self._classes
+        return self.classes
 
-    def _use(self, classes: Iterable[Label]) -> None:
-        if isinstance(classes, str) or not isinstance(classes, Iterable):
-            raise UsageError(
-                f"classes must be a list, whose order sets the ids; got {excerpt(classes)}."
-            )
-        labels = tuple(as_labels(sort_by_id("classes", classes)))
-        ids = dict(zip(labels, itertools.count()))
-        if not labels or len(ids) < len(labels):
-            raise UsageError(
-                f"classes must name at least one class, and each once; got {listing(labels)}."
-            )
-        self._classes, self._ids, self._classes_by_fold = labels, ids, None
+    def _use(self, learned: LearnedClasses) -> None:
+        ids = {} if learned.classes is None else _number_classes(learned.classes)
+        counts = learned.counts
+        if counts is not None and (counts.shape != (len(ids),) or counts.dtype != np.int64):
+            raise UsageError("The counts do not fit the classes.")
+        check_optional_int("rows", learned.rows)
+        self._learned, self._ids = dataclasses.replace(learned, classes=tuple(ids) or None), ids
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
-        learned: dict[str, Any] = {}
-        if self._init_options["classes"] is None and self._classes is not None:
-            learned["classes"] = self._classes
-        if include.counts and self._counts is not None:
-            learned["counts"] = self._counts
+        learned = super()._get_learned(include)
+        if self._init_options["classes"] is not None:  # they are saved as that option
+            del learned["classes"]
         return learned
 
-    def _set_learned(self, learned: Mapping[str, Any]) -> None:
-        if "classes" in learned:
-            self._use(learned["classes"])
-        self._counts = counts = learned.get("counts")
-        if counts is not None and (counts.shape, counts.dtype) != ((len(self._built()),), np.int64):
-            raise UsageError("The counts do not fit the classes.")
+
+def _number_classes(classes: Iterable[Label]) -> dict[Label, int]:
+    if isinstance(classes, str) or not isinstance(classes, Iterable):
+        raise UsageError(
+            f"classes must be a list, whose order sets the ids; got {excerpt(classes)}."
+        )
+    labels = as_labels(sort_by_id("classes", classes))
+    ids = dict(zip(labels, itertools.count()))
+    if not labels or len(ids) < len(labels):
+        raise UsageError(
+            f"classes must name at least one class, and each once; got {listing(labels)}."
+        )
+    return ids
 
 
 def check_sep(sep: str | None) -> str | None:

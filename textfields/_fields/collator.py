@@ -34,8 +34,7 @@ class Collator:
         self([])  # so that a wrong option raises here, and not in a worker
 
     def __call__(self, rows: Iterable[Any]) -> Any:
-        if self._watch.may_differ:
-            self._watch.warn_once("collator")
+        self._watch.warn_once("collator")
         return self._process(rows)
 
     @functools.cached_property

@@ -78,11 +78,9 @@ class EntityField(WordClassField):
                     option="classes",
                 )
 
-    def learn(self, tally: Counter[Label]) -> None:
-        if self._init_options["classes"] is None:
-            types = sorted({_split_tag(str(tag))[1] for tag in tally.keys() - {"O"}})
-            self._use(["O", *(_join_tag(prefix, kind) for kind in types for prefix in "BI")])
-        self._counts = np.array([tally[label] for label in self._built()], np.int64)
+    def _find_classes(self, tally: Counter[Label]) -> Sequence[Label]:
+        types = sorted({_split_tag(str(tag))[1] for tag in tally.keys() - {"O"}})
+        return ["O", *(_join_tag(prefix, kind) for kind in types for prefix in "BI")]
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._refuse_if_unbuilt()

@@ -3,15 +3,14 @@
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
 
 from .._arrays.outputs import Tensor, as_array, as_tensors
 from .._arrays.ragged import Array, Ragged, offsets_from, select, unchecked_ragged
-from .._serialization.serializable import SaveOptions
-from .._utils.checks import check_bool, check_int
+from .._utils.checks import check_bool
 from .._utils.errors import DataError, UsageError, excerpt, listing, warn
 from .._utils.registry import register
 from .._utils.row_errors import is_missing
@@ -19,6 +18,7 @@ from .classes import ClassField, Label, check_sep, label_list
 from .decoding import check_cached_ids
 from .label_checks import fold_label
 from .observation import Observation
+from .options import option
 from .predictions import Prediction, check_logits
 
 _INDICATORS: dict[object, bool] = {0: False, 1: True, "0": False, "1": True}
@@ -53,8 +53,7 @@ class MultiLabelField(ClassField):
     incidental = ("on_unknown", "counts", "rows")
 
     sep: str | None
-    indicators: bool
-    _rows = 0
+    indicators = option(check_bool)
 
     def __init__(
         self,
@@ -64,9 +63,7 @@ class MultiLabelField(ClassField):
         on_unknown: str = "error",
         indicators: bool = False,
     ) -> None:
-        super().__init__(
-            classes, on_unknown, sep=check_sep(sep), indicators=check_bool("indicators", indicators)
-        )
+        super().__init__(classes, on_unknown, sep=check_sep(sep), indicators=indicators)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
         """Turn a batch of rows of labels into ones and zeros, of shape `[batch, classes]`.
@@ -99,7 +96,7 @@ class MultiLabelField(ClassField):
             return_tensors: "pt" for a torch tensor, or "np" for a NumPy array.
         """
         counts = self._counted()
-        weights = (self._rows - counts) / np.maximum(counts, 1) * (counts > 0)
+        weights = ((self._learned.rows or 0) - counts) / np.maximum(counts, 1) * (counts > 0)
         return cast(Tensor, as_tensors(weights.astype(np.float32), return_tensors))
 
     def tally(self, values: Sequence[Any]) -> Counter[Any]:
@@ -120,8 +117,8 @@ class MultiLabelField(ClassField):
                 raise DataError(
                     f"Every row needs a 0 or 1 for each class, but rows have {listing(widths)} values."
                 )
-            self._use(self._classes or range(*widths))
-            self._counts = np.array([tally[index] for index in range(*widths)], np.int64)
+            counts = np.array([tally[index] for index in range(*widths)], np.int64)
+            self._set_learned({"classes": self.classes or range(*widths), "counts": counts})
         else:
             if list(widths.values()) == [tally[None]]:
                 warn(
@@ -129,7 +126,7 @@ class MultiLabelField(ClassField):
                     "1. If each says whether a class applies, use MultiLabelField(indicators=True)."
                 )
             super().learn(Counter({k: n for k, n in tally.items() if isinstance(k, Label)}))
-        self._rows = tally[None]
+        self._learned = dataclasses.replace(self._learned, rows=tally[None])
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._refuse_if_unbuilt()
@@ -186,7 +183,7 @@ class MultiLabelField(ClassField):
             value.split(self.sep) if self.sep and isinstance(value, str) else self._split(value)
             for value in values
         ]
-        width = len(self._classes or max(rows, key=len, default=()))
+        width = len(self.classes or max(rows, key=len, default=()))
         flags = np.zeros((len(rows), width), bool)
         for index, row in enumerate(rows):
             if len(row) == width:
@@ -207,14 +204,6 @@ class MultiLabelField(ClassField):
             fix = 'To count a blank as 0, use on_unknown="ignore".' if folded == "" else ""
             raise DataError(f"an indicator must be 0 or 1; got {excerpt(cell)}.", hint=fix)
         return _INDICATORS[folded]
-
-    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
-        learned = super()._get_learned(include)
-        return learned | {"rows": self._rows} if "counts" in learned else learned
-
-    def _set_learned(self, learned: Mapping[str, Any]) -> None:
-        super()._set_learned(learned)
-        self._rows = check_int("rows", learned.get("rows", 0))
 
 
 def name_classes(field: MultiLabelField, columns: Sequence[Label]) -> None:

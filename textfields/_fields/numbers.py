@@ -16,13 +16,14 @@ from .._arrays.ragged import (
     one_per_row,
     unchecked_ragged,
 )
-from .._utils.checks import check_choice, check_dtype, check_optional_int
+from .._utils.checks import check_dtype
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import DECIMAL, is_missing, wrong_value
 from .base import BaseField
 from .observation import Observation
-from .options import SIDES, check_layout
+from .options import check_dtype_option, list_arguments, option
+from .padded import PaddedField
 from .predictions import Prediction
 
 DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
@@ -43,13 +44,12 @@ class NumberField(BaseField):
     incidental = ("dtype", "missing")
     _is_scalar = True
 
-    dtype: str
+    dtype = option(check_dtype_option, DTYPES)
     missing: float | None
 
     def __init__(self, *, dtype: Any = "float32", missing: float | None = None) -> None:
-        dtype = check_dtype(dtype, DTYPES)
-        self._fill = None if missing is None else _check_number("missing", missing, dtype)
-        super().__init__(dtype=dtype, missing=self._fill)
+        missing = None if missing is None else _check_number("missing", missing, dtype)
+        super().__init__(dtype=dtype, missing=missing)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
         """Turn a batch of numbers into a tensor of shape `[batch]`.
@@ -61,8 +61,8 @@ class NumberField(BaseField):
         return cast(Tensor, super().process(values, return_tensors=return_tensors))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        if self._fill is not None:
-            values = [self._fill if _is_absent(value) else value for value in values]
+        if self.missing is not None:
+            values = [self.missing if _is_absent(value) else value for value in values]
         numbers = [_number(value, "a number as missing=") for value in values]
         return one_per_row(_cast(np.array(numbers, object), self.dtype))
 
@@ -75,7 +75,7 @@ class NumberField(BaseField):
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         numbers = self.to_ragged(values).values
         return Observation(
-            numbers=numbers, blank_is_missing=True, fills_missing=self._fill is not None
+            numbers=numbers, blank_is_missing=True, fills_missing=self.missing is not None
         )
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
@@ -88,7 +88,7 @@ class NumberField(BaseField):
 
 
 @register("ArrayField")
-class ArrayField(BaseField):
+class ArrayField(PaddedField):
     """Takes an array a row, and pads its first dimension. The others must be alike in all rows.
 
     Args:
@@ -106,12 +106,9 @@ class ArrayField(BaseField):
     """
 
     incidental = ("dtype", "pad_value", "max_length", "truncation_side", *LAYOUT_OPTIONS)
-    is_sequence = True
 
-    dtype: str
+    dtype = option(check_dtype_option, DTYPES)
     pad_value: float
-    max_length: int | None
-    truncation_side: str
 
     def __init__(
         self,
@@ -125,17 +122,8 @@ class ArrayField(BaseField):
         padding_side: str = "right",
         batch_first: bool = True,
     ) -> None:
-        self._padding_layout = check_layout(
-            min_width, pad_to_multiple_of, padding_side, batch_first
-        )
-        dtype = check_dtype(dtype, DTYPES)
-        super().__init__(
-            dtype=dtype,
-            pad_value=_check_number("pad_value", pad_value, dtype),
-            max_length=check_optional_int("max_length", max_length, 1),
-            truncation_side=check_choice("truncation_side", truncation_side, SIDES),
-            **self._padding_layout.to_saved(),
-        )
+        pad_value = _check_number("pad_value", pad_value, dtype)
+        super().__init__(**list_arguments(locals()))
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedArray:
         """Pad a batch of arrays to one length.
@@ -171,12 +159,12 @@ class ArrayField(BaseField):
         return unchecked_ragged(np.concatenate(shaped), offsets_from(lengths_of(arrays)))
 
 
-def _check_number(name: str, value: Any, dtype: str) -> float:
+def _check_number(name: str, value: Any, dtype: Any) -> float:
     """An option's number, which must fit `dtype`."""
     if is_missing(value):
         raise UsageError(f"{name}: expected a finite number; got {excerpt(value)}.")
     try:
-        _cast(np.array([number := _number(value)], object), dtype)
+        _cast(np.array([number := _number(value)], object), check_dtype(dtype, DTYPES))
     except DataError as error:
         raise UsageError(f"{name}: {error}") from None
     return number

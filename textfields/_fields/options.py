@@ -1,19 +1,73 @@
-"""The options of fields: checking them, and showing them in signatures, files and reprs."""
+"""The options of fields: checking them, and showing them in signatures, files and reprs.
+
+A kind of field declares its options in the signature of its `__init__`, and explains them in its
+docstring, where editors, type checkers and `help()` all find them. It passes them on as they came.
+`option` says how one is checked, on the class that the kinds that take it have in common.
+"""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
 
 from .._arrays.ragged import Layout
 from .._steps import Step
-from .._utils.checks import check_bool, check_choice, check_int, to_plain_json
+from .._utils.checks import (
+    check_bool,
+    check_choice,
+    check_dtype,
+    check_int,
+    check_optional_str,
+    to_plain_json,
+)
 from .._utils.errors import excerpt, printable
 
+T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 SIDES = ("right", "left")
+ID_DTYPES = ("int64", "int32", "int16", "int8", "uint8")
 _MAX_WIDTH = 2**20
+
+
+class Option(NamedTuple):
+    """What `option` leaves on a class. On a field, the checked value hides it."""
+
+    check: Callable[..., Any]
+    args: tuple[Any, ...]
+    absent: Any
+
+    def __get__(self, field: object, kind: type | None = None) -> Any:
+        return self if field is None else self.absent
+
+
+def option(check: Callable[..., T], *args: Any, absent: Any = None) -> T:
+    """Declare the read-only attribute for an option, which holds `check(name, value, *args)`.
+
+    On a kind of field that does not take the option, it holds `absent`.
+    """
+    return cast(T, Option(check, args, absent))
+
+
+def list_arguments(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """A method's arguments by name, from `locals()` before it has any other variable."""
+    return {name: value for name, value in variables.items() if name not in ("self", "__class__")}
+
+
+def check_dtype_option(name: str, value: object, allowed: Collection[str]) -> str:
+    """`check_dtype`, as `option` calls it."""
+    return check_dtype(value, allowed)
+
+
+class IdOptions:
+    """The options of all fields that give the ids of tokens."""
+
+    unk_token = option(check_optional_str)
+    pad_token = option(check_optional_str)
+    bos_token = option(check_optional_str)
+    eos_token = option(check_optional_str)
+    dtype = option(check_dtype_option, ID_DTYPES, absent="int64")
 
 
 def check_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:
@@ -41,6 +95,22 @@ def forwards_to(implementation: Callable[..., Any]) -> Callable[[Method], Method
         return cast(Method, forward)
 
     return decorate
+
+
+def show_options(method: Any, kind: Any, names: Collection[str], **defaults: Any) -> None:
+    """Spell out a class method's `**options` for `help()`, as the options `names` of `kind`.
+
+    They have the defaults that they have there, but for `defaults`, and are explained as they are
+    there.
+    """
+    function, theirs = method.__func__, inspect.signature(kind.__init__).parameters
+    signature = inspect.signature(function)
+    added = [theirs[n].replace(default=defaults.get(n, theirs[n].default)) for n in names]
+    own = list(signature.parameters.values())[:-1]
+    function.__signature__ = signature.replace(parameters=own + added)
+    doc = (inspect.getdoc(function) or "").partition("    **options:")[0]
+    entries = re.finditer(r"^    (\w+): .*\n?(        .*\n?)*", inspect.getdoc(kind) or "", re.M)
+    function.__doc__ = doc + "".join(entry[0] for entry in entries if entry[1] in names)
 
 
 @functools.cache

@@ -16,8 +16,7 @@ from .._steps import Pipeline, Step, probes
 from .._utils.checks import to_plain_json
 from .._utils.errors import StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, entry_of, look_up
-from .changes import report_change
-from .options import defaults_of, format_option, option_to_json
+from .options import Option, defaults_of, format_option, option_to_json
 from .torchtext_options import check_options
 
 
@@ -31,6 +30,7 @@ class SavedField(Serializable):
     """Options and learned attributes that the fingerprint leaves out."""
 
     _text_pipeline: Pipeline | None = None
+    _times_built = 0  # a user's `learn` may change its attributes in place
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         entry_of(cls)
@@ -40,19 +40,17 @@ class SavedField(Serializable):
     def __init__(self, **options: Any) -> None:
         kind = type(self)
         parameters = defaults_of(kind.__init__).keys() - set(self.learned)
-        # A subclass written for an earlier release does not take the options added since.
-        for name, default in _find_added_options(cast(type, kind)).items():
-            if name in options.keys() - parameters and _is_default(name, options[name], default):
-                vars(self)[name] = options.pop(name)
         if parameters != options.keys() - set(self.learned):
             raise UsageError(
                 f"{kind.__name__} must pass exactly its own options on to super().__init__, so that "
                 f"they are saved. It takes {listing(sorted(parameters))}, and passed {listing(options)}."
             )
         for name, value in options.items():
-            option_to_json(name, value)
-            if not hasattr(getattr(kind, name, None), "__get__"):  # a method or a property
+            if isinstance(declared := getattr(kind, name, None), Option):
+                options[name] = vars(self)[name] = declared.check(name, value, *declared.args)
+            elif not hasattr(declared, "__get__"):  # a method or a property
                 vars(self)[name] = value
+            option_to_json(name, options[name])
         self._init_options = options
 
     def run_probes(self) -> Any:
@@ -80,7 +78,6 @@ class SavedField(Serializable):
                 f"Options are read-only. Make a copy with field.replace({name}=...)."
             )
         super().__setattr__(name, value)
-        report_change(self)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
@@ -102,6 +99,15 @@ class SavedField(Serializable):
         """Take over what `_get_learned` gave."""
         for name, value in learned.items():
             setattr(self, name, value if isinstance(value, Serializable) else copy.deepcopy(value))
+
+    def _learned_stamp(self) -> object:
+        """A value that is quick to compare, and stays equal until the field is built or loaded."""
+        stamp: list[Any] = [self._init_options, self._times_built]
+        for name in self.learned:
+            # The ids come first, so that values are only ever compared with themselves.
+            value = getattr(self, name, None)
+            stamp += id(value), value._learned_stamp() if isinstance(value, SavedField) else value
+        return stamp
 
     def _make_snapshot(self) -> Self:
         """A copy that a later `build_vocab` does not change. It has no vectors and no counts."""

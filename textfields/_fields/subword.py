@@ -1,5 +1,6 @@
 """Text as a padded sequence of subword ids."""
 
+import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -31,10 +32,7 @@ from .._subwords import (
 from .._utils.checks import (
     check_bool,
     check_choice,
-    check_dtype,
     check_int,
-    check_optional_int,
-    check_optional_str,
     sort_by_id,
 )
 from .._utils.errors import UsageError, excerpt
@@ -44,17 +42,46 @@ from .._utils.row_errors import is_missing, with_row_context, wrong_value
 from .._vocab.vocab import Vocab, replace_contents, string_list
 from .base import BaseField
 from .decoding import strip_special_tokens
+from .learned import Learned, RecordField
 from .observation import Observation, TokenObservation
-from .options import SIDES, check_layout, forwards_to
-from .pretrained import TRAINER_OPTIONS, TRAINING, PretrainedConstructors, refuse_training
+from .options import forwards_to, list_arguments, option
+from .pretrained import (
+    TRAINER_OPTIONS,
+    TRAINING,
+    PretrainedConstructors,
+    refuse_training,
+    show_pretrained_options,
+)
 from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, SharedValues, TextField, TokenInfo
-from .tokens import ID_DTYPES
 
 _ROLES = ("unk", "pad", "bos", "eos")
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class LearnedTokenizer(Learned):
+    """A tokenizer. It is saved as its bytes, under the name of its library."""
+
+    engine: Engine | None = None
+
+
+def _check_coverage(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0.98 <= value <= 1:
+        raise UsageError(f"{name} must be from 0.98 to 1; got {excerpt(value)}.")
+    return float(value)
+
+
+def _check_specials(name: str, value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(string_list(name, sort_by_id(name, value))))
+
+
+def _check_allow_special(name: str, value: Any) -> tuple[str, ...] | str | None:
+    if value is None or value == "all":
+        return cast(str | None, value)
+    return tuple(sorted(set(string_list(f'{name}, unless it is "all",', value))))
+
+
 @register("SubwordField")
-class SubwordField(TextField, PretrainedConstructors):
+class SubwordField(RecordField, TextField, PretrainedConstructors):
     """Turns raw text into padded subword ids, with a tokenizer that is saved inside the field.
 
     `build_vocab` trains a sentencepiece tokenizer. For one that exists already, make the field with
@@ -71,10 +98,11 @@ class SubwordField(TextField, PretrainedConstructors):
         normalize: Steps from text to text, which run before tokenizing.
         pretokenize: A tokenizer step that splits a text into words first, such as "words". Values
             may then be lists of words too, and tags can follow them.
-        unk_token: The token that stands for unknown ones.
-        pad_token: The token that pads rows to one width.
-        bos_token: A special token to put at the start of each row.
-        eos_token: A special token to put at the end of each row.
+        unk_token: The token that stands for unknown ones. An existing tokenizer keeps its own.
+        pad_token: The token that pads rows to one width. This and the next two must be among an
+            existing tokenizer's tokens.
+        bos_token: A special token to start each row with, if the tokenizer adds none there itself.
+        eos_token: A special token to end each text with, if the tokenizer adds none there itself.
         allow_special: The special tokens that get their ids when a text spells them, or "all". By
             default none do, and the first such text warns; `[]` does not warn.
         pairs: Each value is two texts, which are joined into one row with `type_ids`.
@@ -100,22 +128,18 @@ class SubwordField(TextField, PretrainedConstructors):
     # The training options are left out because the tokenizer's bytes hold all that they did.
     incidental = (*ARRANGING_OPTIONS, *TRAINING, "missing", "given", "probe_ids")
 
-    vocab_size: int
-    model_type: str
-    character_coverage: float
-    byte_fallback: bool
-    sample_size: int
-    seed: int
-    specials: tuple[str, ...]
+    vocab_size = option(check_int, 1, subwords.MAX_TOKENS)
+    model_type = option(check_choice, ("unigram", "bpe"))
+    character_coverage = option(_check_coverage)
+    byte_fallback = option(check_bool)
+    sample_size = option(check_int, 1)
+    seed = option(check_int)
+    specials = option(_check_specials)
     pretokenize: Step | None
-    allow_special: tuple[str, ...] | str | None
-    unk_token: str | None
-    pad_token: str | None
-    bos_token: str | None
-    eos_token: str | None
-    pairs: bool
+    allow_special = option(_check_allow_special)
+    pairs = option(check_bool)
 
-    _engine: Engine | None = None
+    _learned: LearnedTokenizer = LearnedTokenizer()
     _special_tokens: SpecialTokens
     _subword_encoder: SubwordEncoder
     _vocab: Vocab | None = None
@@ -149,36 +173,10 @@ class SubwordField(TextField, PretrainedConstructors):
         missing: str | None = None,
         join: str | None = None,
     ) -> None:
-        self._padding_layout = check_layout(
-            min_width, pad_to_multiple_of, padding_side, batch_first
-        )
         self._text_pipeline = Pipeline(pretokenize, normalize=normalize)
+        normalize, pretokenize = self._text_pipeline.normalize, self._text_pipeline.tokenize
         self._input = TextInput(missing, join)
-        super().__init__(
-            vocab_size=check_int("vocab_size", vocab_size, 1, subwords.MAX_TOKENS),
-            model_type=check_choice("model_type", model_type, ("unigram", "bpe")),
-            character_coverage=_coverage(character_coverage),
-            byte_fallback=check_bool("byte_fallback", byte_fallback),
-            sample_size=check_int("sample_size", sample_size, 1),
-            seed=check_int("seed", seed),
-            specials=tuple(
-                dict.fromkeys(string_list("specials", sort_by_id("specials", specials)))
-            ),
-            normalize=self._text_pipeline.normalize,
-            pretokenize=self._text_pipeline.tokenize,
-            unk_token=check_optional_str("unk_token", unk_token),
-            pad_token=check_optional_str("pad_token", pad_token),
-            bos_token=check_optional_str("bos_token", bos_token),
-            eos_token=check_optional_str("eos_token", eos_token),
-            allow_special=_check_allow_special(allow_special),
-            pairs=check_bool("pairs", pairs),
-            max_length=check_optional_int("max_length", max_length, 1),
-            truncation_side=check_choice("truncation_side", truncation_side, SIDES),
-            overlap=check_optional_int("overlap", overlap),
-            **self._padding_layout.to_saved(),
-            dtype=check_dtype(dtype, ID_DTYPES),
-            **self._input.options(),
-        )
+        super().__init__(**list_arguments(locals()))
         if self.vocab_size - 1 > np.iinfo(self.dtype).max:
             raise UsageError(f'{self.vocab_size:,} ids do not fit {self.dtype}. Use dtype="int32".')
         bos, eos = (None if token is None else 0 for token in (bos_token, eos_token))
@@ -188,8 +186,8 @@ class SubwordField(TextField, PretrainedConstructors):
     @property
     def vocab(self) -> Vocab | Any:
         """The tokenizer's tokens in id order, once there is one."""
-        if self._vocab is None and self._engine is not None:
-            vocab = Vocab(self._engine.tokens, self.unk_token)
+        if self._vocab is None and self._learned.engine is not None:
+            vocab = Vocab(self._learned.engine.tokens, self.unk_token)
             self._vocab = replace_contents(vocab, pad_token=self.pad_token)
         return self._vocab
 
@@ -249,7 +247,7 @@ class SubwordField(TextField, PretrainedConstructors):
         return layer.requires_grad_(not freeze)
 
     def replace(self, **options: Any) -> Self:
-        if self._engine is not None:
+        if self._learned.engine is not None:
             refuse_training(options)
         return super().replace(**options)
 
@@ -262,7 +260,8 @@ class SubwordField(TextField, PretrainedConstructors):
     def learn(self, tally: Sample) -> None:
         self._check_learn_options({})
         options = {name: self._init_options[name] for name in TRAINER_OPTIONS}
-        self._use(SentencePiece(subwords.train(tally, self._named(), self.specials, **options)))
+        model = subwords.train(tally, self._named(), self.specials, **options)
+        self._use(LearnedTokenizer(engine=SentencePiece(model)))
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         keeps_start = self.truncation_side == "right" and self.overlap is None and not self.pairs
@@ -282,8 +281,8 @@ class SubwordField(TextField, PretrainedConstructors):
         ids, type_ids = unpack_types(values)
         return PaddedPair(ids.astype(self.dtype), lengths, mask, type_ids.astype(self.dtype))
 
-    def _use(self, engine: Engine) -> None:
-        """Take a tokenizer, or raise and keep the old one."""
+    def _use(self, learned: LearnedTokenizer) -> None:
+        engine = cast(Engine, learned.engine)
         specials = SpecialTokens(engine, self._named(), self.pairs, self.allow_special)
         arranger = self._make_arranger(specials.template)
         if len(engine.tokens) != self.vocab_size:
@@ -301,19 +300,19 @@ class SubwordField(TextField, PretrainedConstructors):
             type(engine)(engine.content.tobytes(), specials.allowed) if specials.allowed else engine
         )
         self._subword_encoder = SubwordEncoder(reader, specials, self._text_pipeline)
-        self._engine, self._special_tokens, self._vocab = engine, specials, None
+        self._learned, self._special_tokens, self._vocab = learned, specials, None
         self._arranger = arranger
 
     def _named(self) -> dict[str, str | None]:
         return {role: self._init_options[f"{role}_token"] for role in _ROLES}
 
     def _built(self) -> Engine:
-        if self._engine is None:
+        if self._learned.engine is None:
             raise UsageError(
                 "This SubwordField has no tokenizer yet. Call build_vocab first, or make the field "
                 "with from_pretrained, from_sentencepiece or load."
             )
-        return self._engine
+        return self._learned.engine
 
     def _refuse_if_unbuilt(self) -> None:
         self._built()
@@ -322,7 +321,7 @@ class SubwordField(TextField, PretrainedConstructors):
         return len(self._built().tokens)
 
     def _token_info(self) -> TokenInfo:
-        if (engine := self._engine) is None:
+        if (engine := self._learned.engine) is None:
             return TokenInfo(self._arranger.template)
         special_ids = self._special_tokens.ids
         mask_id = next((i for i in sorted(special_ids) if engine.tokens[i] in MASK_TOKENS), None)
@@ -334,7 +333,7 @@ class SubwordField(TextField, PretrainedConstructors):
                 f"build_vocab has no option {excerpt(next(iter(options)))} for a SubwordField. "
                 "Training is set when the field is made, as in SubwordField(vocab_size=8000)."
             )
-        if self._vocab_was_given:
+        if self._learned.given:
             raise UsageError(
                 "This field was given its tokenizer, and training would change every id. Leave out "
                 "build_vocab, or train a new SubwordField(vocab_size=...)."
@@ -372,7 +371,7 @@ class SubwordField(TextField, PretrainedConstructors):
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
         texts = self._texts(values)
-        if self._engine is not None or "ids" in columns:
+        if self._learned.engine is not None or "ids" in columns:
             self._refuse_if_unbuilt()
             encoding = self._subword_encoder.encode(texts, columns)
         else:
@@ -426,22 +425,16 @@ class SubwordField(TextField, PretrainedConstructors):
         return Observation(lengths, self.max_length, ("rows", "tokens"), found, fills_missing=fills)
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
-        if (engine := self._engine) is None:
+        if (engine := self._learned.engine) is None:
             return {}
         probes = {"probe_ids": engine.probes()} if include.probes else {}
-        return (
-            {engine.name: engine.content}
-            | probes
-            | ({"given": True} if self._vocab_was_given else {})
-        )
+        return {engine.name: engine.content} | probes | super()._get_learned(include)
 
     def _set_learned(self, learned: Mapping[str, Any]) -> None:
-        for name, kind in ENGINES.items():
-            content = learned.get(name)
-            # A snapshot already has the very same tokenizer.
-            if content is not None and content is not getattr(self._engine, "content", None):
-                self._use(content if isinstance(content, Engine) else kind(content.tobytes()))
-        self._vocab_was_given = bool(learned.get("given"))
+        for name in ENGINES.keys() & learned.keys():
+            content = learned[name]
+            engine = content if isinstance(content, Engine) else ENGINES[name](content.tobytes())
+            self._use(LearnedTokenizer(learned.get("given"), engine))
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
@@ -451,20 +444,11 @@ class SubwordField(TextField, PretrainedConstructors):
 
     def _check_probes(self, state: State) -> None:
         super()._check_probes(state)
-        if self._engine is not None:
-            self._engine.check(state.data["probe_ids"])
+        if self._learned.engine is not None:
+            self._learned.engine.check(state.data["probe_ids"])
 
 
-def _coverage(value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0.98 <= value <= 1:
-        raise UsageError(f"character_coverage must be from 0.98 to 1; got {excerpt(value)}.")
-    return float(value)
-
-
-def _check_allow_special(value: Any) -> tuple[str, ...] | str | None:
-    if value is None or value == "all":
-        return cast(str | None, value)
-    return tuple(sorted(set(string_list('allow_special, unless it is "all",', value))))
+show_pretrained_options(SubwordField)
 
 
 def _check_text(value: Any, takes_words: bool, in_pair: bool) -> str | Sequence[str]:

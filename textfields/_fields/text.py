@@ -12,18 +12,15 @@ from .._arrays.ragged import Ragged, fill_empty, lengths_of, offsets_from, unche
 from .._arrays.tables import TokenCounts
 from .._steps import Pipeline, Step, StepLike
 from .._steps.offsets import find_word_offsets, span_whole_words
-from .._steps.text_input import TextInput
-from .._utils.checks import check_choice, check_dtype, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context
-from .._vectors import Vectors
 from .._vocab.vocab import Vocab
 from .decoding import strip_special_tokens
 from .fast_path import FastPath, make_fast_path
-from .options import SIDES, check_layout
+from .options import list_arguments
 from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, SharedValues, TextField, TokenInfo
-from .tokens import ID_DTYPES, MAX_BUCKETS, TokenField
+from .tokens import LearnedTokens, TokenField
 
 
 @register("Field")
@@ -98,28 +95,9 @@ class Field(TokenField, TextField):
         missing: str | Sequence[str] | None = None,
         join: str | None = None,
     ) -> None:
-        self._padding_layout = check_layout(
-            min_width, pad_to_multiple_of, padding_side, batch_first
-        )
-        text_input = TextInput(missing, join, is_split=tokenize is None)
-        pipeline = Pipeline(tokenize, lower, normalize, transform, text_input)
         super().__init__(
-            pipeline,
-            vocab,
-            **pipeline.options(),
-            **text_input.options(),
-            unk_token=unk_token,
-            pad_token=pad_token,
-            bos_token=bos_token,
-            eos_token=eos_token,
-            max_length=check_optional_int("max_length", max_length, 1),
-            truncation_side=check_choice("truncation_side", truncation_side, SIDES),
-            overlap=check_optional_int("overlap", overlap),
-            **self._padding_layout.to_saved(),
-            dtype=check_dtype(dtype, ID_DTYPES),
-            on_unknown=on_unknown,
-            on_empty=on_empty,
-            hash_buckets=check_int("hash_buckets", hash_buckets, 0, MAX_BUCKETS),
+            Pipeline(tokenize, lower, normalize, transform, missing, join),
+            **list_arguments(locals()),
         )
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
@@ -186,7 +164,7 @@ class Field(TokenField, TextField):
         return encoding
 
     def _token_info(self) -> TokenInfo:
-        if (vocab := self._vocab) is None:
+        if (vocab := self.vocab) is None:
             return TokenInfo(self._arranger.template)
         special_ids = {*self._special_ids.values(), *range(vocab._contents.num_specials)}
         masks = self._table.find([list(MASK_TOKENS)], -1).values.tolist()
@@ -208,12 +186,12 @@ class Field(TokenField, TextField):
         kept = strip_special_tokens(ids, pad, bos, eos, self.padding_side == "left", stop_at_eos)
         return self._text_pipeline.join(self._name_ids(kept))
 
-    def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
-        super()._use(vocab, vectors)
+    def _use(self, learned: LearnedTokens) -> None:
+        super()._use(learned)
         template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
         self._arranger = self._make_arranger(template)
-        self._needed = 0 if vocab is None else self._count_needed_ids()
-        self._fast_path = None if vocab is None else self._make_fast_path()
+        self._needed = 0 if learned.vocab is None else self._count_needed_ids()
+        self._fast_path = None if learned.vocab is None else self._make_fast_path()
 
     def _count_needed_ids(self) -> int:
         """How many of a text's first ids decide its row, or negated, of its last. 0 means all."""

@@ -14,11 +14,13 @@ from .._arrays.ragged import LAYOUT_OPTIONS, Ragged, offsets_from, unchecked_rag
 from .._data.chunks import iterate
 from .._steps import Pipeline, Step
 from .._subwords import refuse_offsets
+from .._utils.checks import check_optional_int
 from .._utils.errors import UsageError
 from .._utils.row_errors import with_row_context
 from .._vocab.vocab import check_ids
-from .base import BaseField
 from .decoding import check_json_ids, split_id_rows
+from .options import IdOptions, option
+from .padded import PaddedField
 from .predictions import IGNORE, Encoded, Prediction
 
 # Options of both fields that change how ids are laid out, and not what they mean.
@@ -48,20 +50,11 @@ class SharedValues(list[Any]):
         self.encoded = encoded
 
 
-class TextField(BaseField):
+class TextField(PaddedField, IdOptions):
     """Turns each text into one padded sequence of ids. Subclasses supply the tokenizing."""
 
-    is_sequence = True
-
     normalize: tuple[Step, ...]
-    max_length: int | None
-    truncation_side: str
-    overlap: int | None
-    min_width: int
-    pad_to_multiple_of: int
-    padding_side: str
-    batch_first: bool
-    dtype: str
+    overlap = option(check_optional_int)
 
     _text_pipeline: Pipeline
     _arranger: Arranger

@@ -1,60 +1,66 @@
 """What fields with a vocabulary of tokens share: building it, looking up, and embedding."""
 
+import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._arrays.encoding import Encoding
-from .._arrays.ragged import Ragged, fill_empty, gather, select, unchecked_ragged
-from .._arrays.tables import Table, TokenCounts
+from .._arrays.ragged import Array, Ragged, fill_empty, gather, select, unchecked_ragged
+from .._arrays.tables import TokenCounts
 from .._serialization.serializable import SaveOptions
 from .._steps import Pipeline
-from .._utils.checks import check_choice, check_int, check_optional_int, check_optional_str
+from .._utils.checks import check_choice, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.optional import require_torch, torch
 from .._vectors import Vectors, VectorsLike, aligned, check_source, check_unk_init, extend_vectors
 from .._vocab.vocab import Vocab, append_tokens, check_ids, replace_contents, string_list
 from .base import BaseField
 from .decoding import check_json_ids
+from .learned import Learned, RecordField
 from .observation import Observation, TokenObservation
-from .options import forwards_to
+from .options import IdOptions, forwards_to, option
 
-ID_DTYPES = ("int64", "int32", "int16", "int8", "uint8")
 MAX_BUCKETS = 2**30
-_SPECIAL_OPTIONS = ("unk_token", "pad_token", "bos_token", "eos_token")
 
 
-class TokenField(BaseField):
+@dataclasses.dataclass(frozen=True, eq=False)
+class LearnedTokens(Learned):
+    """A vocabulary, and what goes with each of its tokens."""
+
+    vocab: Vocab | None = None
+    vectors: Vectors | None = None
+    idf: Array | None = None  # for a weighted bag: of each token, and then of an unseen one
+
+    def select(self, include: SaveOptions) -> Self:
+        vocab = self.vocab
+        if vocab is not None and not include.counts:
+            vocab = replace_contents(vocab, counts=None)
+        vectors = self.vectors if include.vectors else None
+        return dataclasses.replace(self, vocab=vocab, vectors=vectors)
+
+
+class TokenField(RecordField, IdOptions):
     """Turns values into tokens with its pipeline, and those into ids with its vocabulary."""
 
     learned: ClassVar[tuple[str, ...]] = ("vocab", "vectors", "given")
 
-    unk_token: str | None
-    pad_token: str | None = None
-    bos_token: str | None = None
-    eos_token: str | None = None
-    on_unknown = "unk"
-    on_empty = "keep"
-    hash_buckets = 0
-    dtype = "int64"
+    on_unknown = option(check_choice, ("unk", "drop", "error"), absent="unk")
+    on_empty = option(check_choice, ("keep", "unk", "error"), absent="keep")
+    hash_buckets = option(check_int, 0, MAX_BUCKETS, absent=0)
 
     _text_pipeline: Pipeline
-    _vocab: Vocab | None = None
-    _vectors: Vectors | None = None
+    _learned: LearnedTokens
 
     def __init__(
         self, pipeline: Pipeline, vocab: Vocab | Sequence[str] | None, **options: Any
     ) -> None:
-        super().__init__(**options)
-        self._text_pipeline = pipeline
-        for name in _SPECIAL_OPTIONS:
-            check_optional_str(name, getattr(self, name))
-        check_choice("on_unknown", self.on_unknown, ("unk", "drop", "error"))
-        check_choice("on_empty", self.on_empty, ("keep", "unk", "error"))
+        self._text_pipeline, checked = pipeline, pipeline.options()
+        super().__init__(**{name: checked.get(name, value) for name, value in options.items()})
         if self.on_empty == "unk" and self.unk_token is None:
             raise UsageError('on_empty="unk" needs an unk_token.')
         if self.hash_buckets and self.on_unknown != "unk":
@@ -66,17 +72,17 @@ class TokenField(BaseField):
     @property
     def vocab(self) -> Vocab | Any:  # Any, so that a checker lets built fields be used
         """The vocabulary; None until it is built. Assign another field's to share it."""
-        return self._vocab
+        return self._learned.vocab
 
     @vocab.setter
     def vocab(self, vocab: Vocab | Sequence[str] | None) -> None:
-        self._use(vocab if vocab is None or isinstance(vocab, Vocab) else Vocab(vocab))
-        self._vocab_was_given = vocab is not None
+        vocab = vocab if vocab is None or isinstance(vocab, Vocab) else Vocab(vocab)
+        self._use(LearnedTokens(given=True, vocab=vocab))
 
     @property
     def vectors(self) -> Vectors | Any:
         """A vector for each token, in id order, if `build_vocab` was given any."""
-        return self._vectors
+        return self._learned.vectors
 
     @forwards_to(BaseField.build_vocab)
     def build_vocab(  # type: ignore[override]
@@ -134,14 +140,13 @@ class TokenField(BaseField):
             unk_init: The vector for a token that `vectors` lacks: "zeros", "normal" or "mean".
         """
         tally = tally if isinstance(tally, TokenCounts) else TokenCounts(tally)
-        vocab = Vocab.build(
-            {}, specials=[*self._special_tokens().values(), *specials], unk_token=self.unk_token
-        )
+        specials = [*self._special_tokens().values(), *specials]
+        vocab = Vocab.build({}, specials=specials, unk_token=self.unk_token)
         vocab = replace_contents(
             append_tokens(vocab, tally, min_freq, max_size), pad_token=self.pad_token
         )
-        self._use(vocab, None if vectors is None else aligned(vectors, vocab, unk_init))
-        self._vocab_was_given = False
+        table = None if vectors is None else aligned(vectors, vocab, unk_init)
+        self._use(LearnedTokens(vocab=vocab, vectors=table))
 
     def extend_vocab(
         self,
@@ -172,7 +177,8 @@ class TokenField(BaseField):
         )
         tally = self._tally_all(sources, executor) if sources else TokenCounts()
         vocab = append_tokens(old, tally, min_freq, max_size, specials)
-        self._use(vocab, extend_vectors(self._vectors, vectors, vocab, unk_init))
+        table = extend_vectors(self.vectors, vectors, vocab, unk_init)
+        self._set_learned({"vocab": vocab, "vectors": table})
 
     def embedding(
         self, embedding_dim: int | None = None, *, freeze: bool = False, **options: Any
@@ -195,7 +201,7 @@ class TokenField(BaseField):
             )
 
     def _layer(self, kind: Any, dim: int | None, freeze: bool, options: dict[str, Any]) -> Any:
-        size, vectors = len(self._built()), self._vectors
+        size, vectors = len(self._built()), self.vectors
         if vectors is None and dim is None:
             raise UsageError(
                 "The field has no vectors, so give a width, as in field.embedding(64)."
@@ -218,9 +224,9 @@ class TokenField(BaseField):
         return total
 
     def _special_tokens(self) -> dict[str, str]:
-        """The special tokens that the field has, by the name of their option."""
-        tokens = {name: getattr(self, name) for name in _SPECIAL_OPTIONS}
-        return {name: token for name, token in tokens.items() if token is not None}
+        """The special tokens that the field has, by the name of their option, in id order."""
+        names = ("unk_token", "pad_token", "bos_token", "eos_token")
+        return {name: token for name in names if (token := getattr(self, name)) is not None}
 
     def _num_ids(self) -> int:
         return len(self._built()) + self.hash_buckets
@@ -252,7 +258,7 @@ class TokenField(BaseField):
             rows_with_unknown=len(affected),
             empty_rows=int((lengths == 0).sum()),
             is_ranked=True,
-            vectors=self._vectors,
+            vectors=self.vectors,
         )
         added = (self.bos_token is not None) + (self.eos_token is not None)
         lengths = np.maximum(lengths, int(self.on_empty == "unk")) + added
@@ -261,16 +267,14 @@ class TokenField(BaseField):
 
     def _built(self) -> Vocab:
         self._refuse_if_unbuilt()
-        assert self._vocab is not None
-        return self._vocab
+        return self.vocab
 
-    def _use(self, vocab: Vocab | None, vectors: Vectors | None = None) -> None:
-        """Take a vocabulary, or raise and keep the old one."""
-        if vocab is None:
-            self._vocab = self._vectors = None
-            self._special_ids = dict.fromkeys(self._special_tokens(), 0)  # enough to arrange rows
+    def _use(self, learned: LearnedTokens) -> None:
+        vocab, vectors, specials = learned.vocab, learned.vectors, self._special_tokens()
+        if vocab is None:  # these ids are enough to arrange rows
+            self._learned, self._special_ids = LearnedTokens(), dict.fromkeys(specials, 0)
             return
-        specials, table = self._special_tokens(), vocab._contents.take_table()
+        table = vocab._contents.take_table()
         ids = dict(
             zip(specials, table.find([list(specials.values())], -1).values.tolist(), strict=True)
         )
@@ -295,9 +299,8 @@ class TokenField(BaseField):
                 table.hide(token)  # text that spells a special token is an unknown word
         if (vocab.unk_token, vocab._contents.pad_token) != (self.unk_token, self.pad_token):
             vocab = replace_contents(vocab, unk_token=self.unk_token, pad_token=self.pad_token)
-        self._vocab, self._vectors = vocab, vectors
-        self._table: Table = table
-        self._special_ids = ids
+        self._learned = dataclasses.replace(learned, vocab=vocab)
+        self._table, self._special_ids = table, ids
         keeps_unknown = self.on_unknown == "unk" and not self.hash_buckets
         self._missing = ids.get("unk_token", -1) if keeps_unknown else -1
 
@@ -344,29 +347,7 @@ class TokenField(BaseField):
         if options.get("vectors") is not None:
             check_source(options["vectors"])
 
-    def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
-        if self._vocab is None:
-            return {}
-        vocab = self._vocab if include.counts else replace_contents(self._vocab, counts=None)
-        vectors = (
-            {"vectors": self._vectors} if include.vectors and self._vectors is not None else {}
-        )
-        return {"vocab": vocab} | vectors | ({"given": True} if self._vocab_was_given else {})
-
-    def _set_learned(self, learned: Mapping[str, Any]) -> None:
-        vocab, vectors = learned.get("vocab"), learned.get("vectors")
-        if (
-            vocab is not None
-            and self._vocab is not None
-            and vocab._contents.strings is self._vocab._contents.strings
-        ):
-            self._vocab, self._vectors = vocab, vectors  # a snapshot, which can share the table
-        elif vocab is not None:
-            self._use(vocab, vectors)
-        self._vocab_was_given = bool(learned.get("given"))
-
 
 def add_vectors(field: TokenField, vectors: VectorsLike, unk_init: str) -> None:
     """Give vectors to a field that was given its vocabulary."""
-    table = aligned(vectors, field.vocab, unk_init)
-    field._set_learned({"vocab": field.vocab, "vectors": table, "given": True})
+    field._set_learned({"vectors": aligned(vectors, field.vocab, unk_init)})

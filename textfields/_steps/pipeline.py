@@ -55,9 +55,10 @@ class Pipeline:
         lower: bool = False,
         normalize: StepLike | Sequence[StepLike] = (),
         transform: StepLike | Sequence[StepLike] = (),
-        text_input: TextInput | None = None,
+        missing: str | Sequence[str] | None = None,
+        join: str | None = None,
     ) -> None:
-        self.input = text_input or TextInput()
+        self.input = TextInput(missing, join, is_split=tokenize is None)
         self.normalize = _steps("normalize", normalize)
         self.tokenize = None if tokenize is None else _steps("tokenize", [tokenize])[0]
         self.lower = check_bool("lower", lower)
@@ -85,9 +86,9 @@ class Pipeline:
         return self.fused is not None and not self.normalize
 
     def options(self) -> dict[str, Any]:
-        """The steps, as the options of a field."""
+        """The arguments as they were checked, which are options of a field."""
         names = ("tokenize", "lower", "normalize", "transform")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | self.input.options()
 
     def steps(self) -> list[Step]:
         """Every step, in the order in which they run."""

@@ -8,9 +8,9 @@ from ..._fields.base import BaseField
 from ..._fields.chars import CharField
 from ..._fields.label import LabelField
 from ..._fields.numbers import ArrayField, NumberField
+from ..._fields.options import ID_DTYPES
 from ..._fields.raw import RawField
 from ..._fields.text import Field
-from ..._fields.tokens import ID_DTYPES
 from ..._steps import Step
 from ..._utils.errors import (
     MissingPackageError,
