@@ -1,21 +1,20 @@
 """A field's options and what it has learned: how they are kept, copied and saved."""
 
 import copy
-import functools
 import inspect
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged, to_json
 from .._serialization.tensorfile import check_storable
-from .._serialization.versions import ADDED_STEP_ARGUMENTS, FORMAT_1_OPTIONS
 from .._steps import Pipeline, Step, probes
 from .._utils.checks import to_plain_json
 from .._utils.errors import StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, entry_of, look_up
+from .format_1 import find_added_options
 from .options import Option, defaults_of, format_option, option_to_json
 from .torchtext_options import check_options
 
@@ -85,9 +84,8 @@ class SavedField(Serializable):
         return twin
 
     def __repr__(self) -> str:
-        shown = ", ".join(
-            f"{name}={format_option(self._init_options[name])}" for name in self._chosen_options()
-        )
+        chosen = self._options_other_than(defaults_of(type(self).__init__))
+        shown = ", ".join(f"{name}={format_option(value)}" for name, value in chosen.items())
         return f"{type(self).__name__}({shown})"
 
     def _get_learned(self, include: SaveOptions) -> dict[str, Any]:
@@ -115,39 +113,29 @@ class SavedField(Serializable):
         twin._set_learned(self._get_learned(SaveOptions(vectors=False, counts=False)))
         return twin
 
-    def _chosen_options(self) -> dict[str, Any]:
-        """The options that differ from their defaults, as JSON."""
-        defaults = defaults_of(type(self).__init__)
+    def _options_other_than(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """The options, without those that have the value that `defaults` gives them."""
         return {
-            name: option_to_json(name, value)
+            name: value
             for name, value in self._init_options.items()
-            if not _is_default(name, value, defaults[name])
+            if name not in defaults or not _is_default(name, value, defaults[name])
         }
 
-    def _has_new_step(self) -> bool:
-        """Whether a built-in step has an argument that format 1 lacks."""
-        steps = self._text_pipeline.steps() if self._text_pipeline else []
-        return any(s._contents.args.keys() & ADDED_STEP_ARGUMENTS.get(s.name, ()) for s in steps)
+    def _list_steps(self) -> list[Step]:
+        return self._text_pipeline.steps() if self._text_pipeline else []
 
     def _registry_entries(self) -> list[Entry]:
-        steps = self._text_pipeline.steps() if self._text_pipeline else []
-        return [entry_of(type(self)), *(step._contents.entry for step in steps)]
+        return [entry_of(type(self)), *(step._contents.entry for step in self._list_steps())]
 
     def _to_state(self, include: SaveOptions) -> State:
-        entry, added = entry_of(type(self)), _find_added_options(cast(type, type(self)))
-        state = State(
-            entry.name, self._chosen_options(), incidental=self.incidental, version=entry.version
-        )
-        if not entry.built_in:  # only our own defaults are sure never to change
-            state.options = {
-                name: option_to_json(name, value)
-                for name, value in self._init_options.items()
-                if name not in added or not _is_default(name, value, added[name])
-            }
+        kind: Any = type(self)
+        entry = entry_of(kind)
+        # Only our own defaults are sure never to change.
+        left_out = defaults_of(kind.__init__) if entry.built_in else find_added_options(kind)
+        options = {n: option_to_json(n, v) for n, v in self._options_other_than(left_out).items()}
+        state = State(entry.name, options, incidental=self.incidental, version=entry.version)
+        if not entry.built_in:
             state.module = entry.module
-        is_new_kind = entry.built_in and entry.name not in FORMAT_1_OPTIONS
-        is_new = is_new_kind or added.keys() & state.options.keys() or self._has_new_step()
-        state.format = 2 if is_new else 1
         for name, value in self._get_learned(include).items():
             if isinstance(value, Serializable):
                 state.parts[name] = value._to_state(include)
@@ -160,7 +148,6 @@ class SavedField(Serializable):
             state.probes = self._text_pipeline.probes()
         if include.probes and (results := self.run_probes()) is not None:
             state.probes.append({"field": to_plain_json("run_probes()", results)})
-            state.format = 2
         return state
 
     @classmethod
@@ -177,7 +164,7 @@ class SavedField(Serializable):
         return self
 
     def _check_probes(self, state: State) -> None:
-        steps = self._text_pipeline.steps() if self._text_pipeline else []
+        steps = self._list_steps()
         if len(steps) != len(step_probes := _list_step_probes(state)):
             raise damaged("its probes do not match its steps")
         for step, probe in zip(steps, step_probes, strict=True):
@@ -205,17 +192,7 @@ def _changed_field_error(kind: str, saved: Any, now: Any) -> StateError:
 
 
 def _is_default(name: str, value: object, default: object) -> bool:
-    if default is inspect.Parameter.empty:
-        return False
+    if value is default or default is inspect.Parameter.empty:
+        return value is default
     default = Step(default) if isinstance(value, Step) and isinstance(default, str) else default
     return to_json(option_to_json(name, value)) == to_json(option_to_json(name, default))
-
-
-@functools.cache
-def _find_added_options(kind: type) -> dict[str, Any]:
-    """The options that a class or its built-in base has gained since format 1, with their defaults."""
-    for base in kind.__mro__:
-        if base.__name__ in FORMAT_1_OPTIONS and base.__module__.startswith("textfields._fields"):
-            defaults = defaults_of(cast(Any, base).__init__)
-            return {n: defaults[n] for n in defaults.keys() - FORMAT_1_OPTIONS[base.__name__]}
-    return {}

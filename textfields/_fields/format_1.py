@@ -1,4 +1,14 @@
-"""What each version of the saved format can hold. An object is saved in the oldest that fits it."""
+"""Keeping the fingerprints of users' subclasses of the built-in fields.
+
+A user's field saves every option, since its defaults may change. Were that so for an option that its
+built-in base gains, its fingerprint would change. So an option that format 1 lacked is left out at
+its default. This table never changes.
+"""
+
+import functools
+from typing import Any, cast
+
+from .options import defaults_of
 
 _PADDING = "max_length truncation_side min_width pad_to_multiple_of padding_side batch_first dtype"
 _STEPS = "tokenize lower normalize transform"
@@ -6,10 +16,6 @@ _SPECIALS = "unk_token pad_token bos_token eos_token"
 _LOOKUP = "on_unknown on_empty hash_buckets vocab"
 _TRAINING = "vocab_size model_type character_coverage byte_fallback sample_size seed"
 
-# The built-in steps that have gained arguments since format 1.
-ADDED_STEP_ARGUMENTS = {"words": frozenset({"joiners"})}
-
-# The built-in kinds of field in format 1, with their options. Any other needs format 2.
 FORMAT_1_OPTIONS = {
     kind: frozenset(options.split())
     for kind, options in {
@@ -25,3 +31,13 @@ FORMAT_1_OPTIONS = {
         "TagField": "follows classes sep on_unknown batch_first",
     }.items()
 }
+
+
+@functools.cache
+def find_added_options(kind: type) -> dict[str, Any]:
+    """The options that a class's built-in base has gained since format 1, with their defaults."""
+    for base in kind.__mro__:
+        if base.__name__ in FORMAT_1_OPTIONS and base.__module__.startswith("textfields._fields"):
+            defaults = defaults_of(cast(Any, base).__init__)
+            return {n: defaults[n] for n in defaults.keys() - FORMAT_1_OPTIONS[base.__name__]}
+    return {}
