@@ -9,11 +9,20 @@ import sys
 import sysconfig
 import types
 from collections.abc import Iterable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 _SCALARS = (type(None), bool, int, float, complex, str, bytes, os.PathLike, np.generic)
+_WRAPPERS: dict[Any, Any] = {  # what each kind of wrapper around a function consists of
+    functools.partial: attrgetter("func", "args", "keywords"),
+    types.MethodType: attrgetter("__func__", "__self__"),
+    types.BuiltinMethodType: attrgetter("__qualname__", "__self__"),
+    property: attrgetter("fget"),
+    functools.cached_property: attrgetter("func"),
+    (staticmethod, classmethod): attrgetter("__func__"),
+}
 _MAX_DEPTH = 40
 _MAX_WORDS = 200
 _MAX_WORDS_PER_VALUE = 20
@@ -63,18 +72,8 @@ class CodeSummary:
             yield f"{value.dtype}{value.shape}{_hash([content])}"
         elif isinstance(value, re.Pattern):
             yield repr((value.pattern, value.flags))
-        elif isinstance(value, functools.partial):
-            yield describe((value.func, value.args, value.keywords))
-        elif isinstance(value, types.MethodType):
-            yield describe((value.__func__, value.__self__))
-        elif isinstance(value, types.BuiltinMethodType):
-            yield describe((value.__qualname__, value.__self__))
-        elif isinstance(value, property):
-            yield describe(value.fget)
-        elif isinstance(value, functools.cached_property):
-            yield describe(value.func)
-        elif isinstance(value, staticmethod | classmethod):
-            yield describe(value.__func__)
+        elif get_parts := next((_WRAPPERS[k] for k in _WRAPPERS if isinstance(value, k)), None):
+            yield describe(get_parts(value))
         elif isinstance(value, types.FunctionType) and self._is_users(value):
             yield from map(describe, self._list_used(value))
         elif isinstance(value, type) and self._is_users(value):

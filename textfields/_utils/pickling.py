@@ -12,13 +12,13 @@ from .optional import torch, when_torch_is_imported
 T = TypeVar("T", bound=Callable[..., Any])
 
 
-def pickle_as_public(target: T) -> T:
-    """Have pickles name a class or function as `textfields.<name>`, and let torch load it.
+def pickle_as_public(target: T, module: str = "textfields") -> T:
+    """Have pickles name a class or function as `<module>.<name>`, and let torch load it.
 
     Modules can then move without breaking anyone's files. The package must export that name, and
     since a stranger's file can call `target`, it must do nothing but build an object.
     """
-    target.__module__ = "textfields"
+    target.__module__ = module
     when_torch_is_imported(lambda: torch.serialization.add_safe_globals([target]))
     return target
 

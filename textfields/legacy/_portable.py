@@ -13,6 +13,7 @@ import torch
 
 from .._utils.errors import StepError, excerpt
 from .._utils.optional import require
+from .._utils.pickling import pickle_as_public
 from .._utils.registry import entry_of, look_up
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -34,13 +35,7 @@ def allow_in_pickles(function: T) -> T:
 
 def pickle_under(module: str) -> Callable[[T], T]:
     """Have pickles name a class by its public module, and let plain `torch.load` build it."""
-
-    def decorate(target: T) -> T:
-        target.__module__ = f"textfields.legacy.{module}"
-        torch.serialization.add_safe_globals([target])
-        return target
-
-    return decorate
+    return functools.partial(pickle_as_public, module=f"textfields.legacy.{module}")
 
 
 class Portable:

@@ -14,13 +14,27 @@ from ._files import download_from_url, extract_archive
 from ._functions import ngrams_iterator, to_map_style_dataset
 from ._order import _Shuffler
 
+Contents = dict[str, Any]  # a module's attributes
+
+_LEFT_OUT = "__left_out__"  # advice on the names that a module lacks, as for `make_module_getattr`
 _NATIVE = "Use a textfields.Field or SubwordField, which tokenizes, truncates and pads."
 _MODELS = "Use the models of transformers, with textfields.SubwordField.from_pretrained."
 _READERS = "Fetch the files, and read them with textfields.read_csv or another reader."
-_FUNCTIONAL = (
-    "generate_sp_model load_sp_model sentencepiece_numericalizer sentencepiece_tokenizer "
-    "custom_replace simple_space_split numericalize_tokens_from_iterator"
-)
+_UTILS: Contents = {
+    "download_from_url": download_from_url,
+    "extract_archive": extract_archive,
+    _LEFT_OUT: {
+        "unicode_csv_reader": "Use csv.reader.",
+        "get_asset_local_path": "Use download_from_url.",
+    },
+}
+_FUNCTIONAL: Contents = {
+    "to_map_style_dataset": to_map_style_dataset,
+    _LEFT_OUT: {
+        "generate_sp_model load_sp_model sentencepiece_numericalizer sentencepiece_tokenizer "
+        "custom_replace simple_space_split numericalize_tokens_from_iterator": _NATIVE
+    },
+}
 _OTHER_CORPORA_018 = (
     "AmazonReviewFull AmazonReviewPolarity CC100 CNNDM CoLA CoNLL2000Chunking DBpedia EnWik9 "
     "IWSLT2016 IWSLT2017 MNLI MRPC QNLI QQP RTE SQuAD1 SQuAD2 SST2 STSB SogouNews WNLI "
@@ -55,81 +69,83 @@ def build_tree(version: str) -> None:
         __version__=f"{version}.0",
         disable_torchtext_deprecation_warning=disable_torchtext_deprecation_warning,
     )
-    _add(
-        "utils",
-        {"download_from_url": download_from_url, "extract_archive": extract_archive},
-        {"unicode_csv_reader": "Use csv.reader.", "get_asset_local_path": "Use download_from_url."},
-    )
-    if version == "0.6":
-        _build_06("")
-        _add("legacy", {})
-        _build_06("legacy.")
-    else:
-        _build_018()
+    modules = {"utils": _UTILS} | (_list_06() if version == "0.6" else _list_018())
+    for path, contents in modules.items():
+        _add(path, contents)
+    if version == "0.18":
+        loaders = {
+            name: fill_corpus_module(_add(f"datasets.{name.lower()}", {}), name)
+            for name, corpus in CORPORA.items()
+            if corpus.downloads
+        }
+        vars(sys.modules["torchtext.datasets"]).update(loaders, DATASETS=loaders)
 
 
-def _build_06(prefix: str) -> None:
+def _list_06() -> dict[str, Contents]:
     packages = {"data": data, "datasets": datasets, "vocab": vocab}
-    for name, source in packages.items():
-        module = _add(prefix + name, _pick(source, " ".join(source.__all__)))
-        vars(module)["__getattr__"] = source.__getattr__
-    for path, names in _SUBMODULES_06.items():
-        module = _add(prefix + path, _pick(packages[path.partition(".")[0]], names))
-        if path == "data.dataset":
-            vars(module)["RandomShuffler"] = _Shuffler
-        elif path == "datasets.text_classification":
-            vars(module)["DATASETS"] = {"AG_NEWS": datasets.AG_NEWS}
-    _add_data_helpers(prefix)
-    if not prefix:
-        for name in ("", ".datasets", ".functional", ".transforms", ".vectors", ".vocab"):
-            _add(f"experimental{name}", {}, {"*": "Try the same name under install('0.18')."})
+    modules = {
+        **{
+            name: _pick(one, " ".join([*one.__all__, "__getattr__"]))
+            for name, one in packages.items()
+        },
+        **{
+            path: _pick(packages[path.split(".")[0]], names)
+            for path, names in _SUBMODULES_06.items()
+        },
+        **_list_data_helpers(),
+    }
+    modules["data.dataset"]["RandomShuffler"] = _Shuffler
+    modules["datasets.text_classification"]["DATASETS"] = {"AG_NEWS": datasets.AG_NEWS}
+    return {
+        **modules,
+        "legacy": {},
+        **{f"legacy.{path}": contents for path, contents in modules.items()},
+        **{
+            f"experimental{name}": {_LEFT_OUT: {"*": "Try the same name under install('0.18')."}}
+            for name in ("", ".datasets", ".functional", ".transforms", ".vectors", ".vocab")
+        },
+    }
 
 
-def _build_018() -> None:
-    names = _pick(data, "get_tokenizer interleave_keys bleu_score")
-    _add("data", names | {"to_map_style_dataset": to_map_style_dataset}, {_FUNCTIONAL: _NATIVE})
-    _add_data_helpers("")
+def _list_018() -> dict[str, Contents]:
     vectors = _pick(vocab, "Vectors GloVe FastText CharNGram pretrained_aliases")
-    _add("vocab", vectors | _pick(v018, "Vocab vocab build_vocab_from_iterator"))
-    _add("vocab.vectors", vectors)
-    _add("vocab.vocab", _pick(v018, "Vocab"))
-    _add("vocab.vocab_factory", _pick(v018, "vocab build_vocab_from_iterator"))
-    package = _add("datasets", {}, {_OTHER_CORPORA_018: _READERS})
-    loaders = {
-        name: fill_corpus_module(_add(f"datasets.{name.lower()}", {}), name)
-        for name, corpus in CORPORA.items()
-        if corpus.downloads
+    return {
+        "data": _pick(data, "get_tokenizer interleave_keys bleu_score") | _FUNCTIONAL,
+        **_list_data_helpers(),
+        "vocab": vectors | _pick(v018, "Vocab vocab build_vocab_from_iterator"),
+        "vocab.vectors": vectors,
+        "vocab.vocab": _pick(v018, "Vocab"),
+        "vocab.vocab_factory": _pick(v018, "vocab build_vocab_from_iterator"),
+        "datasets": {_LEFT_OUT: {_OTHER_CORPORA_018: _READERS}},
+        **{name: {_LEFT_OUT: {"*": _NATIVE}} for name in ("transforms", "functional")},
+        **{name: {_LEFT_OUT: {"*": _MODELS}} for name in ("models", "nn", "prototype")},
     }
-    vars(package).update(loaders, DATASETS=loaders)
-    for name in ("transforms", "functional"):
-        _add(name, {}, {"*": _NATIVE})
-    for name in ("models", "nn", "prototype"):
-        _add(name, {}, {"*": _MODELS})
 
 
-def _add_data_helpers(prefix: str) -> None:
-    helpers = {"ngrams_iterator": ngrams_iterator, "RandomShuffler": _Shuffler}
-    helpers |= {  # torchtext's pickles name these
-        "_split_tokenizer": data.get_tokenizer(None),
-        "_basic_english_normalize": data.get_tokenizer("basic_english"),
+def _list_data_helpers() -> dict[str, Contents]:
+    return {
+        "data.utils": {
+            **_pick(data, "get_tokenizer interleave_keys"),
+            "ngrams_iterator": ngrams_iterator,
+            "RandomShuffler": _Shuffler,
+            # torchtext's pickles name these two
+            "_split_tokenizer": data.get_tokenizer(None),
+            "_basic_english_normalize": data.get_tokenizer("basic_english"),
+        },
+        "data.metrics": _pick(data, "bleu_score"),
+        "data.functional": _FUNCTIONAL,
     }
-    _add(f"{prefix}data.utils", helpers | _pick(data, "get_tokenizer interleave_keys"))
-    _add(f"{prefix}data.metrics", _pick(data, "bleu_score"))
-    functional = {"to_map_style_dataset": to_map_style_dataset}
-    _add(f"{prefix}data.functional", functional, {_FUNCTIONAL: _NATIVE})
 
 
-def _pick(source: ModuleType, names: str) -> dict[str, Any]:
+def _pick(source: ModuleType, names: str) -> Contents:
     return {name: getattr(source, name) for name in names.split()}
 
 
-def _add(path: str, names: dict[str, Any], left_out: dict[str, str] | None = None) -> ModuleType:
-    """Add the module `torchtext.{path}`. `left_out` is as for `make_module_getattr`."""
+def _add(path: str, contents: Contents) -> ModuleType:
     name = f"torchtext.{path}"
     module = sys.modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
-    vars(module).update(
-        names, __getattr__=make_module_getattr(f"textfields's {name}", left_out or {})
-    )
+    absent = make_module_getattr(f"textfields's {name}", contents.get(_LEFT_OUT, {}))
+    vars(module).update({"__getattr__": absent} | contents)
     parent, _, last = name.rpartition(".")
     vars(sys.modules[parent]).setdefault(last, module)  # `data.batch` stays the function
     return module

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ..._utils.errors import StateError, excerpt
 from . import limits
 from .limits import Budget, damaged_error, limit_error
-from .nodes import Node, get_args, get_callee, get_items, get_name, is_a
+from .nodes import Node, get_args, get_bytes, get_callee, get_items, get_name, is_a, unwrap
 from .unpickle import Unpickler
 
 ZIP = b"PK\x03\x04"
@@ -80,9 +80,7 @@ class Archive:
             return root
         while self._file.tell() < self._size:  # `dump` was called more than once
             values.append(unpickler.load())
-        several = Node("list")
-        several.items = values
-        return values[0] if len(values) == 1 else several
+        return values[0] if len(values) == 1 else Node("list", items=values)
 
     @functools.cached_property
     def _spans(self) -> dict[str, tuple[int, int]]:
@@ -177,7 +175,7 @@ def read_matrix(tensor: Any, archive: Archive) -> NDArray[np.float32] | None:
     if get_callee(tensor) not in _TENSORS or len(get_args(tensor)) < 4:
         return None
     storage, offset, shape, strides = get_args(tensor)[:4]
-    shape, strides = _get_sizes(shape), _get_sizes(strides)
+    shape, strides = ((get_items(unwrap(one, "torch.Size")) or ())[:3] for one in (shape, strides))
     if len(shape) != 2 or (numbers := _read_values(storage, archive)) is None:
         return None
     layout = [offset, *shape, *strides]
@@ -197,16 +195,13 @@ def read_matrix(tensor: Any, archive: Archive) -> NDArray[np.float32] | None:
         return np.array(view, np.float32, order="C")
 
 
-def _get_sizes(value: Any) -> Sequence[Any]:
-    if get_callee(value) == "torch.Size" and get_args(value):
-        value = get_args(value)[0]
-    return (get_items(value) or ())[:3]
-
-
 def _read_values(storage: Any, archive: Archive) -> NDArray[Any] | None:
     given = get_args(storage)
     if get_callee(storage) == "torch.storage._load_from_bytes" and given:
-        content = _read_bytes(given[0], archive)  # plain pickle keeps each storage as a torch file
+        # Plain pickle keeps each storage as a torch file.
+        if (content := get_bytes(given[0], limits.MAX_VALUE_BYTES)) is None:
+            raise damaged_error("the data of a tensor is not bytes")
+        archive.budget.spend(4 * len(content))
         archive = Archive(io.BytesIO(content), len(content), archive.budget)
         storage = archive.root
     elif (
@@ -222,17 +217,3 @@ def _read_values(storage: Any, archive: Archive) -> NDArray[Any] | None:
         halves = np.frombuffer(content, archive.byte_order + "u2")
         return (halves.astype(np.uint32) << 16).view(np.float32)
     return np.frombuffer(content, archive.byte_order + _FLOATS[kind]) if kind in _FLOATS else None
-
-
-def _read_bytes(value: Any, archive: Archive) -> bytes:
-    """Read bytes in any of the three ways that pickles encode them."""
-    encoding = "utf-8"
-    if get_callee(value) == "_codecs.encode" and get_args(value):
-        value, encoding = get_args(value)[0], "latin-1"
-    if type(value) in (str, bytes):
-        archive.budget.spend(4 * len(value))
-        try:
-            return value if type(value) is bytes else str.encode(value, encoding, "surrogateescape")
-        except UnicodeError:
-            pass
-    raise damaged_error("the data of a tensor is not bytes")

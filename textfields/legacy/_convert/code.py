@@ -8,6 +8,7 @@ from .nodes import (
     describe_value,
     get_args,
     get_attributes,
+    get_bytes,
     get_callee,
     get_class,
     get_items,
@@ -75,14 +76,7 @@ def _is_default_lambda(function: Any) -> bool:
         return False
     parts = get_args(get_args(function)[0])[:24]  # their number depends on Python and on dill
     for start, part in enumerate(parts):
-        if get_callee(part) == "_codecs.encode" and get_args(part):
-            part, encoding = get_args(part)[0], "latin-1"
-        else:
-            encoding = "utf-8"
-        if any(
-            part == (code if type(part) is bytes else code.decode(encoding, "surrogateescape"))
-            for code in _SPLIT_BYTECODES
-        ):
+        if get_bytes(part, 100) in _SPLIT_BYTECODES:
             match parts[start + 2 : start + 6]:
                 case [names, variables, str(file), "<lambda>"]:
                     is_same = (get_items(names), get_items(variables)) == (["split"], ["s"])

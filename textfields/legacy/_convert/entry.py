@@ -16,6 +16,7 @@ from .archive import ZIP, Archive
 from .fields import Converter
 from .ids import ID_DICT_RULE, convert_plain
 from .limits import Budget
+from .places import Notes
 
 FORMATS = ("torchtext", "allennlp", "fairseq", "opennmt", "lines")
 
@@ -58,7 +59,7 @@ def convert(
     step = Pipeline(tokenize).tokenize
     file = Path(os.path.expanduser(os.fsdecode(path)))
     label = printable(file.name or file)
-    notes: list[str] = []
+    notes = Notes()
     converted: dict[str, Any]
     step_is_used = False
     if os.path.isdir(file):
@@ -92,7 +93,7 @@ def convert(
 
 
 def _convert_text(
-    file: Path, size: int, format: str | None, encoding: str, notes: list[str]
+    file: Path, size: int, format: str | None, encoding: str, notes: Notes
 ) -> dict[str, Any]:
     lines, label = texts.read_text(file, encoding), printable(file.name)
     if format is not None or (root := texts.parse_json(lines, label)) is None:

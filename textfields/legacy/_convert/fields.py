@@ -26,6 +26,7 @@ from .archive import Archive
 from .ids import ID_DICT_RULE, convert_plain
 from .limits import damaged_error
 from .nodes import Node, describe_value, get_attributes, get_class, get_name
+from .places import Notes
 from .vocabs import OldVocab, check_tokens, is_vocab, read_vocab
 
 Options = Mapping[str, Any]
@@ -48,50 +49,32 @@ _OLD_DTYPES = {
 
 
 class Converter:
-    """Converts the objects in one file, and adds a warning to `notes` for anything that is lost."""
+    """Converts the objects in one file, and adds a warning through `note` for anything that is lost."""
 
-    def __init__(self, archive: Archive, step: Step | None, notes: list[str]) -> None:
+    def __init__(self, archive: Archive, step: Step | None, note: Notes) -> None:
         self.step_is_used = False
-        self._archive, self._step, self._notes = archive, step, notes
+        self._archive, self._step, self._note = archive, step, note
         self._vocabs: dict[Node, OldVocab] = {}
-        self._prefix = ""
 
     def convert_all(self) -> dict[str, Any]:
         """Return each field and vocabulary by its place. Shared objects stay shared."""
         found = places.find(self._archive.root, lambda node: _is_field(node) or is_vocab(node))
-        if not found:
-            archive = self._archive
-            if plain := convert_plain(
-                archive.root, archive.budget, self._notes, self._replace_code
-            ):
-                return plain
-            raise StateError(
-                "it holds no Field or Vocab of torchtext's, no Keras Tokenizer and no word-to-id "
-                "dict. If it has only weights, look for a file that was saved beside it; for one "
-                f"saved by textfields, use Field.load. {ID_DICT_RULE}"
-            )
-        made: dict[Node, Any] = {}
-        converted: dict[str, Any] = {}
-        for place, node in found:
-            self._prefix = f"at {excerpt(place)}, " if place else ""
-            try:
-                if node not in made:
-                    made[node] = (
-                        self._convert_field(node)
-                        if _is_field(node)
-                        else self._read_vocab(node).native
-                    )
-            except (StateError, UsageError) as error:
-                raise StateError(f"{self._prefix}{error}") from None
-            converted[places.make_unique(place, converted)] = made[node]
-            if node in self._vocabs and (vectors := self._vocabs[node].vectors) is not None:
-                converted[places.make_unique(places.join_key(place, "vectors"), converted)] = (
-                    vectors
-                )
-        return converted
+        if found:
+            return places.convert_each(found, self._convert, self._note)
+        archive = self._archive
+        if plain := convert_plain(archive.root, archive.budget, self._note, self._replace_code):
+            return plain
+        raise StateError(
+            "it holds no Field or Vocab of torchtext's, no Keras Tokenizer and no word-to-id "
+            "dict. If it has only weights, look for a file that was saved beside it; for one "
+            f"saved by textfields, use Field.load. {ID_DICT_RULE}"
+        )
 
-    def _note(self, text: str) -> None:
-        self._notes.append(self._prefix + text)
+    def _convert(self, node: Node) -> dict[str, Any]:
+        if _is_field(node):
+            return {"": self._convert_field(node)}
+        old = self._read_vocab(node)
+        return {"": old.native} | ({} if old.matrix is None else {"vectors": old.vectors})
 
     def _read_vocab(self, node: Any) -> OldVocab:
         if not is_vocab(node):

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..._fields.text import Field
 from ..._steps import Step
-from ..._utils.errors import StateError, UsageError, excerpt, listing
-from ..._vocab.vocab import Vocab, replace_contents
+from ..._utils.errors import StateError, excerpt, listing
+from ..._vocab.vocab import Vocab
 from . import limits, places
 from .limits import Budget, damaged_error
 from .nodes import Node, describe_value, get_attributes, get_callee, get_items, is_a, iter_pairs
-from .vocabs import Note, find_pad_token, find_unk_token, is_token
+from .places import Notes
+from .vocabs import find_unk_token, is_token, make_plain_vocab, make_unused
 
 ID_DICT_RULE = (
     "A word-to-id dict has two or more strings as keys, gives each an integer id of its own, and "
@@ -24,41 +25,28 @@ _DICT_CLASSES = ("collections.OrderedDict", "collections.defaultdict")
 
 def make_nodes(value: Any) -> Any:
     """Give parsed JSON the form of an unpickled file, so that both are searched in one way."""
-    if not isinstance(value, dict | list):
-        return value
-    node = Node("dict" if isinstance(value, dict) else "list")
     if isinstance(value, dict):
-        node.pairs = [make_nodes(part) for pair in value.items() for part in pair]
-    else:
-        node.items = [make_nodes(item) for item in value]
-    return node
+        return Node("dict", pairs=[make_nodes(part) for pair in value.items() for part in pair])
+    return Node("list", items=list(map(make_nodes, value))) if isinstance(value, list) else value
 
 
 def convert_plain(
-    root: Any, budget: Budget, notes: list[str], replace_code: Callable[[str], Step] | None = None
+    root: Any, budget: Budget, note: Notes, replace_code: Callable[[str], Step] | None = None
 ) -> dict[str, Any]:
     """Return each word-to-id dict and Keras tokenizer by its place.
 
     `replace_code` gives the step to use for the user's own code, from a description of that.
     """
-    made: dict[Node, Any] = {}
-    converted: dict[str, Any] = {}
-    for place, node in places.find(root, _is_wanted):
-        if _is_counter(node):
-            continue
-        prefix, own = f"at {excerpt(place)}, " if place else "", list[str]()
-        try:
-            if node not in made and (saved := _get_keras_options(node)):
-                has_code = saved.get("analyzer") is not None and not saved["char_level"]
-                analyzer = replace_code("its analyzer") if has_code and replace_code else None
-                made[node] = _convert_keras(saved, analyzer, budget)
-            elif node not in made:
-                made[node] = _convert_id_dict(_read_id_dict(node) or {}, budget, own.append)
-        except (StateError, UsageError) as error:
-            raise StateError(f"{prefix}{error}") from None
-        converted[places.make_unique(place, converted)] = made[node]
-        notes += [prefix + note for note in own]
-    return converted
+
+    def convert(node: Node) -> dict[str, Any]:
+        if not (saved := _get_keras_options(node)):
+            return {"": _convert_id_dict(_read_id_dict(node) or {}, budget, note)}
+        has_code = saved.get("analyzer") is not None and not saved["char_level"]
+        analyzer = replace_code("its analyzer") if has_code and replace_code else None
+        return {"": _convert_keras(saved, analyzer, budget)}
+
+    found = [pair for pair in places.find(root, _is_wanted) if not _is_counter(pair[1])]
+    return places.convert_each(found, convert, note)
 
 
 def _is_wanted(node: Node) -> bool:
@@ -83,12 +71,12 @@ def _read_id_dict(node: Node) -> dict[str, int] | None:
     return ids if is_dense and len(set(ids.values())) == len(ids) else None
 
 
-def _convert_id_dict(ids: Mapping[str, int], budget: Budget, note: Note) -> Vocab:
+def _convert_id_dict(ids: Mapping[str, int], budget: Budget, note: Notes) -> Vocab:
     """Make the vocabulary that has these ids."""
     tokens = _list_by_id(ids, budget)
     if unused := [index for index, token in enumerate(tokens) if token not in ids]:
         note(f"no word has the id(s) {listing(unused, 5)}. They hold placeholders, so no id moves.")
-    return replace_contents(Vocab(tokens, find_unk_token(ids)), pad_token=find_pad_token(ids))
+    return make_plain_vocab(tokens, ids)
 
 
 def _get_keras_options(node: Node) -> Mapping[str, Any] | None:
@@ -113,11 +101,11 @@ def _convert_keras(saved: Mapping[str, Any], analyzer: Step | None, budget: Budg
     ids = {word: i for word, i in ids.items() if not limit or i < limit or word == oov}
     if oov is not None and type(oov) is not str:  # such as True
         index = ids.pop(oov)
-        ids[oov := _make_unused("<unk>", ids)] = index
+        ids[oov := make_unused("<unk>", ids)] = index
     if others := [word for word in ids if type(word) is not str]:
         raise StateError(f"its words must be strings; got {listing(others, 3)}.")
     if 0 not in ids.values():
-        ids[_make_unused("<pad>", ids)] = 0
+        ids[make_unused("<pad>", ids)] = 0
     tokens = _list_by_id(ids, budget)
     return Field(
         **({"tokenize": analyzer} if analyzer else _list_keras_steps(saved)),
@@ -181,10 +169,4 @@ def _list_by_id(ids: Mapping[str, int], budget: Budget) -> list[str]:
     if size > limits.MAX_TOKENS:
         raise limits.limit_error(f"it has more than {limits.MAX_TOKENS:,} tokens")
     budget.spend(4 * size + sum(map(len, ids)))
-    return [words[i] if i in words else _make_unused(f"<unused id {i}>", ids) for i in range(size)]
-
-
-def _make_unused(token: str, taken: Container[str]) -> str:
-    while token in taken:
-        token += "'"
-    return token
+    return [words[i] if i in words else make_unused(f"<unused id {i}>", ids) for i in range(size)]

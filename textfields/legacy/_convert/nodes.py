@@ -24,10 +24,16 @@ class Node:
 
     __slots__ = ("args", "by_key", "depth", "head", "items", "kind", "pairs", "state")
 
-    def __init__(self, kind: str, head: Any = None, args: Any = None) -> None:
+    def __init__(
+        self,
+        kind: str,
+        head: Any = None,
+        args: Any = None,
+        items: Sequence[Any] = (),
+        pairs: Sequence[Any] = (),
+    ) -> None:
         self.kind, self.head, self.args = kind, head, args
-        self.items: Sequence[Any] = ()
-        self.pairs: Sequence[Any] = ()
+        self.items, self.pairs = items, pairs
         self.state: Any = None
         self.by_key: dict[str, Any] | None = None
         self.depth = 0
@@ -53,10 +59,28 @@ def get_items(value: Any) -> Sequence[Any] | None:
 
 def iter_pairs(value: Any) -> Iterator[tuple[Any, Any]]:
     """The keys and values of a dict, a defaultdict or a Counter."""
-    if get_callee(value) == "collections.Counter" and get_args(value):
-        value = get_args(value)[0]
+    value = unwrap(value, "collections.Counter")
     flat = iter(value.pairs if type(value) is Node else ())
     return zip(flat, flat, strict=True)
+
+
+def unwrap(value: Any, *callees: str) -> Any:
+    """The first argument, if `value` is a call of one of these functions, and otherwise `value`."""
+    return get_args(value)[0] if get_callee(value) in callees and get_args(value) else value
+
+
+def get_bytes(value: Any, most: int) -> bytes | None:
+    """Bytes in any of the three ways that pickles encode them, or None, also for over `most`."""
+    content = unwrap(value, "_codecs.encode")
+    if type(content) not in (str, bytes) or len(content) > most:
+        return None
+    encoding = "utf-8" if content is value else "latin-1"
+    try:
+        return (
+            content if type(content) is bytes else str.encode(content, encoding, "surrogateescape")
+        )
+    except UnicodeError:
+        return None
 
 
 def get_args(value: Any) -> Sequence[Any]:
@@ -81,9 +105,8 @@ def get_name(value: Any) -> str:
 
 def get_class(value: Any) -> str:
     """The dotted name of an object's class, or ''."""
-    if get_callee(value) in _MAKERS and get_args(value):
-        return get_name(get_args(value)[0])
-    return get_callee(value)
+    kind = unwrap(value, *_MAKERS)
+    return get_callee(value) if kind is value else get_name(kind)
 
 
 def get_attributes(value: Any) -> dict[str, Any]:

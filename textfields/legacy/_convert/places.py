@@ -1,15 +1,26 @@
 """Finding objects anywhere in an unpickled file, and naming their locations."""
 
+import functools
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ..._utils.errors import StateError, UsageError, excerpt
 from . import limits
 from .limits import depth_error, limit_error
 from .nodes import Node, is_a
 
 _MAX_KEY = 100
 _MAX_PLACE = 500
+
+
+class Notes(list[str]):
+    """Warnings of what a conversion lost. Call it to add one about the place at hand."""
+
+    prefix = ""
+
+    def __call__(self, text: str) -> None:
+        self.append(self.prefix + text)
 
 
 class _Visit(NamedTuple):
@@ -49,12 +60,27 @@ def find(root: Any, is_wanted: Callable[[Node], bool]) -> list[tuple[str, Node]]
     return found
 
 
-def join_key(place: str, key: str) -> str:
-    """The place of `key` within `place`."""
-    return f"{place}.{key}" if place else key
+def convert_each(
+    found: Iterable[tuple[str, Node]], convert: Callable[[Node], dict[str, Any]], notes: Notes
+) -> dict[str, Any]:
+    """Convert what `find` gave. Shared objects stay shared, and notes and errors name the place.
+
+    `convert` gives the objects that a node becomes, by their keys within its place.
+    """
+    converted: dict[str, Any] = {}
+    convert_once = functools.cache(convert)
+    for place, node in found:
+        notes.prefix = f"at {excerpt(place)}, " if place else ""
+        try:
+            made = convert_once(node)
+        except (StateError, UsageError) as error:
+            raise StateError(f"{notes.prefix}{error}") from None
+        for key, value in made.items():
+            converted[_make_unique(".".join(filter(None, [place, key])), converted)] = value
+    return converted
 
 
-def make_unique(place: str, taken: Container[str]) -> str:
+def _make_unique(place: str, taken: Container[str]) -> str:
     """Add a number to `place` if it is taken, as happens for the keys 1 and "1"."""
     free, number = place, 1
     while free in taken:

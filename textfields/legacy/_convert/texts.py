@@ -15,7 +15,8 @@ from ..._utils.errors import DataError, excerpt, printable
 from ..._vocab.vocab import Vocab, replace_contents
 from . import limits
 from .ids import make_nodes
-from .vocabs import Note, fill_duplicates, find_pad_token, find_unk_token
+from .places import Notes
+from .vocabs import fill_duplicates, make_plain_vocab
 
 _NAMESPACES = "non_padded_namespaces.txt"
 _ALLENNLP_PAD, _ALLENNLP_UNK = "@@PADDING@@", "@@UNKNOWN@@"
@@ -46,7 +47,7 @@ def parse_json(lines: list[str], label: str) -> Any:
 
 
 def parse_file(
-    file: Path, lines: list[str], format: str | None, encoding: str, notes: list[str]
+    file: Path, lines: list[str], format: str | None, encoding: str, note: Notes
 ) -> Vocab:
     """The vocabulary in one file, which has these lines."""
     label = printable(file.name)
@@ -60,14 +61,14 @@ def parse_file(
         padded = (
             _is_padded(file, read_text(beside, encoding)) if os.path.isfile(beside) else has_unk
         )
-        return _parse_allennlp(lines, padded, label, notes.append)
+        return _parse_allennlp(lines, padded, label, note)
     if format is None:
         _check_is_plain(lines, label)
     read = {"fairseq": _parse_fairseq, "opennmt": _parse_opennmt}.get(format or "", _parse_plain)
-    return read(lines, label, notes.append)
+    return read(lines, label, note)
 
 
-def read_folder(folder: Path, encoding: str, notes: list[str]) -> dict[str, Vocab]:
+def read_folder(folder: Path, encoding: str, note: Notes) -> dict[str, Vocab]:
     """The namespaces of an AllenNLP vocabulary folder, or of the model's folder around it."""
     if os.path.isfile(folder / "vocabulary" / _NAMESPACES):
         folder /= "vocabulary"
@@ -85,11 +86,10 @@ def read_folder(folder: Path, encoding: str, notes: list[str]) -> dict[str, Voca
         )
     vocabs = {}
     for file in files:
-        label, own = printable(file.name), list[str]()
+        note.prefix = f"in {(label := printable(file.name))}, "
         vocabs[file.stem] = _parse_allennlp(
-            read_text(file, encoding), _is_padded(file, patterns), label, own.append
+            read_text(file, encoding), _is_padded(file, patterns), label, note
         )
-        notes += [f"in {label}, {note}" for note in own]
     return vocabs
 
 
@@ -137,13 +137,12 @@ def _check_is_plain(lines: list[str], label: str) -> None:
         )
 
 
-def _parse_plain(lines: list[str], label: str, note: Note) -> Vocab:
+def _parse_plain(lines: list[str], label: str, note: Notes) -> Vocab:
     tokens = _as_tokens(lines, note)
-    unk, pad = find_unk_token(tokens), find_pad_token(tokens)
-    return replace_contents(Vocab(fill_duplicates(tokens, note), unk), pad_token=pad)
+    return make_plain_vocab(fill_duplicates(tokens, note), tokens)
 
 
-def _as_tokens(lines: list[str], note: Note) -> list[str]:
+def _as_tokens(lines: list[str], note: Notes) -> list[str]:
     """Treat each line as a token, and warn about empty lines and stray whitespace."""
     if all(line.endswith(tuple(_BLANKS)) for line in lines if line):
         lines = [line.rstrip(_BLANKS) for line in lines]
@@ -164,7 +163,7 @@ def _is_padded(file: Path, patterns: list[str]) -> bool:
     )
 
 
-def _parse_allennlp(lines: list[str], padded: bool, label: str, note: Note) -> Vocab:
+def _parse_allennlp(lines: list[str], padded: bool, label: str, note: Notes) -> Vocab:
     tokens = [line.replace("@@NEWLINE@@", "\n") for line in _as_tokens(lines, note)]
     if not padded:
         return Vocab(fill_duplicates(tokens, note))
@@ -177,7 +176,7 @@ def _parse_allennlp(lines: list[str], padded: bool, label: str, note: Note) -> V
     return replace_contents(vocab, pad_token=_ALLENNLP_PAD)
 
 
-def _parse_fairseq(lines: list[str], label: str, note: Note) -> Vocab:
+def _parse_fairseq(lines: list[str], label: str, note: Notes) -> Vocab:
     tokens, counts = ["<s>", "<pad>", "</s>", "<unk>"], [0, 0, 0, 0]
     seen = set(tokens)
     for number, line in enumerate(map(str.rstrip, lines), 1):
@@ -204,7 +203,7 @@ def _parse_fairseq(lines: list[str], label: str, note: Note) -> Vocab:
     )
 
 
-def _parse_opennmt(lines: list[str], label: str, note: Note) -> Vocab:
+def _parse_opennmt(lines: list[str], label: str, note: Notes) -> Vocab:
     counts: dict[str, int] = {}
     rows = [(n, line, cells) for n, line in enumerate(lines, 1) if (cells := line.split(None, 2))]
     width = 2 if any(len(cells) > 1 for _, _, cells in rows) else 1

@@ -111,9 +111,7 @@ class Unpickler:
     def push_old_instance(self, class_is_inline: bool) -> None:
         values = self.pop(None)
         head = self.read_name() if class_is_inline else values.pop(0)
-        args = Node("list")
-        args.items = values
-        _update_depth(self.push_node(Node("call", head, args)), values)
+        _update_depth(self.push_node(Node("call", head, Node("list", items=values))), values)
 
     def set_state(self) -> None:
         state, node = self.stack.pop(), self.stack[-1]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,7 @@ from . import limits
 from .archive import Archive, read_matrix
 from .limits import Budget, damaged_error, limit_error
 from .nodes import Node, describe_value, get_attributes, get_class, get_items, is_a, iter_pairs
-
-Note = Callable[[str], None]
+from .places import Notes
 
 
 @dataclasses.dataclass
@@ -57,7 +56,7 @@ def is_vocab(node: Any) -> bool:
     return ("itos" in names and "stoi" in names and "freqs" in names) or _is_compiled(node)
 
 
-def read_vocab(node: Node, archive: Archive, note: Note) -> OldVocab:
+def read_vocab(node: Node, archive: Archive, note: Notes) -> OldVocab:
     """The content of a node for which `is_vocab` holds."""
     if (compiled := _find_compiled(node)) is not None:
         return _read_compiled(compiled, archive.budget, note)
@@ -116,9 +115,17 @@ def find_unk_token(tokens: Iterable[str]) -> str | None:
     return next((t for t in tokens if t.lower() in ("[unk]", "<unk>")), None)
 
 
-def find_pad_token(tokens: Iterable[str]) -> str | None:
-    """The first token with a usual name for padding."""
-    return next((t for t in tokens if t.lower() in ("[pad]", "<pad>", "<blank>")), None)
+def make_plain_vocab(tokens: list[str], listed: Collection[str]) -> Vocab:
+    """A vocabulary whose special tokens are the first that are `listed` with the usual names."""
+    pad = next((t for t in listed if t.lower() in ("[pad]", "<pad>", "<blank>")), None)
+    return replace_contents(Vocab(tokens, find_unk_token(listed)), pad_token=pad)
+
+
+def make_unused(token: str, taken: Container[str]) -> str:
+    """`token`, changed if need be so that it is not taken."""
+    while token in taken:
+        token += "'"
+    return token
 
 
 def _is_compiled(node: Any) -> bool:
@@ -133,7 +140,7 @@ def _find_compiled(node: Any) -> Node | None:
     )
 
 
-def _read_compiled(node: Node, budget: Budget, note: Note) -> OldVocab:
+def _read_compiled(node: Node, budget: Budget, note: Notes) -> OldVocab:
     match node.state.items[:5]:
         case ["0.0.2", numbers, strings, _]:
             tokens = fill_duplicates(check_tokens(strings, budget), note)
@@ -146,7 +153,7 @@ def _read_compiled(node: Node, budget: Budget, note: Note) -> OldVocab:
     )
 
 
-def _check_unk_id(unknown: Any, tokens: Sequence[Any], note: Note) -> int | None:
+def _check_unk_id(unknown: Any, tokens: Sequence[Any], note: Notes) -> int | None:
     if unknown is None or (type(unknown) is int and 0 <= unknown < len(tokens)):
         return unknown
     note(
@@ -165,7 +172,7 @@ def _read_token_map(mapping: Any, budget: Budget) -> dict[Any, int]:
 
 
 def fill_duplicates(
-    tokens: Sequence[Any], note: Callable[[str], None], in_use: Mapping[Any, Any] | None = None
+    tokens: Sequence[Any], note: Notes, in_use: Mapping[Any, Any] | None = None
 ) -> list[Any]:
     """Replace a repeated token by placeholders at all but one of its ids.
 
@@ -181,9 +188,7 @@ def fill_duplicates(
     repeated = {}
     for index, token in enumerate(tokens):
         if ids[token] != index:
-            repeated[token] = kept[index] = f"<unused id {index}>"
-            while kept[index] in ids:
-                kept[index] += "'"
+            repeated[token] = kept[index] = make_unused(f"<unused id {index}>", ids)
     note(
         f"some tokens are listed more than once: {listing(repeated, 5)}. Each keeps the id that "
         "look-ups gave it, and its other ids hold placeholders, so no id has changed."
