@@ -6,10 +6,12 @@ import numpy as np
 
 from .._utils.errors import DataError
 from . import kernel
+from .encoding import Encoding
 from .ragged import (
     INT32,
     INT64,
     Array,
+    Layout,
     Ragged,
     fits_kernel,
     index_runs,
@@ -76,6 +78,14 @@ class Arrangement(NamedTuple):
         specials[:] = fill
         values = np.concatenate([column, specials])[self.slots.values]
         return unchecked_ragged(values, self.slots.offsets)
+
+
+class LeaderResult(NamedTuple):
+    """What a text field made of a batch, which its followers are handed."""
+
+    encoding: Encoding
+    arrangement: Arrangement
+    layout: Layout
 
 
 class Arranger(NamedTuple):

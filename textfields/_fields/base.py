@@ -16,7 +16,7 @@ from .._utils.row_errors import with_row_context
 from .collator import Collator
 from .observation import Observation
 from .options import check_layout, defaults_of
-from .predictions import Prediction
+from .splitter import splits_rows
 from .state import SavedField
 from .torchtext_options import check_options
 
@@ -176,7 +176,7 @@ class BaseField(SavedField):
         self._refuse_if_unbuilt()
         ragged = self.to_ragged(values)
         if not isinstance(ragged, Ragged) or (
-            len(ragged.offsets) != len(values) + 1 and not self._gives_windows()
+            len(ragged.offsets) != len(values) + 1 and not splits_rows(self)
         ):
             raise UsageError(
                 f"{type(self).__name__}.to_ragged must give a Ragged with a row for each value."
@@ -189,28 +189,11 @@ class BaseField(SavedField):
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         """What the report counts in a batch of raw values."""
-        if self.is_sequence and not self._has_leader():
+        if self.is_sequence:
             self._refuse_if_unbuilt()
             return Observation(*self.measure_lengths(values))
         self._checked_ragged(values)
         return Observation()
-
-    def _gives_windows(self) -> bool:
-        """Whether `to_ragged` may give several rows for one value."""
-        return False
-
-    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        """What a model's prediction means for each row, for `Schema.decode`."""
-        if not hasattr(self, "decode"):
-            raise UsageError(f"A {type(self).__name__} has no decode method.")
-        array = prediction.to_array()
-        if array.dtype.kind != "f" and len(array) != prediction.num_rows:
-            raise UsageError("The windows of a row are averaged, so give logits and not ids.")
-        return list(self.decode(prediction.average(array)))
-
-    def _has_leader(self) -> bool:
-        """Whether this is a follower that a schema has bound to its leader."""
-        return False
 
     def _needs_data(self) -> bool:
         """Whether `Schema.build_vocab` has anything to build for this field."""

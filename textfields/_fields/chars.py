@@ -3,11 +3,11 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 
-from .._arrays.arrangement import Arranger, Template
+from .._arrays.arrangement import Arranger, LeaderResult, Template
 from .._arrays.outputs import PaddedChars
 from .._arrays.ragged import (
     Array,
@@ -28,10 +28,9 @@ from .._utils.registry import register
 from .._vocab.vocab import Vocab
 from .base import BaseField
 from .decoding import check_cached_ids
-from .follower import Follower, take_by_word
+from .follower import Follower
 from .observation import Observation
 from .options import ID_DTYPES, check_layout
-from .predictions import Encoded
 from .text import Field
 from .tokens import TokenField
 
@@ -115,9 +114,9 @@ class CharField(TokenField, Follower):
         """
         return cast(PaddedChars, super().process(values, return_tensors=return_tensors))
 
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+    def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         self._refuse_if_unbuilt()
-        rows, encoded = self._words(values)
+        rows = self._resolve(values, leader)
         sizes = np.fromiter(map(len, itertools.chain.from_iterable(rows)), np.int64)
         ids = unchecked_ragged(self._look_up(_join_words(rows)).values, offsets_from(sizes))
         template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
@@ -125,18 +124,20 @@ class CharField(TokenField, Follower):
         # The leader's special tokens get one more word, which has no characters.
         spelled = unchecked_ragged(spelled.values, np.append(spelled.offsets, len(spelled.values)))
         kept = unchecked_ragged(np.arange(len(sizes)), offsets_from(lengths_of(rows)))
-        kept = take_by_word(encoded, kept.values, len(sizes)) if encoded else kept
+        if leader is not None:
+            words = leader.encoding.word_ids
+            kept = leader.arrangement.take(np.where(words < 0, len(sizes), words), len(sizes))
         closed = Arranger(Template(after=(END_OF_WORD,))).apply(gather(spelled, kept.values))
         return unchecked_ragged(closed.values, closed.offsets[kept.offsets])
 
-    def from_ragged(self, ragged: Ragged) -> PaddedChars:
+    def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> PaddedChars:
         check_cached_ids(ragged, END_OF_WORD, len(self._built()))
         is_end = ragged.values == END_OF_WORD
         if is_end.size and not is_end[-1]:
             raise DataError("The last word has no end. If these rows are cached, cache again.")
         ends = np.flatnonzero(is_end)
         sizes = unchecked_ragged(np.diff(ends, prepend=-1) - 1, ends.searchsorted(ragged.offsets))
-        layout = self._padding_layout._replace(batch_first=True)
+        layout = (layout or self._padding_layout)._replace(batch_first=True)
         char_lengths, lengths, mask = sizes.pad(0, np.int64, layout)
         # Rows are padded with words of no characters, so the ids need padding only once.
         words = unchecked_ragged(ragged.values[~is_end], offsets_from(char_lengths.ravel()))
@@ -146,18 +147,18 @@ class CharField(TokenField, Follower):
             ids, mask, char_lengths = (a.swapaxes(0, 1).copy() for a in (ids, mask, char_lengths))
         return PaddedChars(ids, lengths, mask, char_lengths)
 
-    def _bind(self, leader: BaseField) -> Self:
+    def _check_leader(self, leader: BaseField) -> None:
         if not isinstance(leader, Field):
             raise UsageError(
                 f"follows={excerpt(self.follows)} must name a Field; it names {leader!r}."
             )
-        return super()._bind(leader)
+        super()._check_leader(leader)
 
     def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        return super()._tally_into(total, _join_words(self._words(values)[0]))
+        return super()._tally_into(total, _join_words(self._resolve(values)))
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
-        found = super()._observe_values([word for row in self._words(values)[0] for word in row])
+        found = super()._observe_values([word for row in self._resolve(values) for word in row])
         return dataclasses.replace(found, units=("words", "characters"))
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:
@@ -173,13 +174,11 @@ class CharField(TokenField, Follower):
             np.searchsorted(np.flatnonzero(ragged.values == END_OF_WORD), ragged.offsets)
         )
 
-    def _words(self, values: Sequence[Any]) -> tuple[Sequence[Sequence[str]], Encoded | None]:
-        """Each row's words, and the leader's result if they came from a leader."""
-        own, encoded = self._split_values(values)
-        if encoded is not None:
-            return encoded.encoding.words, encoded
-        fix = "Split it, or follow a Field in a schema."
-        return token_lists(own, fix), None
+    def _resolve(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Sequence[Any]:
+        """Each row's words, which are the leader's if there is one."""
+        if leader is not None:
+            return leader.encoding.words
+        return token_lists(values, "Split it, or follow a Field in a schema.")
 
 
 def _join_words(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -6,10 +6,12 @@ import numbers
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
+from .._arrays.arrangement import LeaderResult
 from .._arrays.encoding import Encoding, find_run_starts
 from .._arrays.outputs import Span
 from .._arrays.ragged import Array, Ragged, offsets_from
@@ -18,7 +20,7 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
 from .classes import Label
-from .predictions import IGNORE, Encoded, Prediction, make_span
+from .predictions import IGNORE, Prediction, make_span
 from .tags import WordClassField
 
 Entity = tuple[int, int, str]  # start, end and type
@@ -78,28 +80,40 @@ class EntityField(WordClassField):
                     option="classes",
                 )
 
+    def build_vocab(self, *sources: Iterable[Any], executor: Executor | None = None) -> None:  # type: ignore[override]
+        """Raise, since entities need their text. `Schema.build_vocab` builds this field.
+
+        Args:
+            *sources: Iterables of raw values.
+            executor: Not used.
+        """
+        raise self._needs_schema()
+
     def _find_classes(self, tally: Counter[Label]) -> Sequence[Label]:
         types = sorted({_split_tag(str(tag))[1] for tag in tally.keys() - {"O"}})
         return ["O", *(_join_tag(prefix, kind) for kind in types for prefix in "BI")]
 
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+    def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         self._refuse_if_unbuilt()
-        tags, picks, encoded = self._tag_tokens(values)
-        return encoded.arrangement.take(
+        if leader is None:
+            raise self._needs_schema()
+        tags, picks = self._tag_tokens(values, leader.encoding)
+        return leader.arrangement.take(
             np.append(self._look_up(tags), np.int32(IGNORE))[picks], IGNORE
         )
 
     def _leader_columns(self, values: Sequence[Any] | None) -> set[str]:
-        needs_offsets = values is None or any(_holds_spans(value[0]) for value in values)
+        needs_offsets = values is None or any(map(_holds_spans, values))
         return {"word_ids", "word_offsets"} if needs_offsets else {"word_ids"}
 
-    def _list_labels(self, values: Sequence[Any]) -> list[Label]:
-        tags, picks, _ = self._tag_tokens(values)
+    def _resolve(self, values: Sequence[Any], leader: LeaderResult) -> list[Label]:
+        """The IOB2 tag of each token that gets one."""
+        tags, picks = self._tag_tokens(values, leader.encoding)
         return [tags[pick] for pick in picks[picks >= 0].tolist()]
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        assert prediction.encoded is not None
-        encoding, arrangement = prediction.encoded
+        assert prediction.leader is not None
+        encoding, arrangement, _ = prediction.leader
         words, slots, tags, scores = self._predict_words(prediction)
         results: list[Any] = self._split_by_row(encoding, words, tags)
         edges = words.searchsorted(offsets_from(encoding.word_counts)).tolist()
@@ -115,13 +129,9 @@ class EntityField(WordClassField):
                     results[row].append(span)
         return results
 
-    def _tag_tokens(self, values: Sequence[Any]) -> tuple[list[str], Array, Encoded]:
-        """The distinct IOB2 tags, each token's index among them or -1, and the leader's result."""
-        own, encoded = self._split_values(values)
-        if encoded is None:
-            raise UsageError(f"An EntityField works in a Schema, beside {excerpt(self.follows)}.")
-        encoding = encoded.encoding
-        entity_ids, types = self._locate_entities(own, encoding)
+    def _tag_tokens(self, values: Sequence[Any], encoding: Encoding) -> tuple[list[str], Array]:
+        """The distinct IOB2 tags, and each token's index among them or -1."""
+        entity_ids, types = self._locate_entities(values, encoding)
         distinct = {kind: index for index, kind in enumerate(dict.fromkeys(types))}
         begin_codes = np.array([*(1 + 2 * distinct[kind] for kind in types), 0])
         codes = begin_codes[entity_ids] + ((entity_ids >= 0) & ~find_run_starts(entity_ids))
@@ -130,7 +140,7 @@ class EntityField(WordClassField):
         used, inverse = np.unique(codes[is_tagged], return_inverse=True)
         picks = np.full(len(codes), -1)
         picks[is_tagged] = inverse
-        return [names[code] for code in used.tolist()], picks, encoded
+        return [names[code] for code in used.tolist()], picks
 
     def _locate_entities(
         self, values: Sequence[Any], encoding: Encoding

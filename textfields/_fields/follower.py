@@ -1,31 +1,41 @@
 """Fields that give something for each token of another field, their leader."""
 
-import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from .._arrays.ragged import Array, Ragged
+from .._arrays.arrangement import LeaderResult
+from .._arrays.ragged import Layout, Ragged
 from .._utils.errors import UsageError, excerpt
 from .base import BaseField
-from .predictions import Encoded
 from .text import Field
-from .text_base import SharedValues, TextField
+from .text_base import TextField
 
 
 class Follower(BaseField):
-    """A field that a schema lays out as it does the field that `follows` names.
-
-    The schema works with a copy that is bound to that leader. Each value of a bound copy is a
-    tuple of the row's own value and the leader's.
-    """
+    """A field that a schema lays out as it does the text field that `follows` names."""
 
     follows: str | None
-    _leader: TextField | None = None
 
-    def _bind(self, leader: BaseField) -> Self:
-        """A copy that follows `leader`."""
+    def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
+        """Convert raw values to one row of numbers for each of the leader's rows.
+
+        Args:
+            values: A batch of raw values.
+            leader: The leader's result for the same rows. A schema passes it.
+        """
+        raise NotImplementedError
+
+    def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> Any:
+        """Pad rows of numbers as the leader's are.
+
+        Args:
+            ragged: Rows that `to_ragged` gave.
+            layout: The leader's options for padding. A schema passes them.
+        """
+        raise NotImplementedError
+
+    def _check_leader(self, leader: BaseField) -> None:
+        """Refuse a field that this one cannot follow."""
         is_dropping = isinstance(leader, Field) and leader.on_unknown == "drop"
         if not isinstance(leader, TextField) or is_dropping:
             raise UsageError(
@@ -37,32 +47,15 @@ class Follower(BaseField):
                 f"{excerpt(self.follows)} has batch_first={leader.batch_first}. "
                 f"Give the {type(self).__name__} that follows it the same."
             )
-        twin = copy.copy(self)
-        vars(twin).update(_leader=leader, _padding_layout=leader._padding_layout)
-        return twin
 
     def _leader_columns(self, values: Sequence[Any] | None) -> set[str]:
         """The members of the leader's `Encoding` that these values need, or with None, decoding."""
         return {"word_ids"}
 
-    def _gives_windows(self) -> bool:
-        return self._leader is not None and self._leader.overlap is not None
+    def _resolve(self, values: Sequence[Any], leader: LeaderResult) -> Sequence[Any]:
+        """What these values mean beside their leader: the values to learn from, and to report on."""
+        raise NotImplementedError
 
-    def _has_leader(self) -> bool:
-        return self._leader is not None
-
-    def _split_values(self, values: Sequence[Any]) -> tuple[Sequence[Any], Encoded | None]:
-        """The rows' own values, and the leader's result if there is a leader."""
-        if self._leader is None:
-            return values, None
-        own = [value[0] for value in values]
-        if isinstance(values, SharedValues):
-            return own, values.encoded
-        followed = [value[1] for value in values]
-        return own, self._leader._encode_for_followers(followed, self._leader_columns(values))
-
-
-def take_by_word(encoded: Encoded, column: Array, fill: int) -> Ragged:
-    """Lay out a value for each word as the leader's tokens are, with `fill` in the other slots."""
-    by_token = np.append(column, column.dtype.type(fill))[encoded.encoding.word_ids]
-    return encoded.arrangement.take(by_token, fill)
+    def _needs_schema(self) -> UsageError:
+        name = type(self).__name__
+        return UsageError(f"This {name} works in a Schema, beside {excerpt(self.follows)}.")

@@ -68,7 +68,7 @@ class LabelField(ClassField):
             ids = pick_classes(prediction.average(array), num_classes)[0].tolist()
         else:  # the windows of a row vote
             votes = zip(
-                prediction.find_rows().tolist(),
+                prediction.source_rows.tolist(),
                 pick_classes(array, num_classes)[0].tolist(),
                 strict=True,
             )

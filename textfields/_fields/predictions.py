@@ -1,24 +1,17 @@
 """Reading a model's predictions for a batch, which may have several windows for each row."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from .._arrays.arrangement import Arrangement
-from .._arrays.encoding import Encoding, find_run_starts
+from .._arrays.arrangement import LeaderResult
+from .._arrays.encoding import find_run_starts
 from .._arrays.outputs import Span, as_array
-from .._arrays.ragged import Array, Layout, offsets_from
+from .._arrays.ragged import Array, offsets_from
 from .._utils.errors import DataError, UsageError, excerpt, warn
 
 IGNORE = -100  # the target that torch's losses skip, and that a Trainer pads predictions with
-
-
-class Encoded(NamedTuple):
-    """A text field's result for a batch, which its followers are handed."""
-
-    encoding: Encoding
-    arrangement: Arrangement
 
 
 class Prediction(NamedTuple):
@@ -29,16 +22,15 @@ class Prediction(NamedTuple):
 
     num_rows: int
 
-    encoded: Encoded | None
-    """The result of the field's leader, or else of the schema's windowed output, if there is one."""
+    source_rows: Array
+    """The row that each window came from."""
 
-    def find_rows(self) -> Array:
-        """The source row of each window."""
-        return np.arange(self.num_rows) if self.encoded is None else self.encoded.arrangement.rows
+    leader: LeaderResult | None
+    """For a follower, its leader's result."""
 
     def check_count(self, count: int) -> None:
         """Refuse predictions for another number of windows than the rows have."""
-        if count != (expected := len(self.find_rows())):
+        if count != (expected := len(self.source_rows)):
             windows = f", which make {expected:,} windows" if expected != self.num_rows else ""
             raise UsageError(
                 f"There are {count:,} predictions for {self.num_rows:,} rows{windows}.",
@@ -62,14 +54,15 @@ class Prediction(NamedTuple):
         """For each row, the mean of its windows' items of `array`."""
         if len(array) == self.num_rows:
             return array
-        firsts = np.flatnonzero(find_run_starts(self.find_rows()))
+        firsts = np.flatnonzero(find_run_starts(self.source_rows))
         sizes = np.diff(firsts, append=len(array)).reshape(-1, *[1] * (array.ndim - 1))
         means: Array = np.add.reduceat(array.astype(np.float64), firsts) / sizes
         return means
 
-    def unpad(self, values: Any, layout: Layout) -> Array:
+    def unpad(self, values: Any) -> Array:
         """The items of padded `values` for each slot of each window, end to end."""
-        assert self.encoded is not None
+        assert self.leader is not None
+        layout = self.leader.layout
         has_mask = hasattr(values, "_fields")
         values = values.ids if has_mask else values
         if not isinstance(values, list | tuple):
@@ -77,10 +70,10 @@ class Prediction(NamedTuple):
                 raise _not_a_prediction(values)
             values = values if layout.batch_first else values.swapaxes(0, 1)
             if values.dtype.kind != "f" and not has_mask:
-                warn_if_left_padded(self.encoded.arrangement, layout)
+                warn_if_left_padded(self.leader)
         self.check_count(len(values))
         pieces = []
-        for index, length in enumerate(self.encoded.arrangement.slots.lengths.tolist()):
+        for index, length in enumerate(self.leader.arrangement.slots.lengths.tolist()):
             row = as_array(values[index])
             if row.ndim == 0 or len(row) < length:
                 raise UsageError(
@@ -94,6 +87,26 @@ class Prediction(NamedTuple):
                     end -= 1  # a Trainer joins batches by padding them on the right
             pieces += [row[end - length : end]] if length else []
         return np.concatenate(pieces) if pieces else np.empty(0, np.int64)
+
+
+@runtime_checkable
+class Decodes(Protocol):
+    """A field with its own way to read predictions, for `Schema.decode`."""
+
+    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
+        """What a model's prediction means for each row."""
+
+
+def decode_prediction(field: Any, prediction: Prediction) -> list[Any]:
+    """What a prediction means for each row. By default, that is `decode` of its windows' mean."""
+    if isinstance(field, Decodes):
+        return field._decode_prediction(prediction)
+    if not hasattr(field, "decode"):
+        raise UsageError(f"A {type(field).__name__} has no decode method.")
+    array = prediction.to_array()
+    if array.dtype.kind != "f" and len(array) != prediction.num_rows:
+        raise UsageError("The windows of a row are averaged, so give logits and not ids.")
+    return list(field.decode(prediction.average(array)))
 
 
 def check_prediction(values: Any) -> Any:
@@ -113,10 +126,10 @@ def check_logits(logits: Array) -> Array:
     return logits.astype(np.float64)
 
 
-def warn_if_left_padded(arrangement: Arrangement, layout: Layout) -> None:
+def warn_if_left_padded(leader: LeaderResult) -> None:
     """Warn of integer predictions whose meaning depends on the batches that they came from."""
-    lengths = arrangement.slots.lengths
-    if layout.padding_side == "left" and (lengths != lengths[:1]).any():
+    lengths = leader.arrangement.slots.lengths
+    if leader.layout.padding_side == "left" and (lengths != lengths[:1]).any():
         warn(
             "With left padding, integer predictions are read as one batch of these rows. If they "
             "were joined from several batches, as a Trainer's are, the results are wrong.",
@@ -133,12 +146,12 @@ def make_span(
     return Span(start, start + len(found), label, found, score) if found else None
 
 
-def choose_word_slots(encoded: Encoded) -> tuple[Array, Array]:
+def choose_word_slots(leader: LeaderResult) -> tuple[Array, Array]:
     """The words that are in any window, and the slot that predicts each.
 
     That is the slot of its first token, in the window where it has most context on its shorter side.
     """
-    encoding, arrangement = encoded
+    encoding, arrangement, _ = leader
     words = arrangement.take(encoding.word_ids, -1).values
     starts_word = arrangement.take(find_run_starts(encoding.word_ids), False).values & (words >= 0)
     slots, edges = np.flatnonzero(starts_word), arrangement.slots.offsets

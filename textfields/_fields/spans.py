@@ -2,13 +2,14 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Any, cast
 
 import numpy as np
 
+from .._arrays.arrangement import LeaderResult
 from .._arrays.encoding import Encoding, find_run_starts
 from .._arrays.outputs import Span, as_array
-from .._arrays.ragged import Array, Ragged, offsets_from, unchecked_ragged
+from .._arrays.ragged import Array, Layout, Ragged, offsets_from, unchecked_ragged
 from .._subwords import refuse_offsets
 from .._utils.checks import check_bool, check_int
 from .._utils.errors import DataError, UsageError, excerpt
@@ -17,7 +18,7 @@ from .._utils.row_errors import wrong_value
 from .base import BaseField
 from .follower import Follower
 from .observation import Observation
-from .predictions import Encoded, Prediction, check_logits, make_span, warn_if_left_padded
+from .predictions import Prediction, check_logits, make_span, warn_if_left_padded
 from .text_base import TextField
 
 
@@ -56,15 +57,14 @@ class SpanField(Follower):
             allow_none=check_bool("allow_none", allow_none),
         )
 
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+    def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         # Each window has its start, its end and its length, since left padding shifts the first two.
-        own, encoded = self._split_values(values)
-        if encoded is None:
-            raise UsageError(f"A SpanField works in a Schema, beside {excerpt(self.follows)}.")
-        slots, rows = encoded.arrangement.slots, encoded.arrangement.rows
+        if leader is None:
+            raise self._needs_schema()
+        slots, rows = leader.arrangement.slots, leader.arrangement.rows
         window, position = _index_slots(slots)
         found = np.full((len(slots), 3), -1, np.int32)
-        for column, tokens in enumerate(_find_answer_tokens(own, encoded.encoding).T):
+        for column, tokens in enumerate(_find_answer_tokens(values, leader.encoding).T):
             hits = (slots.values == tokens[rows][window]) & (slots.values >= 0)
             found[window[hits], column] = position[hits]
         lacking = (found[:, :2] < 0).any(axis=1)
@@ -72,19 +72,20 @@ class SpanField(Follower):
         found[:, 2] = slots.lengths
         return unchecked_ragged(found.ravel(), 3 * np.arange(len(found) + 1))
 
-    def from_ragged(self, ragged: Ragged) -> Array:
+    def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> Array:
         found = ragged.values.reshape(-1, 3).astype(np.int64)
-        positions: Array = found[:, :2] + self._count_left_padding(found[:, 2])[:, None]
+        positions: Array = (
+            found[:, :2] + _count_left_padding(found[:, 2], layout or Layout())[:, None]
+        )
         return positions
 
-    def _bind(self, leader: BaseField) -> Self:
-        bound = super()._bind(leader)
+    def _check_leader(self, leader: BaseField) -> None:
+        super()._check_leader(leader)
         if not cast(TextField, leader)._token_info().template.special_ids:
             raise UsageError(
                 f"{excerpt(self.follows)} has no special token, at which a SpanField would point when "
                 "a row or a window does not hold the answer. Give it a bos_token."
             )
-        return bound
 
     def _leader_columns(self, values: Sequence[Any] | None) -> set[str]:
         return {"word_ids", "word_offsets", "offsets"}
@@ -95,30 +96,31 @@ class SpanField(Follower):
     def row_from_json(self, value: Any) -> Any:
         return value  # positions mean nothing without the text
 
+    def _resolve(self, values: Sequence[Any], leader: LeaderResult) -> list[int]:
+        """The number of tokens in each answer, for the rows that have one."""
+        first, last = _find_answer_tokens(values, leader.encoding).T
+        return list((last - first + 1)[first >= 0].tolist())
+
     def _observe_values(self, values: Sequence[Any]) -> Observation:
-        own, encoded = self._split_values(values)
-        assert encoded is not None
-        first, last = _find_answer_tokens(own, encoded.encoding).T
-        lengths = (last - first + 1)[first >= 0]
-        return Observation(lengths, units=("answers", "tokens"))
+        return Observation(np.array(values, np.int64), units=("answers", "tokens"))
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        encoded, values = prediction.encoded, prediction.values
-        assert encoded is not None
+        leader, values = prediction.leader, prediction.values
+        assert leader is not None
         are_logits = _holds_floats(values)
         if are_logits:
             if len(values) != 2:
                 raise UsageError("For a span, give the logits as (start_logits, end_logits).")
-            starts, ends = (prediction.unpad(x, self._padding_layout) for x in values)
-            rows, firsts, lasts, scores = self._choose_spans(starts, ends, encoded)
+            starts, ends = (prediction.unpad(x) for x in values)
+            rows, firsts, lasts, scores = self._choose_spans(starts, ends, leader)
         else:
             values = np.stack(list(map(as_array, values)), 1) if type(values) is tuple else values
             positions = prediction._replace(values=values).to_array()
-            rows, firsts, lasts = self._read_positions(positions, encoded)
-        offsets, results = _best_offsets(encoded.encoding), [cast(Any, None)] * prediction.num_rows
-        tokens = encoded.arrangement.slots.values
+            rows, firsts, lasts = self._read_positions(positions, leader)
+        offsets, results = _best_offsets(leader.encoding), [cast(Any, None)] * prediction.num_rows
+        tokens = leader.arrangement.slots.values
         for index, row in enumerate(rows.tolist()):
-            text = _check_text(encoded.encoding.values[row])
+            text = _check_text(leader.encoding.values[row])
             start, end = (
                 int(offsets[tokens[firsts[index]], 0]),
                 int(offsets[tokens[lasts[index]], 1]),
@@ -127,33 +129,33 @@ class SpanField(Follower):
             results[row] = make_span(text, start, end, None, score)
         return results
 
-    def _read_positions(self, positions: Array, encoded: Encoded) -> tuple[Array, Array, Array]:
+    def _read_positions(self, positions: Array, leader: LeaderResult) -> tuple[Array, Array, Array]:
         """The rows that have an answer, and its first and last slot in the first window with one."""
-        slots = encoded.arrangement.slots
+        slots = leader.arrangement.slots
         if len(positions) and positions.shape[1:] != (2,):
             raise UsageError(
                 f"For a span, give a start and an end for each row; got {positions.shape}."
             )
-        warn_if_left_padded(encoded.arrangement, self._padding_layout)
-        first, last = positions.reshape(-1, 2).T - self._count_left_padding(slots.lengths)
+        warn_if_left_padded(leader)
+        first, last = positions.reshape(-1, 2).T - _count_left_padding(slots.lengths, leader.layout)
         windows = np.flatnonzero((first >= 0) & (first <= last) & (last < slots.lengths))
         first, last = (slots.offsets[windows] + x[windows].astype(np.int64) for x in (first, last))
-        in_text = _mark_text(encoded)
+        in_text = _mark_text(leader)
         valid = np.flatnonzero(in_text[first] & in_text[last])
-        valid = valid[find_run_starts(encoded.arrangement.rows[windows[valid]])]
-        return encoded.arrangement.rows[windows[valid]], first[valid], last[valid]
+        valid = valid[find_run_starts(leader.arrangement.rows[windows[valid]])]
+        return leader.arrangement.rows[windows[valid]], first[valid], last[valid]
 
-    def _choose_spans(self, starts: Array, ends: Array, encoded: Encoded) -> tuple[Array, ...]:
+    def _choose_spans(self, starts: Array, ends: Array, leader: LeaderResult) -> tuple[Array, ...]:
         """The rows that have an answer, and the first slot, last slot and probability of the best."""
-        slots, rows = encoded.arrangement.slots, encoded.arrangement.rows
+        slots, rows = leader.arrangement.slots, leader.arrangement.rows
         if starts.ndim != 1 or ends.ndim != 1:
             raise UsageError("Start and end logits each have one number for each position.")
         starts, ends = check_logits(starts), check_logits(ends)
-        window, in_text = _index_slots(slots)[0], _mark_text(encoded)
+        window, in_text = _index_slots(slots)[0], _mark_text(leader)
         candidates = np.flatnonzero(in_text)
         # A token that is only spaces has no characters, so no answer ends there.
-        sizes = np.diff(_best_offsets(encoded.encoding)).ravel()
-        can_end = in_text & (encoded.arrangement.take(sizes, 0).values > 0)
+        sizes = np.diff(_best_offsets(leader.encoding)).ravel()
+        can_end = in_text & (leader.arrangement.take(sizes, 0).values > 0)
         best_end, last = np.full(len(candidates), -np.inf), candidates.copy()
         for distance in range(min(self.max_answer_length, slots.lengths.max(initial=0))):
             at = np.minimum(candidates + distance, len(ends) - 1)
@@ -163,18 +165,18 @@ class SpanField(Follower):
         order = np.lexsort((-totals, their_rows))
         best = order[find_run_starts(their_rows[order])]
         if self.allow_none:
-            lowest = np.full(len(encoded.encoding.values), np.inf)
+            lowest = np.full(len(leader.encoding.values), np.inf)
             np.minimum.at(lowest, rows, (starts + ends)[_find_first_specials(slots)])
             best = best[lowest[their_rows[best]] <= totals[best]]
         norms = sum(np.logaddexp.reduceat(x, slots.offsets[:-1]) for x in (starts, ends))
         scores = np.exp(totals[best] - np.asarray(norms)[window[candidates[best]]])
         return their_rows[best], candidates[best], last[best], scores
 
-    def _count_left_padding(self, lengths: Array) -> Array:
-        layout = self._padding_layout
-        width = layout.widths(np.array(lengths.max(initial=0)))
-        padding: Array = (width - lengths) * (layout.padding_side == "left")
-        return padding
+
+def _count_left_padding(lengths: Array, layout: Layout) -> Array:
+    width = layout.widths(np.array(lengths.max(initial=0)))
+    padding: Array = (width - lengths) * (layout.padding_side == "left")
+    return padding
 
 
 def _find_answer_tokens(values: Iterable[Any], encoding: Encoding) -> Array:
@@ -245,9 +247,9 @@ def _holds_floats(values: Any) -> bool:
     return not isinstance(values, list | tuple) and as_array(values).dtype.kind == "f"
 
 
-def _mark_text(encoded: Encoded) -> Array:
+def _mark_text(leader: LeaderResult) -> Array:
     """Whether each slot holds a token of the text, and not of a question or a special token."""
-    return encoded.arrangement.take(encoded.encoding.word_ids >= 0, False).values
+    return leader.arrangement.take(leader.encoding.word_ids >= 0, False).values
 
 
 def _index_slots(slots: Ragged) -> tuple[Array, Array]:

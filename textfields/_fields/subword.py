@@ -52,7 +52,7 @@ from .pretrained import (
     refuse_training,
     show_pretrained_options,
 )
-from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, SharedValues, TextField, TokenInfo
+from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
 
 _ROLES = ("unk", "pad", "bos", "eos")
 
@@ -263,14 +263,6 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         model = subwords.train(tally, self._named(), self.specials, **options)
         self._use(LearnedTokenizer(engine=SentencePiece(model)))
 
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        keeps_start = self.truncation_side == "right" and self.overlap is None and not self.pairs
-        if not keeps_start or isinstance(values, SharedValues):
-            return super().to_ragged(values)
-        self._refuse_if_unbuilt()
-        ids = self._subword_encoder.encode_ids(self._texts(values), self.max_length)
-        return self._arranger.apply(ids)
-
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
         self._refuse_if_unbuilt()
         if not self.pairs:
@@ -365,9 +357,11 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
             return SplitWords(self._text_pipeline, self._texts(values)).join()
         return list(self._text_pipeline.normalize_texts(self._texts(values)))
 
-    def _encode_ids(self, values: Sequence[Any]) -> Ragged:
+    def _encode_ids(self, values: Sequence[Any], may_stop_early: bool = False) -> Ragged:
         self._refuse_if_unbuilt()
-        return self._subword_encoder.encode_ids(self._texts(values))
+        keeps_start = self.truncation_side == "right" and self.overlap is None and not self.pairs
+        needed = self.max_length if may_stop_early and keeps_start else None
+        return self._subword_encoder.encode_ids(self._texts(values), needed)
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
         texts = self._texts(values)

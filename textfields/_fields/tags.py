@@ -3,10 +3,11 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from .._arrays.arrangement import LeaderResult
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded, as_array
 from .._arrays.ragged import (
@@ -26,7 +27,7 @@ from .classes import ClassField, Label, check_sep, label_list
 from .decoding import split_id_rows
 from .follower import Follower
 from .observation import Observation
-from .predictions import IGNORE, Encoded, Prediction, choose_word_slots, pick_classes
+from .predictions import IGNORE, Prediction, choose_word_slots, pick_classes
 from .subword import SubwordField
 
 
@@ -85,8 +86,8 @@ class WordClassField(ClassField, Follower):
             names = list(map(_without_none_at_ends, names))
         return names if is_batch else names[0]
 
-    def from_ragged(self, ragged: Ragged) -> Padded:
-        return Padded(*ragged.pad(IGNORE, "int64", self._padding_layout))
+    def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> Padded:
+        return Padded(*ragged.pad(IGNORE, "int64", layout or self._padding_layout))
 
     def row_from_json(self, value: Any) -> list[Label]:
         return [name for name in super().row_from_json(value) if name is not None]
@@ -108,9 +109,9 @@ class WordClassField(ClassField, Follower):
         self, prediction: Prediction
     ) -> tuple[Array, Array, list[Any], Array | None]:
         """The words that are in any window, and each one's slot, tag and probability."""
-        assert prediction.encoded is not None
-        words, slots = choose_word_slots(prediction.encoded)
-        scores = prediction.unpad(prediction.values, self._padding_layout)[slots]
+        assert prediction.leader is not None
+        words, slots = choose_word_slots(prediction.leader)
+        scores = prediction.unpad(prediction.values)[slots]
         ids, probabilities = pick_classes(scores, len(self._built()))
         return words, slots, self._names(ids.tolist()), probabilities
 
@@ -156,51 +157,50 @@ class TagField(WordClassField):
     ) -> None:
         super().__init__(follows, classes, subwords, on_unknown, batch_first, sep=check_sep(sep))
 
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+    def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         self._refuse_if_unbuilt()
-        rows, encoded = self._tags(values)
+        rows = self._resolve(values, leader)
         ids = self._look_up(itertools.chain.from_iterable(rows))
-        if encoded is None:
+        if leader is None:
             return unchecked_ragged(ids, offsets_from(lengths_of(rows)))
-        words = np.where(self._find_tagged(encoded.encoding), encoded.encoding.word_ids, -1)
-        return encoded.arrangement.take(np.append(ids, np.int32(IGNORE))[words], IGNORE)
+        words = np.where(self._find_tagged(leader.encoding), leader.encoding.word_ids, -1)
+        return leader.arrangement.take(np.append(ids, np.int32(IGNORE))[words], IGNORE)
 
-    def _bind(self, leader: BaseField) -> Self:
+    def _check_leader(self, leader: BaseField) -> None:
         if isinstance(leader, SubwordField) and leader.pretokenize is None:
             raise UsageError(
                 f"follows={excerpt(self.follows)} must name a Field, or a SubwordField that has words "
                 'to tag. Give that one pretokenize="whitespace", or pretokenize="words".'
             )
-        return super()._bind(leader)
+        super()._check_leader(leader)
 
     def _list_labels(self, values: Sequence[Any]) -> list[Label]:
-        return super()._list_labels(list(itertools.chain.from_iterable(self._tags(values)[0])))
+        return super()._list_labels(list(itertools.chain.from_iterable(self._resolve(values))))
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
-        lengths = None if self._leader else lengths_of(self._tags(values)[0])
+        lengths = None if self.follows is not None else lengths_of(self._resolve(values))
         return dataclasses.replace(
             super()._observe_values(values), lengths=lengths, units=("rows", "tags")
         )
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        if self._leader is None or prediction.encoded is None:
+        if prediction.leader is None:
             raise UsageError(
                 "To match tags to words, a TagField needs follows=. Or use its own decode."
             )
         words, _, tags, _ = self._predict_words(prediction)
-        return self._split_by_row(prediction.encoded.encoding, words, tags)
+        return self._split_by_row(prediction.leader.encoding, words, tags)
 
-    def _tags(self, values: Sequence[Any]) -> tuple[list[list[Label]], Encoded | None]:
-        """Each row's tags, and the leader's result if there is a leader."""
-        own, encoded = self._split_values(values)
-        if set(map(type, own)) <= {list}:  # callers check the tags, all at once
-            rows = list(own)
+    def _resolve(self, values: Sequence[Any], leader: LeaderResult | None = None) -> list[Any]:
+        """Each row's tags. With a leader, there must be one for each of its words."""
+        if set(map(type, values)) <= {list}:  # callers check the tags, all at once
+            rows = list(values)
         else:
-            rows = [label_list(value, self.sep, self.on_unknown == "ignore") for value in own]
-        counts = encoded.encoding.word_counts.tolist() if encoded else ()
+            rows = [label_list(value, self.sep, self.on_unknown == "ignore") for value in values]
+        counts = leader.encoding.word_counts.tolist() if leader else ()
         for size, count in zip(map(len, rows), counts, strict=False):
             self._check_tag_count(size, count)
-        return rows, encoded
+        return rows
 
 
 def _without_none_at_ends(row: list[Any]) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.arrangement import Template
+from .._arrays.arrangement import LeaderResult, Template
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded
 from .._arrays.ragged import Ragged, fill_empty, lengths_of, offsets_from, unchecked_ragged
@@ -19,7 +19,7 @@ from .._vocab.vocab import Vocab
 from .decoding import strip_special_tokens
 from .fast_path import FastPath, make_fast_path
 from .options import list_arguments
-from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, SharedValues, TextField, TokenInfo
+from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
 from .tokens import LearnedTokens, TokenField
 
 
@@ -119,12 +119,6 @@ class Field(TokenField, TextField):
         tokens = self._text_pipeline.tokens
         return list(with_row_context(tokens, [text], lambda _: f"tokenize({excerpt(text)})")[0])
 
-    def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        if isinstance(values, SharedValues):
-            return super().to_ragged(values)
-        self._refuse_if_unbuilt()
-        return self._arranger.apply(self._look_up(values, None, self._needed))
-
     def from_ragged(self, ragged: Ragged) -> Padded:
         fill = self._special_ids.get("pad_token", 0)
         padded = tuple.__new__(Padded, ragged.pad(fill, self.dtype, self._padding_layout))
@@ -132,8 +126,8 @@ class Field(TokenField, TextField):
             raise DataError("These rows need padding, and pad_token is None. Give the field one.")
         return padded
 
-    def _encode_ids(self, values: Sequence[Any]) -> Ragged:
-        return self._look_up(values)
+    def _encode_ids(self, values: Sequence[Any], may_stop_early: bool = False) -> Ragged:
+        return self._look_up(values, None, self._needed if may_stop_early else 0)
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
         if self.on_unknown == "drop":
@@ -171,10 +165,10 @@ class Field(TokenField, TextField):
         mask_id = next((index for index in masks if index >= 0), None)
         return TokenInfo(self._arranger.template, self._num_ids(), special_ids, mask_id)
 
-    def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        if not isinstance(values, SharedValues):
-            return super()._tally_into(total, values)
-        total, encoding = total or TokenCounts(), values.encoded.encoding
+    def _tally_from(
+        self, total: TokenCounts | None, values: Sequence[Any], result: LeaderResult
+    ) -> TokenCounts:
+        total, encoding = total or TokenCounts(), result.encoding
         if encoding.tokens is None:
             self._text_pipeline.count(values, total, encoding.words)
         else:

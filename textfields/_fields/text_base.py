@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._arrays.arrangement import Arranger, Template, unpack_types
+from .._arrays.arrangement import Arranger, LeaderResult, Template, unpack_types
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Alignment, Padded, Tensor, as_tensors
-from .._arrays.ragged import LAYOUT_OPTIONS, Ragged, offsets_from, unchecked_ragged
+from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, offsets_from, unchecked_ragged
 from .._data.chunks import iterate
 from .._steps import Pipeline, Step
 from .._subwords import refuse_offsets
@@ -21,7 +21,8 @@ from .._vocab.vocab import check_ids
 from .decoding import check_json_ids, split_id_rows
 from .options import IdOptions, option
 from .padded import PaddedField
-from .predictions import IGNORE, Encoded, Prediction
+from .predictions import IGNORE, Prediction
+from .splitter import Splitter
 
 # Options of both fields that change how ids are laid out, and not what they mean.
 ARRANGING_OPTIONS = ("max_length", "truncation_side", "overlap", "dtype", *LAYOUT_OPTIONS)
@@ -42,16 +43,11 @@ class TokenInfo(NamedTuple):
         return any(self.template.types)
 
 
-class SharedValues(list[Any]):
-    """Raw values, with the leader's result for the same rows, so that they are tokenized once."""
+class TextField(PaddedField, IdOptions, Splitter):
+    """Turns each text into one padded sequence of ids. Subclasses supply the tokenizing.
 
-    def __init__(self, values: Iterable[Any], encoded: Encoded) -> None:
-        super().__init__(values)
-        self.encoded = encoded
-
-
-class TextField(PaddedField, IdOptions):
-    """Turns each text into one padded sequence of ids. Subclasses supply the tokenizing."""
+    It can lead followers: `_lead` tokenizes a batch once, for them and for the field itself.
+    """
 
     normalize: tuple[Step, ...]
     overlap = option(check_optional_int)
@@ -112,8 +108,8 @@ class TextField(PaddedField, IdOptions):
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
         self._refuse_if_unbuilt()
-        encode = functools.partial(self._encode_for_followers, columns={"word_ids", "offsets"})
-        encoding, arrangement = with_row_context(encode, list(iterate(values, "alignment")))
+        encode = functools.partial(self._lead, columns={"word_ids", "offsets"})
+        encoding, arrangement, _ = with_row_context(encode, list(iterate(values, "alignment")))
         if encoding.offsets is None:
             raise refuse_offsets()
         first_words = offsets_from(encoding.word_counts)[:-1].repeat(encoding.row_lengths)
@@ -141,15 +137,20 @@ class TextField(PaddedField, IdOptions):
             texts.append(self._decode_row(kept, stop_at_eos))
         return texts if is_batch else texts[0]
 
+    @property
+    def splits_rows(self) -> bool:
+        """Whether a long text becomes several windows."""
+        return self.overlap is not None
+
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._refuse_if_unbuilt()
-        if not isinstance(values, SharedValues):
-            return self._arranger.apply(self._encode_ids(values))
-        encoding, arrangement = values.encoded
-        texts = unchecked_ragged(encoding.ids, offsets_from(encoding.lengths))
-        return self._arranger.apply(texts, arrangement)
+        return self._arranger.apply(self._encode_ids(values, may_stop_early=True))
 
-    def _encode_for_followers(self, values: Sequence[Any], columns: Collection[str]) -> Encoded:
+    def split_to_ragged(self, values: Sequence[Any]) -> tuple[Ragged, Array]:
+        result = self._lead(values, {"ids"})
+        return self._to_ragged_from(values, result), result.arrangement.rows
+
+    def _lead(self, values: Sequence[Any], columns: Collection[str]) -> LeaderResult:
         """Encode and arrange a batch. `columns` names the members of `Encoding` to fill."""
         if "word_ids" in columns:
             encoding = self._encode(values, columns)
@@ -157,10 +158,20 @@ class TextField(PaddedField, IdOptions):
             self._refuse_if_unbuilt()
             ids = self._encode_ids(values)
             encoding = Encoding(ids.lengths, ids.values)
-        return Encoded(encoding, self._arranger.arrange(encoding.lengths))
+        return LeaderResult(
+            encoding, self._arranger.arrange(encoding.lengths), self._padding_layout
+        )
 
-    def _gives_windows(self) -> bool:
-        return self.overlap is not None
+    def _to_ragged_from(self, values: Sequence[Any], result: LeaderResult) -> Ragged:
+        """`to_ragged`, for values that `_lead` has tokenized. A subclass's own still runs."""
+        if type(self).to_ragged is not TextField.to_ragged:
+            return self._checked_ragged(values)
+        texts = unchecked_ragged(result.encoding.ids, offsets_from(result.encoding.lengths))
+        return self._arranger.apply(texts, result.arrangement)
+
+    def _tally_from(self, total: Any, values: Sequence[Any], result: LeaderResult) -> Any:
+        """`_tally_into`, for values that `_lead` has tokenized."""
+        return self._tally_into(total, values)
 
     def _make_arranger(self, template: Template) -> Arranger:
         """Check the options for truncation against the number of special tokens."""
@@ -181,7 +192,7 @@ class TextField(PaddedField, IdOptions):
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
         texts = self.decode(prediction.values)
-        if isinstance(texts, str) or len(prediction.find_rows()) != prediction.num_rows:
+        if isinstance(texts, str) or len(prediction.source_rows) != prediction.num_rows:
             raise UsageError("For texts, give one row of ids for each row, with no windows.")
         prediction.check_count(len(texts))
         return texts
@@ -193,8 +204,8 @@ class TextField(PaddedField, IdOptions):
     def row_from_json(self, value: Any) -> Any:
         return self.decode(np.array(check_json_ids(value), object))
 
-    def _encode_ids(self, values: Sequence[Any]) -> Ragged:
-        """The ids of each text, untruncated and without special tokens."""
+    def _encode_ids(self, values: Sequence[Any], may_stop_early: bool = False) -> Ragged:
+        """The ids of each text, without special tokens: all, or at least those that truncation keeps."""
         raise NotImplementedError
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:

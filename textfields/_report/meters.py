@@ -2,15 +2,14 @@
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._arrays.ragged import Array
-from .._fields.base import BaseField
-from .._fields.observation import TokenObservation
+from .._fields.observation import Observation, TokenObservation
 from .._loading.plans import MAX_LENGTH
+from .._schema.output import Output
 from .._utils.row_errors import is_missing
 from . import figures
 
@@ -18,12 +17,12 @@ from . import figures
 class Meter:
     """The totals for one field, which may be of any kind."""
 
-    def __init__(self, field: BaseField) -> None:
-        field._checked_ragged([])  # refuses a field that is not built
-        self.field, self.rows, self.filled = field, 0, 0
+    def __init__(self, output: Output) -> None:
+        self.field = field = output.field
+        self.rows, self.filled = 0, 0
         self._about = about = field._observe_values([])  # says which sections this field has
         has_lengths = about.lengths is not None and about.units[0] == "rows"
-        if field._gives_windows():  # nothing is truncated, and it is not whole rows that are padded
+        if output.splits_rows:  # nothing is truncated, and it is not whole rows that are padded
             about.max_length, has_lengths = None, False
         self.fills_missing = about.fills_missing
         self.is_padded = field.is_sequence and has_lengths
@@ -41,9 +40,8 @@ class Meter:
         about = self._about
         return about.blank_is_missing and not value.strip() and value not in about.classes
 
-    def add(self, values: Sequence[Any]) -> None:
-        """Count some values."""
-        seen = self.field._observe_values(values)
+    def add(self, seen: Observation) -> None:
+        """Count what the field observed in some values."""
         self._labels.update(seen.labels or ())
         if seen.lengths is not None:
             self._lengths.append(seen.lengths.astype(np.int32))

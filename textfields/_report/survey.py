@@ -8,13 +8,14 @@ from .._data.chunks import over_chunks
 from .._data.columns import fetch_columns
 from .._data.rows import Rows, no_such_column
 from .._fields.base import BaseField
+from .._fields.observation import Observation
 from .._schema.cached import CachedRows
 from .._schema.encoder import Encoder
+from .._schema.output import Columns, Output
 from .._schema.schema import Schema, make_encoder
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import check_int
 from .._utils.errors import DataError, MissingPackageError, UsageError, excerpt
-from .._utils.row_errors import with_row_context
 from . import figures, page, text
 from .meters import Meter
 
@@ -71,7 +72,8 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
         raise UsageError("A cache has lost its unknown words. Give report the rows it came from.")
     batch_size = check_int("batch_size", batch_size, 1, 2**31)
     encoder = make_encoder(schema)
-    meters = {name: Meter(output.field) for name, output in encoder.outputs.items()}
+    encoder.encode([], str)  # refuses a field that is not built
+    meters = {name: Meter(output) for name, output in encoder.outputs.items()}
     count, first = 0, None
     for chunk in over_chunks(lambda chunk: chunk, [rows], "report"):
         first = first if count or not len(chunk) else chunk[0]
@@ -106,27 +108,31 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
 
 
 def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None:
-    columns = (
-        {}
-        if not encoder.wanted
-        else fetch_columns(chunk, range(len(chunk)), encoder.wanted, encoder.order, missing_ok=True)
+    everything = range(len(chunk))
+    columns: Columns = (
+        fetch_columns(chunk, everything, encoder.wanted, encoder.order, missing_ok=True)
+        if encoder.wanted
+        else {"": chunk[:]}
     )
     for name, output in encoder.outputs.items():
-        values, meter = output.values(columns) if output.keys else chunk[:], meters[name]
-        leader: Any = getattr(output.field, "follows", None)
-        is_filled = leader in meters and meters[leader].fills_missing
-        keys = [k for k in output.keys if not (is_filled and k in encoder.outputs[leader].keys)]
-        cells = [columns[key] for key in keys] if output.keys else [values]
-        places = [at for at in range(len(values)) if not any(meter.lacks(c[at]) for c in cells)]
+        meter, keys, leader = meters[name], output.keys or ("",), output.leader
+        if leader and meters[leader.name].fills_missing:
+            keys = tuple(key for key in keys if key not in leader.keys)
+        elif leader:
+            keys += leader.keys
+        places = [at for at in everything if not any(meter.lacks(columns[key][at]) for key in keys)]
         if meter.fills_missing:
-            meter.filled += len(values) - len(places)
-            places = list(range(len(values)))
+            meter.filled += len(chunk) - len(places)
+            places = list(everything)
         if places:
-            _add(meter, chunk, values, places, output.column)
+            meter.add(_observe(output, chunk, columns, places))
+            meter.rows += len(places)
 
 
-def _add(meter: Meter, chunk: Rows, values: list[Any], places: list[int], column: object) -> None:
-    with_row_context(
-        meter.add, [values[i] for i in places], lambda at: chunk._where(places[at]), column
-    )
-    meter.rows += len(places)
+def _observe(output: Output, chunk: Rows, columns: Columns, places: list[int]) -> Observation:
+    def where(at: int) -> str:
+        return chunk._where(places[at])
+
+    some = {key: [cells[at] for at in places] for key, cells in columns.items()}
+    result = output.leader and output.leader.lead(some, where, output.wants(some))
+    return output.run(output.observe, some, where, result)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrays.arrangement import LeaderResult
 from .._arrays.outputs import Batch, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather
 from .._data.chunks import iterate
@@ -16,8 +17,8 @@ from .._fields.base import BaseField
 from .._fields.changes import remember
 from .._fields.follower import Follower
 from .._fields.lists import ListField, unwrap
-from .._fields.predictions import Encoded, Prediction
-from .._fields.text_base import SharedValues, TextField
+from .._fields.predictions import Prediction, decode_prediction
+from .._fields.splitter import splits_rows
 from .._serialization.serializable import IDS_ONLY
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, MissingKeyError, UsageError, excerpt, listing, suggestion
@@ -25,6 +26,7 @@ from .._utils.registry import entry_of
 from .._utils.row_errors import Where, in_batch, with_row_context
 from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
 from .encoded_batch import EncodedBatch
+from .output import Columns, Output
 from .packing import is_packed, pad_packed
 
 # What transformers' Trainer leaves of a dict row, unless it has remove_unused_columns=False.
@@ -38,47 +40,8 @@ class RowKeys(NamedTuple):
     rows: Sequence[int]
 
 
-class Output(NamedTuple):
-    """A field, and the columns that it reads: its own, then those of its leader."""
-
-    field: BaseField
-    keys: tuple[Key, ...]
-    num_leader_keys: int = 0
-
-    def values(self, columns: Mapping[Key, list[Any]]) -> list[Any]:
-        """What the field is given: tuples if it reads several columns, or has a leader."""
-        if len(self.keys) == 1:
-            return columns[self.keys[0]]
-        cells = [columns[key] for key in self.keys or [""]]
-        if count := self.num_leader_keys:
-            cells = [_zip_columns(cells[:-count]), _zip_columns(cells[-count:])]
-        return _zip_columns(cells)
-
-    @property
-    def column(self) -> Key | tuple[Key, ...] | None:
-        """The column that errors name, or all of its own. A field without a schema has none."""
-        own = self.keys[: len(self.keys) - self.num_leader_keys] or self.keys
-        return own if len(own) > 1 else next(iter(own), None)
-
-    def encode_for_followers(
-        self, columns: Mapping[Key, list[Any]], where: Where, wanted: set[str]
-    ) -> Encoded:
-        """A text field's result, with the `wanted` members of its `Encoding`."""
-        assert isinstance(self.field, TextField)
-        encode = functools.partial(self.field._encode_for_followers, columns=wanted)
-        return with_row_context(encode, self.values(columns), where, self.column)
-
-
-def _pad(field: BaseField, ragged: Ragged) -> Any:
-    return pad_packed(field, ragged) if is_packed(ragged) else field.from_ragged(ragged)
-
-
-def _as_tuple(keys: ColumnKeys) -> tuple[Key, ...]:
-    return keys if isinstance(keys, tuple) else (keys,)
-
-
-def _zip_columns(columns: list[list[Any]]) -> list[Any]:
-    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
+def _pad(output: Output, ragged: Ragged) -> Any:
+    return pad_packed(output.field, ragged) if is_packed(ragged) else output.pad(ragged)
 
 
 class Encoder:
@@ -96,37 +59,26 @@ class Encoder:
         finish: Callable[[Batch, RowKeys | None], Batch] | None = None,
     ) -> None:
         self.fields, self.keys, self.finish = dict(fields), dict(keys), finish
-        self.outputs: dict[str, Output] = {}
         self.order: list[Key] = []
-        own = {}
-        for (
-            name,
-            key,
-        ) in keys.items():  # plain loops, since `Schema.process` runs this for each batch
-            own[name] = _as_tuple(key)
-            self.order += own[name]
-        # For each leader, its followers and, if it is wanted, itself. A windowed output counts as one.
-        self._groups: dict[str, list[str]] = {}
-        self._leaders: dict[str, Output] = {}
-        self.has_windows = False
-        names = names_among(fields, only)
+        self._all: dict[str, Output] = {}
+        self._splitter: Output | None = None  # a schema has at most one
+        for name, field in fields.items():  # plain loops: `Schema.process` runs this for each batch
+            own = key if isinstance(key := keys[name], tuple) else (key,)
+            self.order += own
+            self._all[name] = Output(name, field, own)
+            if splits_rows(field):
+                self._splitter = self._all[name]
+        self.outputs: dict[str, Output] = {}
+        self._followers: dict[str, list[Output]] = {}  # by the name of their leader
         wanted: list[Key] = []
-        for name in names:
-            field = fields[name]
-            if isinstance(field, Follower) and (leader := field.follows) is not None:
-                bound = field._bind(fields[leader])
-                output = Output(bound, own[name] + own[leader], len(own[leader]))
-                self._groups.setdefault(leader, [leader] if leader in names else []).append(name)
-                self.has_windows |= bound._gives_windows()
-            else:
-                output = Output(field, own[name])
-                if field._gives_windows():
-                    self._groups.setdefault(name, [name])
-                    self.has_windows = True
-            self.outputs[name] = output
+        for name in names_among(fields, only):
+            output = self._all[name]
             wanted += output.keys
-        for name in self._groups:
-            self._leaders[name] = Output(fields[name], own[name])
+            if isinstance(field := output.field, Follower) and field.follows is not None:
+                output = Output(name, field, output.keys, leader := self._all[field.follows])
+                self._followers.setdefault(leader.name, []).append(output)
+                wanted += leader.keys
+            self.outputs[name] = output
         self.wanted = list(dict.fromkeys(wanted))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -137,23 +89,23 @@ class Encoder:
         """The outputs that have lengths of their own, and not those of a field that they follow."""
         return [
             name
-            for name, (field, *_) in self.outputs.items()
-            if field.is_sequence and getattr(field, "follows", None) not in self.outputs
+            for name, (_, field, _, leader) in self.outputs.items()
+            if field.is_sequence and not (leader and leader.name in self.outputs)
         ]
+
+    @functools.cached_property
+    def has_windows(self) -> bool:
+        """Whether a row may become several."""
+        return any(output.splits_rows for output in self.outputs.values())
 
     @functools.cached_property
     def signatures(self) -> dict[str, str]:
         """For each output, a digest of everything that affects its `Ragged`. Padding does not."""
-        signatures = {}
-        for name, (field, keys, _) in self.outputs.items():
-            follows = field.follows if isinstance(field, Follower) else None
-            leader = None if follows is None else self.fields[follows]
-            signatures[name] = digest(
-                to_json([keys, _digest_options(self.fields[name]), _digest_options(leader)])
-            )
-            if with_row_context(
-                field._checked_ragged, [], column=name or None
-            ).values.dtype.hasobject:
+        signatures, empty = {}, self.encode([], str).outputs
+        for name, (_, field, keys, leader) in self.outputs.items():
+            options = [_digest_options(field), leader and _digest_options(leader.field)]
+            signatures[name] = digest(to_json([keys + (leader.keys if leader else ()), *options]))
+            if empty[name].values.dtype.hasobject:
                 signatures[name] += AS_JSON
         return signatures
 
@@ -200,11 +152,16 @@ class Encoder:
     def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Each output's tally, with `rows` in it too."""
         columns = fetch_columns(rows, range(len(rows)), self.wanted, self.order)
-        work = {
-            name: functools.partial(output.field._tally_into, totals.get(name))
-            for name, output in self.outputs.items()
+        results = self._lead(columns, rows._where, set())
+        return {
+            name: o.run(
+                functools.partial(o.tally, totals.get(name)),
+                columns,
+                rows._where,
+                results.get(name),
+            )
+            for name, o in self.outputs.items()
         }
-        return self._run(work, self._share(columns, rows._where, is_learning=True)[0], rows._where)
 
     def lengths(self, encoded: EncodedBatch) -> Array:
         """The length of each encoded row in each of `sequences`."""
@@ -217,13 +174,13 @@ class Encoder:
         self, encoded: EncodedBatch, return_tensors: str = "pt", row_keys: RowKeys | None = None
     ) -> Any:
         """Pad encoded rows into a batch. A Loader gives `row_keys`."""
-        batch = Batch({n: _pad(o.field, encoded.outputs[n]) for n, o in self.outputs.items()})
+        batch = Batch({n: _pad(o, encoded.outputs[n]) for n, o in self.outputs.items()})
         if not self.order:
             return as_tensors(batch[""], return_tensors)
         batch = batch if self.finish is None else self.finish(batch, row_keys)
         for name, output in batch.items():
             batch[name] = as_tensors(output, return_tensors)
-        if row_keys or any(field._gives_windows() for field in self.fields.values()):
+        if row_keys or self._splitter:
             batch.indices = encoded.source_rows.tolist()
         return batch
 
@@ -231,63 +188,52 @@ class Encoder:
         """What a model's predictions for the output `name` mean, for each of some raw rows."""
         if CachedRow in map(type, rows):
             raise UsageError("decode takes the raw rows, not the cache that was made of them.")
-        field, encoded, where = self.outputs[name].field, None, in_batch(rows)
-        source = next((other for other, f in self.fields.items() if f._gives_windows()), None)
-        wanted: set[str] = set()
-        if isinstance(field, Follower) and field.follows is not None:
-            if source not in (None, field.follows):
+        output, splitter, where = self.outputs[name], self._splitter, in_batch(rows)
+        source_rows, result = np.arange(len(rows)), None
+        if leader := output.leader:
+            if splitter and splitter.name != leader.name:
                 raise UsageError(
-                    f"{excerpt(name)} must follow {excerpt(source)}, which has windows."
+                    f"{excerpt(name)} must follow {excerpt(splitter.name)}, which has windows."
                 )
-            source, wanted = field.follows, field._leader_columns(None)
-        if source is not None:
-            leader = Output(self.fields[source], _as_tuple(self.keys[source]))
             columns = pick_columns(rows, leader.keys, self.order, where)
-            encoded = leader.encode_for_followers(columns, where, wanted)
-        return field._decode_prediction(Prediction(values, len(rows), encoded))
+            result = leader.lead(columns, where, output.wants(None))
+            source_rows = result.arrangement.rows
+        elif splitter:
+            source_rows = (
+                Encoder(self.fields, self.keys, [splitter.name]).encode(rows, where).source_rows
+            )
+        return decode_prediction(output.field, Prediction(values, len(rows), source_rows, result))
 
-    def _encode(self, columns: Mapping[Key, list[Any]], where: Where) -> EncodedBatch:
-        values, rows = self._share(columns, where, is_learning=False)
-        work = {name: output.field._checked_ragged for name, output in self.outputs.items()}
-        encoded = self._run(work, values, where)
-        if rows is None:
-            return EncodedBatch(encoded, np.arange(len(next(iter(columns.values()), ()))))
+    def _encode(self, columns: Columns, where: Where) -> EncodedBatch:
+        if not self._followers and not self._splitter:  # a small batch notices every extra step
+            outputs = {
+                name: with_row_context(o.field._checked_ragged, o.values(columns), where, o.column)
+                for name, o in self.outputs.items()
+            }
+            return EncodedBatch(outputs, np.arange(len(next(iter(columns.values()), ()))))
+        results, outputs = self._lead(columns, where, {"ids"}), {}
+        source_rows: Array = np.arange(len(next(iter(columns.values()), ())))
         for name, output in self.outputs.items():
-            if not output.field._gives_windows():
-                encoded[name] = gather(encoded[name], rows)
-        return EncodedBatch(encoded, rows)
+            outputs[name], rows = output.run(output.encode, columns, where, results.get(name))
+            source_rows = source_rows if rows is None else rows
+        for name, output in self.outputs.items() if self.has_windows else ():
+            if not output.splits_rows:
+                outputs[name] = gather(outputs[name], source_rows)
+        return EncodedBatch(outputs, source_rows)
 
-    def _share(
-        self, columns: Mapping[Key, list[Any]], where: Where, is_learning: bool
-    ) -> tuple[dict[str, list[Any]], Array | None]:
-        """Each output's values with its leader's result, and the source row of each window."""
-        values, rows = {name: o.values(columns) for name, o in self.outputs.items()}, None
-        for name, leader in self._leaders.items():
-            wanted = set() if is_learning or name not in self.outputs else {"ids"}
-            for other in self._groups[name]:
-                if isinstance(follower := self.outputs[other].field, Follower):
-                    wanted |= follower._leader_columns(values[other])
-            if wanted:
-                encoded = leader.encode_for_followers(columns, where, wanted)
-                values |= {o: SharedValues(values[o], encoded) for o in self._groups[name]}
-                rows = encoded.arrangement.rows if leader.field._gives_windows() else rows
-        return values, rows
-
-    def _run(
-        self,
-        work: Mapping[str, Callable[[Sequence[Any]], Any]],
-        values: Mapping[str, list[Any]],
-        where: Where,
-    ) -> dict[str, Any]:
-        return {
-            name: with_row_context(work[name], values[name], where, output.column)
-            for name, output in self.outputs.items()
-        }
+    def _lead(self, columns: Columns, where: Where, own: set[str]) -> dict[str, LeaderResult]:
+        """Each leader's result, under its name and its followers'. It needs `own` if it is an output."""
+        results: dict[str, LeaderResult] = {}
+        for name, followers in self._followers.items():
+            wanted = set().union(
+                own if name in self.outputs else (), *(o.wants(columns) for o in followers)
+            )
+            result = self._all[name].lead(columns, where, wanted)
+            results |= dict.fromkeys([name, *(o.name for o in followers)], result)
+        return results
 
 
-def _digest_options(field: BaseField | None) -> str | None:
-    if field is None:
-        return None
+def _digest_options(field: BaseField) -> str:
     # Hashing many classes or tokens takes long. A user's field, or the one inside a ListField,
     # could change unnoticed, so its digest is not kept.
     is_watched = entry_of(type(field)).built_in and unwrap(field) is field

@@ -15,7 +15,7 @@ from .._fields.predictions import IGNORE
 from .._fields.spans import SpanField
 from .._fields.text_base import TextField
 from .._utils.errors import UsageError, excerpt
-from .._utils.optional import HAS_TORCH, torch
+from .._utils.optional import is_torch_imported, torch
 from .._utils.rng import StableRNG, draw_uniform_at
 from .encoder import RowKeys, names_among
 
@@ -106,7 +106,7 @@ class Flatten:
         """BERT's masking: of the chosen tokens, 80% become the mask token and 10% a random one."""
         assert self._tokens is not None and self.mask_probability is not None
         if row_keys is None:
-            seed = int(torch.randint(2**62, ())) if HAS_TORCH else secrets.randbits(62)
+            seed = int(torch.randint(2**62, ())) if is_torch_imported() else secrets.randbits(62)
             row_keys = RowKeys((seed,), range(len(ids)))
         rows, positions = np.array(row_keys.rows)[:, None], mask.cumsum(axis=1)
         chosen, action, token = (

@@ -19,6 +19,7 @@ from .._fields.lists import ListField, take_over, unwrap
 from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
 from .._fields.predictions import check_prediction
+from .._fields.splitter import splits_rows
 from .._fields.text import Field
 from .._fields.tokens import add_vectors
 from .._serialization.checkpoints import FILE_IN_FOLDER
@@ -85,17 +86,17 @@ class Schema(Serializable, Mapping[str, Any]):
                     raise UsageError(
                         f"{excerpt(name)} follows nothing. {no_such_output(field.follows, self)}"
                     )
+                field._check_leader(self._fields[field.follows])
                 if isinstance(field, CharField):
                     self._keys[name] = self._keys[field.follows]
                     if key not in (None, self._keys[name]):
                         raise UsageError(
                             f"{excerpt(name)} reads the words that it follows. Give it no column."
                         )
-        if len(windowed := [n for n, field in self._fields.items() if field._gives_windows()]) > 1:
+        if len(windowed := [n for n, field in self._fields.items() if splits_rows(field)]) > 1:
             raise UsageError(
                 f"Only one output can have windows, and {listing(windowed)} have overlap=."
             )
-        self._encoder()
 
     def _build_vocab(
         self,

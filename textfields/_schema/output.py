@@ -1,0 +1,108 @@
+"""One output of a schema: a field, the columns that it reads, and the output that it follows."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+from .._arrays.arrangement import LeaderResult
+from .._arrays.ragged import Array, Layout, Ragged
+from .._data.columns import Key
+from .._fields.base import BaseField
+from .._fields.follower import Follower
+from .._fields.observation import Observation
+from .._fields.splitter import Splitter, splits_rows
+from .._fields.text_base import TextField
+from .._utils.row_errors import Where, with_row_context
+
+T = TypeVar("T")
+Columns = Mapping[Key, list[Any]]
+Work = Callable[[Sequence[Any], LeaderResult | None], T]
+
+
+class Output(NamedTuple):
+    """A field in its place. A lone field has no keys, and reads the column "", which is the rows."""
+
+    name: str
+    field: BaseField
+    keys: tuple[Key, ...]
+    leader: "Output | None" = None
+
+    @property
+    def layout(self) -> Layout:
+        """How its rows are padded."""
+        return (self.leader or self).field._padding_layout
+
+    @property
+    def splits_rows(self) -> bool:
+        """Whether it may make several rows of one, as a follower does if its leader does."""
+        return splits_rows((self.leader or self).field)
+
+    @property
+    def column(self) -> Key | tuple[Key, ...] | None:
+        """The column or columns that errors name."""
+        return self.keys if len(self.keys) > 1 else next(iter(self.keys), None)
+
+    def values(self, columns: Columns) -> list[Any]:
+        """What the field is given: tuples if it reads several columns."""
+        if len(self.keys) > 1:
+            return list(zip(*(columns[key] for key in self.keys), strict=True))
+        return columns[self.keys[0] if self.keys else ""]
+
+    def lead(self, columns: Columns, where: Where, wanted: Collection[str]) -> LeaderResult:
+        """A text field's result for its followers, with the `wanted` members of its `Encoding`."""
+        work = functools.partial(cast(TextField, self.field)._lead, columns=wanted)
+        return with_row_context(work, self.values(columns), where, self.column)
+
+    def wants(self, columns: Columns | None) -> set[str]:
+        """What a follower needs of its leader's `Encoding`, for these columns or for decoding."""
+        return cast(Follower, self.field)._leader_columns(self.values(columns) if columns else None)
+
+    def run(self, work: Work[T], columns: Columns, where: Where, result: LeaderResult | None) -> T:
+        """`work(values, result)`, but an error names the row at fault."""
+        values = self.values(columns)
+        if result is None:
+            return with_row_context(lambda some: work(some, None), values, where, self.column)
+        everything = range(len(values))
+
+        def attempt(rows: Sequence[int]) -> T:
+            if rows is everything:
+                return work(values, result)
+            # The batch has failed, and these rows are being tried alone.
+            some = {key: [cells[row] for row in rows] for key, cells in columns.items()}
+            own = self.leader and self.leader.lead(some, where, self.wants(some))
+            return work(self.values(some), own)
+
+        return with_row_context(attempt, everything, where, self.column)
+
+    def encode(
+        self, values: Sequence[Any], result: LeaderResult | None
+    ) -> tuple[Ragged, Array | None]:
+        """The field's rows and, if it may make several of one value, the value that each is from."""
+        if result is not None:
+            if self.leader:
+                ragged = cast(Follower, self.field).to_ragged(values, result)
+            else:
+                ragged = cast(TextField, self.field)._to_ragged_from(values, result)
+            return ragged, result.arrangement.rows if self.splits_rows else None
+        if self.splits_rows:
+            return cast(Splitter, self.field).split_to_ragged(values)
+        return self.field._checked_ragged(values), None
+
+    def tally(self, total: Any, values: Sequence[Any], result: LeaderResult | None) -> Any:
+        """`total`, which is None at first, with `values` in it too."""
+        if result is not None and self.leader is None:
+            return cast(TextField, self.field)._tally_from(total, values, result)
+        return self.field._tally_into(total, self._resolve(values, result))
+
+    def observe(self, values: Sequence[Any], result: LeaderResult | None) -> Observation:
+        """What the report counts in `values`."""
+        return self.field._observe_values(self._resolve(values, result))
+
+    def pad(self, ragged: Ragged) -> Any:
+        """What a batch holds for encoded rows."""
+        if self.leader is None:
+            return self.field.from_ragged(ragged)
+        return cast(Follower, self.field).from_ragged(ragged, self.layout)
+
+    def _resolve(self, values: Sequence[Any], result: LeaderResult | None) -> Sequence[Any]:
+        return values if result is None else cast(Follower, self.field)._resolve(values, result)
