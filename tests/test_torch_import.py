@@ -1,10 +1,12 @@
 """torch is imported only when a tensor is needed, and learns of our classes whenever it is."""
 
 import pytest
+import safetensors.torch
 import torch
 from helpers import built, script
 
 import textfields as tf
+from textfields import Field, Step, attach
 
 
 def test_serving_numpy_never_imports_torch(tmp_path):
@@ -49,3 +51,29 @@ def test_torch_knows_our_classes_whichever_is_imported_first(tmp_path, start):
         print(torch.utils._pytree.tree_leaves(textfields.Batch(text=padded))[0])
     """
     assert script(tmp_path, code) == "tensor([[3, 2]])\n"
+
+
+def test_serving_without_torch(tmp_path):
+    field = built(Field("words", normalize=Step("nfkc")), "a b")
+    field.save(tmp_path / "f.safetensors")
+    field.save(tmp_path / "f.pt")
+    model = attach(torch.nn.Linear(1, 1), field)
+    safetensors.torch.save_file(
+        {k: v.bfloat16() for k, v in model.state_dict().items()}, tmp_path / "m"
+    )
+    code = """
+        import sys
+        for name in ("torch", "cloudpickle", "sentencepiece", "tqdm"):
+            sys.modules[name] = None
+        from textfields import Field, TextFieldsError
+        for name in ("f.safetensors", "m"):
+            print(repr(Field.load(name).process(["b a!"], return_tensors="np").ids))
+        for call in (lambda: Field.load("m").process(["a"]), lambda: Field.load("f.pt")):
+            try:
+                call()
+            except TextFieldsError as error:
+                print(error)
+    """
+    lines = script(tmp_path, code).splitlines()
+    assert lines[:2] == ["array([[3, 2, 0]])"] * 2
+    assert 'return_tensors="np"' in lines[2] and ".safetensors" in lines[3]

@@ -13,6 +13,7 @@ import dill
 import numpy as np
 import pytest
 import torch
+import torchtext
 from hypothesis import given
 from hypothesis import strategies as st
 from torchtext import data as old
@@ -358,3 +359,14 @@ def test_real_files(data):
     assert (found["src"]["<blank>"], found["tgt"]["</s>"], found["src"]["no such"]) == (1, 3, 0)
     found = convert(folder / "torchtext_cpp_vocabs.pt")
     assert [(place, vocab["no such"]) for place, vocab in found.items()] == [("0", 3), ("1", 3)]
+
+
+def test_a_dtype_as_old_dill_saved_it(tmp_path):
+    content = pickle.dumps(torchtext.data.Field(dtype=torch.int32), protocol=0)
+    dtype = (
+        b"cdill._dill\n_get_attr\n(Vbuiltins\nVgetattr\ntR"
+        b"(cdill._dill\n_import_module\n(Vtorch\ntRVint32\ntR"
+    )
+    assert content.count(b"Vint32\n") == 1
+    (tmp_path / "old.pkl").write_bytes(content.replace(b"Vint32\n", dtype))
+    assert convert(tmp_path / "old.pkl")[""].dtype == "int32"

@@ -10,6 +10,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import cloudpickle
+import dill
 import pytest
 import torch
 from hypothesis import given
@@ -311,3 +313,18 @@ def test_to_native_needs_a_vocabulary_that_agrees_with_itself():
     field.vocab.stoi["alias"] = 2
     with pytest.raises(UsageError, match="disagree on 'alias'"):
         field.to_native()
+
+
+def through_torch_with_dill(value):
+    torch.save(value, file := io.BytesIO(), pickle_module=dill)
+    return torch.load(io.BytesIO(file.getvalue()), pickle_module=dill, weights_only=False)
+
+
+@pytest.mark.parametrize(
+    "trip", [dill.copy, through_torch_with_dill, lambda v: pickle.loads(cloudpickle.dumps(v))]
+)
+def test_picklers_that_save_code_save_a_lambda(trip):
+    field = data.Field(
+        tokenize=lambda s: s.split("-"), preprocessing=data.Pipeline(lambda t: t * 2)
+    )
+    assert trip(field).preprocess("a-b") == ["aa", "bb"]

@@ -1,11 +1,15 @@
 """The expected values are what torchtext 0.18.0 gave."""
 
+import copy
+import ssl
 from collections import Counter, OrderedDict
 
 import pytest
 import torch
 
+import textfields
 from textfields import UsageError
+from textfields.legacy import convert, v018
 from textfields.legacy.v018 import Vocab, build_vocab_from_iterator, get_tokenizer, vocab
 
 ROWS = [list("ccbbaad"), ["<unk>"] * 5, ["é", "Z"]]
@@ -87,3 +91,30 @@ def test_tokenizers():
     tokens = ["a", "b", "c", "it", "'", "s", "(", "x", ")", "!"]
     assert get_tokenizer("basic_english")('A "b";c: it\'s<br />(x)!') == tokens
     assert get_tokenizer(None)("a  b") == ["a", "b"]
+
+
+@pytest.fixture(autouse=True)
+def _work_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ssl, "_create_default_https_context", ssl._create_default_https_context)
+
+
+def test_a_converted_vocabulary_serves_in_a_program_for_018(tmp_path):
+    (tmp_path / "vocab.txt").write_text("a\n<unk>\n")
+    words = v018.Vocab(convert("vocab.txt")[""])
+    assert (words.get_itos(), words(["a", "z"])) == (["a", "<unk>"], [0, 1])
+    assert v018.Vocab(textfields.Vocab(["a"])).get_default_index() is None
+    assert v018.Vocab({"b": 1, "a": 0}).get_itos() == ["a", "b"]
+    for counts in (Counter(a=1, b=5), {"a": 1, "b": 5}):
+        with pytest.raises(UsageError, match=r"textfields\.legacy\.vocab\.Vocab"):
+            v018.Vocab(counts)
+
+
+def test_attributes_of_a_vocabulary_for_018_are_saved():
+    words = v018.Vocab(["a"])
+    assert words.__getstate__().keys() == {"itos", "default_index"}
+    words.pad_index, words.vectors = 3, torch.ones(1, 2)
+    words.register_buffer("counts", torch.tensor([7]))
+    torch.save(words, "words.pt")
+    for twin in (torch.load("words.pt"), copy.deepcopy(words)):
+        assert (twin.pad_index, twin.vectors.tolist(), twin.counts.item()) == (3, [[1, 1]], 7)

@@ -17,6 +17,9 @@ from torch.utils.data import DataLoader
 import textfields as tf
 from textfields import BucketSampler, Loader
 
+TWO_TEXTS = [{"a": "w " * (1 + n % 10), "b": "w " * (1 + n // 10)} for n in range(100)]
+
+
 ROWS = [{"text": "w " * (1 + n * 7 % 11), "n": n} for n in range(30)]
 SCHEMA = built(tf.Schema(text=tf.Field(), n=tf.NumberField(dtype="int64")), *ROWS)
 
@@ -351,3 +354,49 @@ def test_a_batch_that_outgrows_its_plan_warns_once():
     with pytest.warns(UserWarning, match="over max_tokens=12") as caught:
         list(loader(max_tokens=12, lengths=[1] * 30))
     assert len(caught) == 1
+
+
+def test_bucketing_on_an_output_whose_lengths_were_not_cached():
+    rows = [{"words": "a b"}, {"words": "c"}]
+    schema = built(tf.Schema(words=tf.Field(), chars=tf.CharField(follows="words")), *rows)
+    options = {"batch_size": 2, "shuffle": True, "only": ["chars"]}
+    assert len(list(tf.Loader(schema.cache(rows), schema, **options))) == 1
+    assert len(list(tf.Loader(schema.cache(rows, only=["chars"]), schema, **options))) == 1
+    assert len(list(tf.Loader(schema.cache(rows), schema, lengths=[2, 1], **options))) == 1
+
+
+TWO_FIELDS = built(tf.Schema(a=tf.Field(), b=tf.Field()), *TWO_TEXTS)
+
+
+@pytest.mark.parametrize(("sort_by", "unpadded"), [(None, "a"), ("a", "a"), ("b", "b")])
+def test_sort_by_chooses_the_output_that_is_bucketed(sort_by, unpadded):
+    loader = tf.Loader(TWO_TEXTS, TWO_FIELDS, batch_size=10, bucket=True, sort_by=sort_by)
+    assert all(batch[unpadded].mask.all() for batch in loader)
+
+
+def test_the_default_noise():
+    def plan(**options):
+        return list(tf.BucketSampler(range(1000, 1200), batch_size=10, **options))
+
+    assert plan() == plan(noise=0.05) != plan(noise=0)
+
+
+def test_a_state_is_small_whatever_the_data():
+    assert len(json.dumps(tf.Loader(TWO_TEXTS * 50, TWO_FIELDS, max_tokens=99).state_dict())) < 1000
+
+
+def test_a_state_is_refused_after_a_files_bytes_changed(tmp_path):
+    def loader(content):
+        (tmp_path / content).write_text(content)
+        return tf.Loader(tf.read_lines(tmp_path / content), TWO_FIELDS["a"], batch_size=1)
+
+    with pytest.raises(tf.StateError, match="rows are not the same"):
+        loader("unknown").load_state_dict(loader("strange").state_dict())
+
+
+def test_a_sampler_stays_in_its_epoch():
+    sampler = tf.BucketSampler(range(50), batch_size=5)
+    first = list(sampler)
+    assert list(sampler) == first
+    sampler.set_epoch(1)
+    assert list(sampler) != first

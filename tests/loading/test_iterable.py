@@ -8,6 +8,8 @@ from torch.utils.data import ChainDataset
 
 import textfields as tf
 
+NUMBERS = tf.Schema(n=tf.NumberField(dtype="int64"))
+
 SCHEMA = tf.Schema(n=tf.NumberField(dtype="int64"), x=tf.ArrayField())
 
 
@@ -146,3 +148,39 @@ def test_a_state_with_other_lengths_is_refused():
     other = tf.Loader(Numbers(0, 50), shorter, batch_size=4, shuffle=True, pool_size=12)
     with pytest.raises(tf.StateError, match="options for length"):
         other.load_state_dict(loader().state_dict())
+
+
+def indices(batches):
+    return [batch.indices for batch in batches]
+
+
+def test_without_repeat_each_epoch_starts_again_and_is_filled():
+    def epochs(steps):
+        loader = tf.Loader(Numbers(0, 3), NUMBERS, batch_size=1, steps_per_epoch=steps)
+        return [[batch["n"].item() for batch in loader] for _ in range(2)]
+
+    assert epochs(2) == [[0, 1]] * 2 and epochs(4) == [[0, 1, 2, 0]] * 2
+
+
+def test_shuffled_indices_count_within_the_shard():
+    for batch in tf.Loader([Numbers(0, 9), Numbers(100, 109)], NUMBERS, batch_size=4, shuffle=True):
+        assert batch.indices == (batch["n"] % 100).tolist()
+
+
+def test_with_enough_shards_each_is_opened_once():
+    opened = []
+    shards = [lambda n=n: opened.append(n) or Numbers(n, n + 1) for n in range(4)]
+    for rank in (0, 1):
+        list(tf.Loader(shards, NUMBERS, batch_size=1, shuffle=True, rank=rank, world_size=2))
+    assert sorted(opened) == [0, 1, 2, 3]
+
+
+def test_a_dataset_that_shards_itself_by_rank_is_read_whole_with_a_world_size_of_one():
+    loader = tf.Loader(Numbers(0, 5), NUMBERS, batch_size=2, world_size=1)
+    assert list(itertools.chain(*indices(loader))) == list(range(5))
+
+
+def test_the_default_pool_has_ten_thousand_rows():
+    counter = itertools.count()
+    next(iter(tf.Loader(counter, tf.RawField(), batch_size=10, shuffle=True)))
+    assert next(counter) == 10_000

@@ -14,6 +14,8 @@ import textfields as tf
 from textfields._fields.classes import ClassField
 from textfields._schema import caching
 
+ROWS = [{"a": "w " * (1 + n % 10), "b": "w " * (1 + n // 10)} for n in range(100)]
+
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows locks a mapped file")
 VOCAB = ["<unk>", "<pad>", "a", "b", "&"]
 
@@ -177,3 +179,14 @@ def test_classes_are_not_digested_for_every_batch_yet_a_change_is_noticed(monkey
     schema.build_vocab([("b",), ("c",)])
     with pytest.raises(tf.StateError, match="cached with another"):
         schema.process(data)
+
+
+SCHEMA = built(tf.Schema(a=tf.Field(), b=tf.Field()), *ROWS)
+
+
+def test_a_temporary_cache_pickles_its_data_and_another_its_path(tmp_path):
+    temporary, kept = SCHEMA.cache(ROWS), SCHEMA.cache(ROWS, tmp_path / "cache")
+    assert len(pickle.dumps(kept)) < 1000 < len(pickle.dumps(temporary))
+    assert plain(SCHEMA.process(pickle.loads(pickle.dumps(temporary)))) == plain(
+        SCHEMA.process(ROWS)
+    )

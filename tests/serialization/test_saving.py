@@ -7,6 +7,7 @@ import resource
 import signal
 import stat
 import time
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ import safetensors.torch
 import torch
 from helpers import built, plain, script
 
-from textfields import Field, LabelField, Schema, StateError, Step, TextFieldsError, Vectors, attach
+import textfields as tf
+from textfields import Field, LabelField, Schema, StateError, TextFieldsError, Vectors
 
 SUFFIXES = [".pt", ".safetensors"]
 
@@ -261,34 +263,24 @@ def test_a_fresh_process_gets_the_vocabulary_and_vectors(tmp_path):
     assert "'tests.hashtags'" in missing and "module 'own'. Import" in missing
 
 
-def test_serving_without_torch(tmp_path):
-    field = built(Field("words", normalize=Step("nfkc")), "a b")
-    field.save(tmp_path / "f.safetensors")
-    field.save(tmp_path / "f.pt")
-    model = attach(torch.nn.Linear(1, 1), field)
-    safetensors.torch.save_file(
-        {k: v.bfloat16() for k, v in model.state_dict().items()}, tmp_path / "m"
-    )
-    code = """
-        import sys
-        for name in ("torch", "cloudpickle", "sentencepiece", "tqdm"):
-            sys.modules[name] = None
-        from textfields import Field, TextFieldsError
-        for name in ("f.safetensors", "m"):
-            print(repr(Field.load(name).process(["b a!"], return_tensors="np").ids))
-        for call in (lambda: Field.load("m").process(["a"]), lambda: Field.load("f.pt")):
-            try:
-                call()
-            except TextFieldsError as error:
-                print(error)
-    """
-    lines = script(tmp_path, code).splitlines()
-    assert lines[:2] == ["array([[3, 2, 0]])"] * 2
-    assert 'return_tensors="np"' in lines[2] and ".safetensors" in lines[3]
-
-
 def test_a_view_saves_only_itself(tmp_path):
     matrix = np.arange(40_000, dtype=np.float32).reshape(200, 200)
     Vectors(["a", "b"], matrix[:2, ::100]).save(tmp_path / "v.pt")
     assert Vectors.load(tmp_path / "v.pt").matrix.tolist() == [[0, 100], [200, 300]]
     assert (tmp_path / "v.pt").stat().st_size < 10_000
+
+
+def test_a_file_records_the_version_of_unicode():
+    spec = json.loads(bytes(tf.Field().state_dict()["textfields.spec"]))
+    assert spec["unicode"] == unicodedata.unidata_version
+
+
+def test_a_wide_schema_is_restored_with_its_shared_fields():
+    def make(owner):
+        fields = [tf.NumberField() for _ in range(1000)]
+        return tf.Schema({f"c{n}": fields[owner(n)] for n in range(1000)})
+
+    saved = make(lambda n: n // 2).state_dict()
+    make(lambda n: n // 2).load_state_dict(saved)
+    with pytest.raises(tf.StateError, match="shared fields"):
+        make(lambda n: n % 500).load_state_dict(saved)

@@ -44,7 +44,7 @@ PROGRAM = """
         schema.build_vocab(rows)
         # A fork server starts workers as bare as spawned ones, and imports torch only once.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["textfields"])
+        context.set_forkserver_preload(["torch", "textfields"])
         ids = lambda batches: [batch["text"].ids.tolist() for batch in batches]
         for name, fill in [("", None), (", filled", slang.fill)]:
             options = dict(num_workers=1, multiprocessing_context=context, worker_init_fn=fill)

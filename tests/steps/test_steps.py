@@ -4,8 +4,10 @@ import sys
 import naive
 import own
 import pytest
+import torch
 from helpers import built
 
+import textfields as tf
 from textfields import DataError, Field, StateError, Step, StepError, UsageError, register
 
 
@@ -198,3 +200,19 @@ def test_a_field_outlives_the_cell_that_defined_its_kind():
 
     old, new = cell(), cell()
     assert type(Field.from_state_dict(old.state_dict())) is type(new)
+
+
+def test_a_class_is_set_up_once_however_often_it_is_checked():
+    made = []
+
+    @tf.register("tests.set_up_once")
+    class Costly:
+        def __init__(self):
+            made.append(self)
+
+        def __call__(self, text):
+            return text.split()
+
+    model = tf.attach(torch.nn.Linear(1, 1), built(tf.Field(Costly), "a", "b"))
+    model.load_state_dict(model.state_dict())
+    assert len(made) == 1

@@ -6,6 +6,7 @@ import pickle
 
 import pytest
 import torch
+from helpers import built
 
 import textfields as tf
 from textfields._serialization.serializable import with_file_context
@@ -74,3 +75,14 @@ def test_a_warning_is_a_plain_user_warning_that_points_at_the_caller():
     (found,) = caught
     assert (found.category, found.filename) == (UserWarning, __file__)
     assert str(found.message) == "Odd. Use 0."
+
+
+def test_the_errors_are_those_of_the_manual(tmp_path):
+    for kind in (tf.DataError, tf.UsageError, tf.StepError, tf.StateError):
+        assert issubclass(kind, tf.TextFieldsError) and issubclass(kind, ValueError)
+    assert issubclass(tf.UsageError, TypeError)
+    with pytest.raises(FileNotFoundError):
+        tf.Field.load(tmp_path / "absent.pt")
+    with pytest.raises(tf.DataError, match=r"\\x1b\[2J") as caught:
+        built(tf.LabelField(), "a").process(["\x1b[2J"])
+    assert "\x1b" not in str(caught.value)

@@ -1,4 +1,4 @@
-"""What the fuzzers of tests/fuzz found. Files here are forged: their checksums are right."""
+"""Files whose checksums are right, and whose content is not."""
 
 import base64
 import json
@@ -34,15 +34,6 @@ def test_ngram_steps_cannot_multiply_each_other(tmp_path, steps):
     )
     with pytest.raises(tf.StateError, match="at most once"):
         tf.Field.load(forge(path, "options", "transform", value=steps), verify=False)
-
-
-def test_bucketing_on_an_output_whose_lengths_were_not_cached():
-    rows = [{"words": "a b"}, {"words": "c"}]
-    schema = built(tf.Schema(words=tf.Field(), chars=tf.CharField(follows="words")), *rows)
-    options = {"batch_size": 2, "shuffle": True, "only": ["chars"]}
-    assert len(list(tf.Loader(schema.cache(rows), schema, **options))) == 1
-    assert len(list(tf.Loader(schema.cache(rows, only=["chars"]), schema, **options))) == 1
-    assert len(list(tf.Loader(schema.cache(rows), schema, lengths=[2, 1], **options))) == 1
 
 
 def forged_batch(folder, field, value, *keys, forgery):
