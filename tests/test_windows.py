@@ -75,19 +75,20 @@ def test_an_edited_file_is_indexed_again_while_its_old_index_is_mapped(tmp_path,
     (path := tmp_path / "rows.txt").write_bytes(pack(b"a\nb\n"))
     assert list(tf.read_lines(path)) == ["a", "b"]
     [entry] = tmp_path.glob("cache/rows/*")
-    mapped = index_store.find(entry.name)  # as another process would hold it
+    mapped = index_store.find(entry)  # as another process would hold it
     path.write_bytes(pack(b"c\nd\ne\n"))
     rows = tf.read_lines(path)
     assert list(rows) == list(tf.read_lines(path)) == ["c", "d", "e"]
     assert len(mapped.records) == 2
-    assert len(list(entry.parent.iterdir())) == 1 + IS_WINDOWS
+    assert list(entry.parent.iterdir()) == [entry]
 
     with monkeypatch.context() as patch:
-        patch.delattr(index_store, "build_on_disk")  # a worker finds the index, and builds none
+        if not IS_WINDOWS:
+            patch.delattr(index_store, "build")  # a worker finds the index, and builds none
         assert list(pickle.loads(pickle.dumps(rows))) == ["c", "d", "e"]
     del mapped
     assert list(tf.read_lines(path)) == ["c", "d", "e"]
-    assert len(index_store.find(entry.name).records) == 3
+    assert len(index_store.find(entry).records) == 3
 
 
 @pytest.mark.parametrize("name", ["field.safetensors", "field.pt"])

@@ -55,6 +55,5 @@ def test_any_file(read, width, tmp_path, monkeypatch):
     for kind in (conll.Conll, conll.Conllu):
         monkeypatch.setattr(kind, "_count_words", lambda *_: 0)
         monkeypatch.setattr(kind, "_split_at_once", lambda *_: None)
-        monkeypatch.setattr(kind, "_split_all", lambda *_: None)
     assert found == [outcome(read, path) for path in paths]
     assert sum(isinstance(rows, list) for rows in found) > 15

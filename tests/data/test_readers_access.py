@@ -208,9 +208,11 @@ def test_an_index_is_reused_repaired_and_swept(tmp_path, size):
 @large_only
 def test_an_unwritable_cache_falls_back_to_a_temporary_folder(tmp_path, size, monkeypatch):
     (tmp_path / "cache").write_text("a file, so no folder can be made here\n")
+    monkeypatch.setattr(index_store, "_MAX_IN_MEMORY", 320)
+    (tmp_path / "temp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
-    assert len(list(shipped(read_lines(tmp_path / "cache")))) == 1
-    assert len(list(tmp_path.glob("temp/*/*.index"))) == 1
+    assert list(shipped(make("jsonl", tmp_path))) == [{"a": {"b": str(n)}} for n in range(200)]
+    assert list((tmp_path / "temp").iterdir()) == []
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "cache"))
     with pytest.raises(DataError, match="TEXTFIELDS_CACHE"):
         read_lines(tmp_path / "cache")

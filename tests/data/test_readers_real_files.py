@@ -24,8 +24,6 @@ from textfields import (
 from textfields._cli import main
 from textfields._data import read as readers
 from textfields._data.formats import base
-from textfields._data.reader import FileReader
-from textfields._data.shard import FileShard, ShardList
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 NAMES = ["t", "l"]
@@ -182,27 +180,32 @@ def test_conll_of_varying_width(write, monkeypatch, block):
 
 
 @pytest.mark.parametrize(
-    ("read", "content", "before"),
+    ("read", "content", "layout", "before"),
     [
-        (read_csv, 't\tl\n"a"\t1\nb "c"\t2\n', [["a", "1"], ['b "c"', "2"]]),
-        (read_csv, 'text\na\n""\n', [["a"]]),
-        (read_csv, 'text\r"a\rb"\r', [["a\nb"]]),
-        (read_conll, "# newdoc\na O\n", [[["#", "a"], ["newdoc", "O"]]]),
-        (read_csv, 't\tl\n"a"\t1\n', None),
-        (read_csv, 'text\r"a"\r', None),
-        (read_conll, "# newdoc\na\tO\n", None),
+        (read_csv, 't\tl\n"a"\t1\nb "c"\t2\n', {"quoting": True}, [["a", "1"], ['b "c"', "2"]]),
+        (read_csv, 'text\na\n""\n', {}, [["a"]]),
+        (read_csv, 'text\r"a\rb"\r', {}, [["a\nb"]]),
+        (read_conll, "# newdoc\na O\n", {}, [[["#", "a"], ["newdoc", "O"]]]),
+        (read_csv, 't\tl\n"a"\t1\n', {}, None),
+        (read_csv, 'text\r"a"\r', {}, None),
+        (read_conll, "# newdoc\na\tO\n", {}, None),
     ],
 )
-def test_readers_under_the_first_rules_keep_their_rows(write, monkeypatch, read, content, before):
-    """Their indexes on disk are not reused, and the identity changes just where the rows do."""
+def test_a_reader_pickled_under_other_rules_keeps_its_rows(
+    write, monkeypatch, read, content, layout, before
+):
+    """Today's index on disk is not reused, and the identity differs just where the rows do."""
     monkeypatch.setattr(readers, "_SMALL", 0)
-    path = write(content)
-    shard = read(path).shards[0]
-    options = {key: value for key, value in shard.options.items() if key != "rules"}
-    (old_shard := FileShard(shard.source, shard.kind, options, large=True)).open()
-    old, new = FileReader(ShardList([old_shard])), read(path)
+    restore, (kind, [saved]) = (new := read(path := write(content))).__reduce__()
+    del saved["options"]["rules"]  # the next lines give what the first release pickled
+    later = ("swapped", "keeps_empty", "has_labels", "notes")
+    saved["layout"] = {k: v for k, v in saved["layout"].items() if k not in later} | layout
+    saved["count"] = len(before or new)
+    old = restore(kind, [saved])
     assert values(old) == (before or values(new))
-    assert (old._identity() == new._identity()) == (values(old) == values(new)) == (before is None)
+    assert (
+        (old._identity() == new._identity()) == (values(old) == values(read(path))) == (not before)
+    )
 
 
 def test_parquet_datasets(tmp_path):
@@ -238,7 +241,7 @@ def test_a_dictionary_column_is_not_copied_for_each_batch(tmp_path):
     parquet.write_table(arrow.table({"w": arrow.array(words).dictionary_encode()}), tmp_path / "a")
     rows = read_parquet(tmp_path / "a")
     assert list(rows.column("w")) == words
-    assert len(rows.shards[0]._get_index()[0].copy) < 2 * sum(map(len, words))
+    assert len(rows.shards[0]._get_index().copy) < 2 * sum(map(len, words))
 
 
 @pytest.mark.parametrize("library", ["pyarrow", "polars"])

@@ -12,14 +12,14 @@ from .._io.text import MIXED_LINE_ENDS
 from .._utils.atomic import StrPath
 from .._utils.checks import check_bool, check_encoding, check_int, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt, listing, printable, warn
+from .._utils.folders import cache_folder
 from .._utils.optional import require
 from .._utils.progress import progress
 from . import index_store, partitions
 from .formats import csv_quoting
-from .formats.base import RULES
 from .formats.csv_header import MAX_COLUMNS
 from .reader import FileReader, ParallelReader, Reader, get_shard_class
-from .shard import FileShard, ShardList
+from .shard import RULES, FileShard, ShardList
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -246,7 +246,7 @@ def _open_shards(path: Paths, kind: str, options: dict[str, Any]) -> list[FileSh
             shards.append(shard)
             advance(size)
     if written:
-        index_store.sweep()
+        index_store.sweep(cache_folder("rows"))
     return shards
 
 

@@ -1,5 +1,6 @@
 """What `read_*`, `split` and `column` return, and how those objects are pickled."""
 
+import dataclasses
 import functools
 import hashlib
 import itertools
@@ -101,7 +102,7 @@ class FileReader(Reader):
         return f"<{len(self):,} rows of {listing([s.source.label for s in self.shards], 3)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_rows, ("files", [shard.to_saved() for shard in self.shards])
+        return _restore_rows, ("files", list(map(dataclasses.asdict, self.shards)))
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
         return (self.shards.fetch(_to_index_array(indices), None) or [[]])[0]
@@ -171,7 +172,7 @@ class Subset(Reader):
     """Some of `total` rows, in their original order. It stores one bit for each of the `total`."""
 
     def __init__(self, rows: Rows, bits: bytes, total: int) -> None:
-        self._rows, self._bits, self._total = rows, bits, total
+        self.whole, self._bits, self._total = rows, bits, total
 
     @classmethod
     def of(cls, rows: Rows, chosen: NDArray[Any]) -> "Subset":
@@ -187,7 +188,7 @@ class Subset(Reader):
         return f"<{len(self):,} of {self._total:,} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        whole = self._rows.data if isinstance(self._rows, DatasetRows) else self._rows
+        whole = self.whole.data if isinstance(self.whole, DatasetRows) else self.whole
         return _restore_rows, ("subset", whole, self._bits, self._total)
 
     @property
@@ -202,12 +203,20 @@ class Subset(Reader):
             counts[1:] += _BIT_COUNTS[column]
         return np.cumsum(counts, out=counts)
 
-    def _to_original_indices(self, indices: Sequence[int]) -> list[int]:
-        if len(self._rows) != self._total:
+    def list_chosen(self) -> NDArray[np.int64]:
+        """The index in `whole` of each of these rows."""
+        self._check_total()
+        return np.flatnonzero(np.unpackbits(self._words)).astype(np.int64, copy=False)
+
+    def _check_total(self) -> None:
+        if len(self.whole) != self._total:
             raise DataError(
                 f"There were {self._total:,} rows when they were split, and now there are "
-                f"{len(self._rows):,}. Split them again."
+                f"{len(self.whole):,}. Split them again."
             )
+
+    def _to_original_indices(self, indices: Sequence[int]) -> list[int]:
+        self._check_total()
         wanted = _to_index_array(indices)
         words = np.searchsorted(self._chosen_before, wanted, "right") - 1
         distinct, which = np.unique(words, return_inverse=True)
@@ -217,22 +226,22 @@ class Subset(Reader):
         return list((words * 64 + within).tolist())
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return self._rows._fetch(self._to_original_indices(indices))
+        return self.whole._fetch(self._to_original_indices(indices))
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
     ) -> list[list[Any]] | None:
-        return self._rows._fetch_columns(self._to_original_indices(indices), names)
+        return self.whole._fetch_columns(self._to_original_indices(indices), names)
 
     def _where(self, index: int) -> str:
-        return self._rows._where(self._to_original_indices([index])[0])
+        return self.whole._where(self._to_original_indices([index])[0])
 
     def _identity(self) -> str | None:
-        identity = self._rows._identity()
+        identity = self.whole._identity()
         return identity and hash_values(identity, "subset", hashlib.sha256(self._bits).hexdigest())
 
     def _parts(self, size: int) -> list[Rows] | None:
-        wholes = self._rows._parts(size)
+        wholes = self.whole._parts(size)
         if wholes is None:
             return None
         chosen, start = np.unpackbits(self._words), 0

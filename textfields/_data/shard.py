@@ -1,7 +1,6 @@
 """Random access to the rows of files, through an index that other processes can find again."""
 
 import bisect
-import contextlib
 import copy
 import dataclasses
 import functools
@@ -9,20 +8,24 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from .._io.source import Source
 from .._utils.errors import DataError
+from .._utils.folders import cache_folder
 from . import index_store
 from .formats import TEXT_FORMATS
 from .formats.base import Format, Ints, ParseError, Text, prepare
-from .index_store import FileIndex, IndexWriter
+from .index_store import FileIndex, Spool
+
+RULES = 2  # the version of the rules that detect a layout; cached indexes of another are not used
 
 _VERSION = 1  # it is part of every identity, which saved Loader states hold
 # Options whose whole effect shows in the layout, and the part of a layout that has no effect.
-_NOT_IN_IDENTITY = ("usual", "rules", "settled", "notes")
+_NOT_IN_IDENTITY = ("usual", "rules", "settled", "layout", "notes")
 _ROWS_PER_PARSE = 4096  # so that a large fetch needs little more memory than its result
 
 
@@ -33,7 +36,10 @@ def hash_values(*values: object) -> str:
 
 @dataclasses.dataclass
 class FileShard:
-    """`count` rows of a file, from row `first`. The fields are small plain data, for pickling."""
+    """`count` rows of a file, from row `first`.
+
+    A pickled reader holds these fields and those of `source` by name, so the names can never change.
+    """
 
     source: Source
     kind: str
@@ -46,52 +52,35 @@ class FileShard:
     window: list[int] | None = None  # a range's start, stop and first line
 
     def __post_init__(self) -> None:
-        self._in_memory: tuple[FileIndex, int] | None = None
-        self._index_path: str | None = None
-
-    def to_saved(self) -> dict[str, Any]:
-        """What a pickled reader holds for this shard. The keys must never change."""
-        source = self.source
-        return {
-            "source": {
-                "path": source.path,
-                "label": source.label,
-                "stamp": list(source.stamp),
-                "digest": source.digest,
-            },
-            "kind": self.kind,
-            "options": copy.deepcopy(self.options),
-            "large": self.large,
-            "layout": copy.deepcopy(self.layout),
-            "copied": self.copied,
-            "first": self.first,
-            "count": self.count,
-            "window": copy.copy(self.window),
-        }
+        self._held: FileIndex | None = None  # an index that is not in the cache folder
+        self._base = 0  # the row at which the index begins
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> Self:
-        """The shard that `to_saved` described."""
-        source = Source(*(saved["source"][key] for key in ("path", "label", "stamp", "digest")))
-        keys = ("kind", "options", "large", "layout", "copied", "first", "count", "window")
-        return cls(source, *(saved[key] for key in keys))
+        """The shard of which `dataclasses.asdict` gave `saved`.
+
+        If other rules than today's detected its layout, it keeps that layout and so its rows.
+        """
+        shard = cls(**{**saved, "source": Source(**saved["source"])})
+        if shard.options.get("rules") != RULES:
+            shard.options = shard.options | {"rules": RULES, "layout": shard.layout}
+        return shard
 
     def open(self) -> bool:
         """Index the file, unless an index of the same bytes is cached. Return whether one was built."""
-        source = self.source
-        entry = index_store.find(self._entry_name()) if self.large else None
-        if entry and entry.metadata["stamp"] == source.look():
-            source.stamp, source.digest = entry.metadata["stamp"], entry.metadata["digest"]
-        else:
-            source.measure()
-        if entry and entry.metadata["digest"] != source.digest:
+        source, self._path = self.source, self._name_index()
+        entry = index_store.find(self._path) if self.large else None
+        known = entry.metadata if entry else {"stamp": None, "digest": None}
+        is_same = known["stamp"] == source.look()
+        source.stamp, source.digest = (
+            (known["stamp"], known["digest"]) if is_same else source.measure()
+        )
+        if known["digest"] != source.digest:
             entry = None  # unmap it, so that Windows can replace it
-        is_new = entry is None
         entry = entry or self._build()
-        self._keep(entry)
-        self.layout, self.copied = entry.metadata["layout"], entry.metadata["copy"] > 0
-        self.count = self._count_rows(entry)
-        return is_new
+        self.layout, self.copied = entry.metadata["layout"], len(entry.copy) > 0
+        self.count = self.layout.get("count", len(entry.records))
+        return entry.metadata is not known
 
     @property
     def names(self) -> list[str] | None:
@@ -129,9 +118,8 @@ class FileShard:
 
     def find_splits(self, size: int) -> list[int]:
         """The first row of each range of about `size` bytes."""
-        entry, base = self._get_index()
-        starts = entry.records[self.first - base :][: self.count, 0]
-        return split_by_size(starts, size)
+        records = self._get_index().records
+        return split_by_size(records[self.first - self._base :][: self.count, 0], size)
 
     def slice(self, start: int, stop: int) -> Self:
         """The rows from `start` to `stop`, of which there is at least one."""
@@ -146,65 +134,53 @@ class FileShard:
     def _format(self) -> Format:
         return TEXT_FORMATS[self.kind].from_saved(self.layout)
 
-    def _write_index(self, writer: IndexWriter) -> dict[str, Any]:
-        """Write the copy and the index, and give the layout."""
-        ends_with_cr = TEXT_FORMATS[self.kind].make_cr_test(self.options)
-        text = prepare(self.source, self.options["encoding"], writer, ends_with_cr)
-        writer.begin_index()
-        return TEXT_FORMATS[self.kind].build_index(text, self.options, writer).to_saved()
+    @functools.cached_property
+    def _path(self) -> Path:
+        return self._name_index()
 
-    def _count_rows(self, entry: FileIndex) -> int:
-        return len(entry.records)
+    def _name_index(self) -> Path:
+        name = hash_values(self.source.path, self.kind, self.options)[:32]
+        return cache_folder("rows") / f"{name}.index"
 
-    def _entry_name(self) -> str:
-        return hash_values(self.source.path, self.kind, self.options)[:32] + ".index"
+    def _write_index(self, copy: Spool, records: Spool) -> dict[str, Any]:
+        """Write the copy and the records, and give the layout."""
+        kind, options = TEXT_FORMATS[self.kind], self.options
+        if "layout" in options:  # nothing is detected, or refused as ambiguous
+            text = prepare(self.source, options["encoding"], copy)
+            self._format.write_records(self._format.find_body(text, options), records)
+            return self.layout
+        text = prepare(self.source, options["encoding"], copy, kind.make_cr_test(options))
+        return kind.build_index(text, options, records).to_saved()
 
     def _build(self) -> FileIndex:
-        source = self.source
-
-        def fill(writer: IndexWriter) -> None:
+        def fill(copy: Spool, records: Spool) -> dict[str, Any]:
             try:
-                layout = self._write_index(writer)
+                layout = self._write_index(copy, records)
             finally:
-                source.check()  # a parse error may only mean that the file is being written
-            metadata = {"path": source.path, "stamp": source.stamp, "digest": source.digest}
-            writer.finish(metadata | {"layout": layout})
+                self.source.check()  # a parse error may only mean that the file is being written
+            return dataclasses.asdict(self.source) | {"layout": layout}
 
-        if not self.large:
-            with contextlib.suppress(index_store.TooLargeForMemoryError):
-                return index_store.build_in_memory(fill)
-        self.large = True
-        entry = index_store.build_on_disk(self._entry_name(), source.digest, fill)
-        if entry.metadata["digest"] != source.digest:  # another process has indexed a later version
-            raise source.changed()
+        entry = index_store.build(self._path, self.large, fill)
+        self.large |= entry.is_stored
+        self._held = None if entry.is_stored else entry
         return entry
 
-    def _keep(self, entry: FileIndex) -> None:
-        self._index_path = entry.file
-        self._in_memory = None if entry.file else (entry, 0)
-
-    def _get_index(self) -> tuple[FileIndex, int]:
-        """Return an index that covers this shard, and the row at which that index begins."""
-        if self._in_memory:
-            return self._in_memory
+    def _get_index(self) -> FileIndex:
+        """An index that covers this shard: its own, a stored one, or else a new one."""
         source = self.source
-        if self._index_path and (entry := index_store.reopen(self._index_path, source.digest)):
-            return entry, 0
+        if entry := self._held or (self.large and index_store.reopen(self._path, source.digest)):
+            return entry
         source.check()
-        entry = index_store.find_version(self._entry_name(), source.digest) if self.large else None
-        if entry is None:
-            if self.window:
-                text = Text(source.label, source.read_range, *self.window)
-                index = np.concatenate(list(self._format.find_records(text)))
-                self._in_memory = FileIndex(index, memoryview(b""), {}), self.first
-                return self._in_memory
-            entry = self._build()
-        self._keep(entry)
-        return entry, 0
+        if not self.window:
+            return self._build()
+        text = Text(source.label, source.read_range, *self.window)  # type: ignore[arg-type]
+        records = np.concatenate(list(self._format.find_records(text)))
+        self._base, self._held = self.first, FileIndex(records, memoryview(b""), {})
+        return self._held
 
     def _get_records(self, rows: Ints) -> tuple[FileIndex, Ints]:
-        entry, base = self._get_index()
-        return entry, entry.records.take(rows + (self.first - base), axis=0)
+        entry = self._get_index()
+        return entry, entry.records.take(rows + (self.first - self._base), axis=0)
 
     def _read_records(self, entry: FileIndex, records: Ints) -> bytes:
         """The records end to end, taken in one read if they lie close together."""

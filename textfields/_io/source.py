@@ -6,11 +6,9 @@ import io
 import os
 import stat
 import time
-from typing import Any, BinaryIO
 
 from .._utils.errors import DataError, printable
-from .stamps import stamp_handle, stamp_path
-from .stream import COMPRESSIONS, SIGNATURE_SIZE, identify, open_compressed
+from .stamps import stamp_file
 
 _TICK_SECONDS = 0.02
 _COARSE_TICK_SECONDS = 2.0
@@ -33,9 +31,8 @@ class Source:
     def look(self) -> list[int]:
         """The file's current stamp, whose first number is the size."""
         try:
-            status = os.stat(self.path)
-            if stat.S_ISREG(status.st_mode):
-                return stamp_path(self.path, status)
+            if stat.S_ISREG(os.stat(self.path).st_mode):
+                return stamp_file(self.path)
         except (OSError, ValueError) as error:
             raise self._unreadable(error) from None
         raise DataError(
@@ -50,21 +47,13 @@ class Source:
         except OSError as error:
             raise self._unreadable(error) from None
 
-    def measure(self) -> None:
-        """Take the stamp and the digest of the file as it is now."""
-        self.stamp, self.digest = self._stamp_and_digest()
-
     def check(self) -> None:
         """Refuse a file whose bytes have changed. One that was only touched or copied passes."""
-        now = self.look()
-        if now == self.stamp:
-            return
-        if now[0] == self.stamp[0]:
-            now, digest = self._stamp_and_digest()
-            if digest == self.digest:
-                self.stamp = now
-                return
-        raise self.changed()
+        if (now := self.look()) != self.stamp:
+            now, digest = self.measure() if now[0] == self.stamp[0] else (now, None)
+            if digest != self.digest:
+                raise self.changed()
+            self.stamp = now
 
     def read(self, spans: list[list[int]]) -> list[bytes]:
         """The bytes from each start to its stop."""
@@ -72,7 +61,7 @@ class Source:
             with self.opened() as file:
                 handle = file.fileno()
                 pieces = [_read(handle, start, stop) for start, stop in spans]
-                if stamp_handle(handle) == self.stamp:  # after reading, to see any write
+                if stamp_file(handle) == self.stamp:  # after reading, to see any write
                     return pieces
             self.check()
         raise self.changed()
@@ -88,7 +77,8 @@ class Source:
             "were. Call the reader again once the file is complete."
         )
 
-    def _stamp_and_digest(self) -> tuple[list[int], str]:
+    def measure(self) -> tuple[list[int], str]:
+        """The stamp and the digest of the file as it is now."""
         stamp = self.look()
         # File times are rounded to ticks. Wait out the last write's, so that a new write shows.
         tick = _TICK_SECONDS if stamp[2] % 10**9 else _COARSE_TICK_SECONDS
@@ -109,13 +99,6 @@ class Source:
         if "*" in self.path:
             hint = "Patterns are not expanded: pass sorted(glob.glob(pattern))."
         return kind(f"{printable(self.path)} cannot be read: {reason}.", hint=hint)
-
-
-def decompress_seekable(file: BinaryIO) -> Any:
-    """A seekable view of the decompressed content, or `file` itself if it is not compressed."""
-    kind = identify(file.read(SIGNATURE_SIZE))
-    file.seek(0)
-    return open_compressed(kind, file) if kind in COMPRESSIONS else file
 
 
 def _seek_and_read(handle: int, size: int, start: int) -> bytes:

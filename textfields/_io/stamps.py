@@ -9,36 +9,28 @@ if sys.platform == "win32":
 
     _KERNEL32 = ctypes.WinDLL("kernel32")
     _FILE_BASIC_INFO = 0  # the times of creation, access, write and change, then the attributes
-    _FileBasicInfo = ctypes.c_int64 * 5
     _UNIX_EPOCH = 116_444_736_000_000_000  # Windows counts from 1601, in units of 100 ns
 
-    def stamp_handle(handle: int) -> list[int]:
-        """The stamp of an open file.
+    def stamp_file(file: str | os.PathLike[str] | int) -> list[int]:
+        """The stamp of the file with this path or descriptor.
 
         On Windows `st_ctime` is the creation time, which would miss an edit that keeps the size and
         restores the modification time. NTFS has a change time, which Python does not expose.
         """
-        status, info = os.fstat(handle), _FileBasicInfo()
-        known = _KERNEL32.GetFileInformationByHandleEx(
-            ctypes.c_void_p(msvcrt.get_osfhandle(handle)),
-            _FILE_BASIC_INFO,
-            info,
-            ctypes.sizeof(info),
-        )
+        with open(file, "rb", buffering=0, closefd=not isinstance(file, int)) as opened:
+            status, info = os.fstat(opened.fileno()), (ctypes.c_int64 * 5)()
+            known = _KERNEL32.GetFileInformationByHandleEx(
+                ctypes.c_void_p(msvcrt.get_osfhandle(opened.fileno())),
+                _FILE_BASIC_INFO,
+                info,
+                ctypes.sizeof(info),
+            )
         changed = (info[3] - _UNIX_EPOCH) * 100 if known and info[3] else status.st_mtime_ns
         return [status.st_size, status.st_mtime_ns, changed, status.st_ino]
 
-    def stamp_path(path: str, status: os.stat_result) -> list[int]:
-        """The stamp of the regular file at `path`, for which `os.stat` gave `status`."""
-        with open(path, "rb", buffering=0) as file:
-            return stamp_handle(file.fileno())
-
 else:
 
-    def stamp_handle(handle: int) -> list[int]:
-        """The stamp of an open file."""
-        return stamp_path("", os.fstat(handle))
-
-    def stamp_path(path: str, status: os.stat_result) -> list[int]:
-        """The stamp of the regular file at `path`, for which `os.stat` gave `status`."""
+    def stamp_file(file: str | os.PathLike[str] | int) -> list[int]:
+        """The stamp of the file with this path or descriptor."""
+        status = os.stat(file)
         return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]

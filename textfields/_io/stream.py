@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import dataclasses
-import importlib
+import gzip
 import re
 import sys
 import tarfile
@@ -28,7 +28,7 @@ SIGNATURES = {
     "parquet": rb"PAR1\x15",
     "binary": rb"(?s)(?:[^\0]{0,255}+\0)(?:[^\0]{0,15}+\0){3}|[^\0]?\0[^\0]?\0",
 }
-# Modules, imported only for a file that needs one: some Pythons lack all but gzip.
+# All but gzip are imported only for a file that needs them, since some Pythons lack them.
 COMPRESSIONS = ("gzip", "bz2", "lzma", "zstd")
 COMPRESSED_SUFFIX = r"(\.(gz|bz2|xz|zstd?))?$"
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
@@ -153,13 +153,8 @@ def decompress(stream: Stream, file: InputFile) -> Stream:
         return stream
     if kind in DECOMPRESSORS:
         return file.guard(MultistreamReader(kind, stream.read_available).read)
-    return file.guard(open_compressed(kind, stream).read1)
-
-
-def open_compressed(kind: str, file: Any) -> Any:
-    """A file object for the content of `file`, which has one of the `COMPRESSIONS`."""
-    if kind != "zstd":
-        return importlib.import_module(kind).open(file)
+    if kind == "gzip":
+        return file.guard(gzip.GzipFile(fileobj=stream).read1)  # type: ignore[call-overload]
     zstd = require(_ZSTD, "A file compressed with zstd", package="backports.zstd")
     window = zstd.DecompressionParameter.window_log_max  # the default refuses `zstd --long=31`
-    return zstd.open(file, options={window: window.bounds()[1]})
+    return file.guard(zstd.open(stream, options={window: window.bounds()[1]}).read1)

@@ -45,10 +45,16 @@ def is_tensorfile(head: bytes) -> bool:
 
 def write(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     """Write `arrays`, the widest type first so that each is aligned."""
-    keys = sorted(arrays, key=lambda key: (-arrays[key].itemsize, key))
+    arrays = dict(sorted(arrays.items(), key=lambda item: (-item[1].itemsize, item[0])))
+    file.write(make_header(arrays))
+    for array in arrays.values():
+        file.write(view_bytes(array))
+
+
+def make_header(arrays: Mapping[str, Array]) -> bytes:
+    """The start of a file in which the bytes of `arrays` follow, in this order."""
     entries, end = {}, 0
-    for key in keys:
-        array = arrays[key]
+    for key, array in arrays.items():
         check_storable(excerpt(key), array)
         entries[key] = {
             "dtype": _CODES[array.dtype.name],
@@ -57,9 +63,7 @@ def write(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
         }
     header = to_json(entries)
     header += b" " * (-len(header) % 8)
-    file.write(len(header).to_bytes(8, "little") + header)
-    for key in keys:
-        file.write(view_bytes(arrays[key]))
+    return len(header).to_bytes(8, "little") + header
 
 
 def dumps(arrays: Mapping[str, Array]) -> bytes:

@@ -6,7 +6,7 @@ import functools
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,15 +16,10 @@ from ..._io.source import Source
 from ..._io.stream import BLOCK, SIGNATURE_SIZE, Stream
 from ..._io.text import MAX_RECORD, decode_text, decode_utf8, open_text, too_long
 from ..._utils.errors import DataError
-from ..index_store import IndexWriter
+from ..index_store import Spool, read_spool
 
 Ints = NDArray[np.int64]
 
-RULES = 2
-"""The version of the rules by which bytes become rows, which a reader keeps as the option "rules".
-
-A reader that was pickled under version 1 lacks the option, and is indexed as it was then.
-"""
 SWAP_LINE_ENDS = bytes.maketrans(b"\r\n", b"\n\r")
 
 
@@ -37,17 +32,16 @@ class Text:
     start: int
     stop: int
     line: int = 1
-    _: dataclasses.KW_ONLY
     is_swapped: bool = False  # whether the copy has LF for the file's CR, and CR for its LF
 
 
 def prepare(
     source: Source,
     encoding: str,
-    writer: IndexWriter,
+    copy: Spool,
     ends_with_cr: Callable[[Stream], bool] | None = None,
 ) -> Text:
-    """Give random access to `source`: itself if it is UTF-8 with LF, or else a copy in `writer`.
+    """Give random access to `source`: itself if it is UTF-8 with LF, or else what it writes to `copy`.
 
     A format whose rows can hold line breaks decides with `ends_with_cr` which kind ends a row.
     """
@@ -61,11 +55,11 @@ def prepare(
         line_size = 0
         while block := stream.read(BLOCK):
             block = block.translate(SWAP_LINE_ENDS) if is_swapped else block
-            writer.write(block)
+            copy.write(block)
             line_size = 0 if b"\n" in block else line_size + len(block)
             if line_size > MAX_RECORD:  # indexing will refuse this line, so the rest is not needed
                 break
-    return Text(source.label, writer.read, 0, writer.size, is_swapped=is_swapped)
+    return Text(source.label, functools.partial(read_spool, copy), 0, copy.tell(), 1, is_swapped)
 
 
 class ParseError(Exception):
@@ -83,14 +77,14 @@ class ScanResult(NamedTuple):
     used: int
 
 
+@dataclasses.dataclass
 class Format(ABC):
     """Finds and parses the records of a text file. A record is the bytes of one row.
 
     A subclass is a dataclass of plain values that describe one file, such as its delimiter.
+    This is its layout. Pickled readers hold the fields by name, so those names can never change.
     """
 
-    saved_keys: ClassVar[tuple[str, ...]] = ()
-    """The key under which each dataclass field is saved, in order. These must never change."""
     too_long_hint: ClassVar[str] = ""
     line = 1  # the number of the first line of the block that `scan` is given
 
@@ -104,15 +98,14 @@ class Format(ABC):
 
         A field at its default is left out, so that adding one changes no reader's identity.
         """
-        fields = zip(self.saved_keys, dataclasses.fields(cast(Any, self)), strict=True)
-        saved = {k: value for k, f in fields if (value := getattr(self, f.name)) != f.default}
+        fields = dataclasses.fields(self)
+        saved = {f.name: value for f in fields if (value := getattr(self, f.name)) != f.default}
         return saved | ({"notes": self.notes} if self.notes else {})
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> Self:
         """The format that `to_saved` described."""
-        fields = zip(cls.saved_keys, dataclasses.fields(cast(Any, cls)), strict=True)
-        return cls(**{field.name: saved[key] for key, field in fields if key in saved})
+        return cls(**{key: value for key, value in saved.items() if key != "notes"})
 
     @classmethod
     def make_cr_test(cls, options: dict[str, Any]) -> Callable[[Stream], bool] | None:
@@ -120,9 +113,13 @@ class Format(ABC):
         return None
 
     @classmethod
-    @abstractmethod
-    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Format":
-        """Detect the layout of `text`, and add its records to `writer`."""
+    def build_index(cls, text: Text, options: dict[str, Any], records: Spool) -> "Format":
+        """Detect the layout of `text`, refuse what is ambiguous, and write its `records`."""
+        return cls().write_records(text, records)
+
+    def find_body(self, text: Text, options: dict[str, Any]) -> Text:
+        """The part of a file with this layout that holds the records."""
+        return text
 
     @abstractmethod
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
@@ -138,10 +135,11 @@ class Format(ABC):
         """Parse only these columns. Return None to have them picked out of whole rows instead."""
         return None
 
-    def add_to_index(self, text: Text, writer: IndexWriter) -> Self:
-        """Add the records of `text` to `writer`."""
+    def write_records(self, text: Text, records: Spool) -> Self:
+        """Write the records of `text`, in place of any that were written before."""
+        records.truncate(records.seek(0))
         for found in self.find_records(text):
-            writer.add(found)
+            records.write(found.astype("<i8", copy=False).tobytes())
         return self
 
     def find_records(self, text: Text) -> Iterator[Ints]:

@@ -12,8 +12,8 @@ from ..._arrays.line_ends import line_ends
 from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
-from ..index_store import IndexWriter
-from .base import Format, Ints, ParseError, ScanResult, Text, decode_records, iter_first_lines
+from ..index_store import Spool
+from .base import Format, Ints, ParseError, ScanResult, Text, iter_first_lines
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")
@@ -33,8 +33,6 @@ class Conll(Format):
     `has_labels` says that lines such as `# newdoc` are comments though they have a word's width.
     """
 
-    saved_keys = ("names", "places", "width", "tabbed", "comments", "has_labels")
-
     names: list[str]
     places: list[int]
     width: int
@@ -46,10 +44,10 @@ class Conll(Format):
         self._prefixes = None if self.comments is None else tuple(self.comments)
         self._may_vary = min(self.places) >= 0
         self._least = max(self.places) + 1 if self._may_vary else len(set(self.places))
-        self.met_label = self.refuses_cr = False
+        self.met_label = self.refuses_cr = False  # a file is refused only when it is first opened
 
     @classmethod
-    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
+    def build_index(cls, text: Text, options: dict[str, Any], records: Spool) -> Self:
         names, places, comments = options["names"], options["places"], options.get("comments")
         needed = max(place + 1 if place >= 0 else -place for place in places)
         number, line = _find_first_word(text, comments)
@@ -62,8 +60,8 @@ class Conll(Format):
                 "columns={'tokens': 0}.",
             )
         layout = cls(names, places, width, "\t" in line, comments)
-        layout.has_labels = layout.refuses_cr = "rules" in options
-        layout.add_to_index(text, writer)
+        layout.has_labels = layout.refuses_cr = True
+        layout.write_records(text, records)
         layout.has_labels = layout.met_label  # off if it can be, as it is part of the identity
         return layout
 
@@ -112,53 +110,41 @@ class Conll(Format):
         if (positions := find_positions(names, self.names)) is None:
             return None
         places = [self.places[at] for at in positions]
-        if (every := self._split_all(data)) is not None:
+        if (found := self._split_at_once(data)) is not None:
+            cells, width = found
             edges = line_ends(data).searchsorted(np.cumsum(sizes), "right").tolist()
             spans = list(itertools.starmap(slice, itertools.pairwise([0, *edges])))
-            flat = (every[place % self.width :: self.width] for place in places)
-            return [list(map(column.__getitem__, spans)) for column in flat]
+            return [list(map(cells[at % width :: width].__getitem__, spans)) for at in places]
         columns: list[list[Any]] = [[] for _ in names]
-        for sentence in decode_records(data, sizes):
+        for start, stop in itertools.pairwise([0, *np.cumsum(sizes).tolist()]):
+            sentence = data[start:stop]
             cells, width = self._split_at_once(sentence) or self._split_by_line(sentence)
             for column, place in zip(columns, places, strict=True):
                 column.append(cells[place % width :: width])
         return columns
 
-    def _split_all(self, data: bytes) -> list[str] | None:
-        """The cells of all lines, if each line is a word with the file's width and separator."""
+    def _split_at_once(self, data: bytes) -> tuple[list[str], int] | None:
+        """The cells of all lines and their width, if each is a word with the same separators."""
         data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
-        sep = "\t" if self.tabbed else " "
         found = data.translate(None, _NOT_SEPARATORS)
-        if not found or len(found) != self.width * found.count(b"\n"):
+        width, sep = found.find(b"\n") + 1, "\t" if found[:1] == b"\t" else " "
+        if found != f"{sep * (width - 1)}\n".encode() * (len(found) // width):
             return None
-        line, text = f"{sep * (self.width - 1)}\n".encode(), data.decode()
-        if found != line * (len(found) // self.width) or not self._has_only_words(text):
+        text = data.decode()
+        if not self._has_only_words(text):
             return None
-        cells = text.replace("\n", sep).split(sep)
-        cells.pop()
-        return cells if all(cells) else None
+        cells = text[:-1].replace("\n", sep).split(sep)
+        return (cells, width) if all(cells) else None
 
-    def _split_by_line(self, sentence: str) -> tuple[list[str], int]:
+    def _split_by_line(self, sentence: bytes) -> tuple[list[str], int]:
         """The cells of a sentence's words, end to end, and how many each word has."""
-        lines = [line.rstrip(" \t\r") for line in sentence.split("\n")]
+        lines = [line.rstrip(" \t\r") for line in sentence[:-1].decode().split("\n")]
         cells = _split_cells(lines[0])
         width = len(cells)
         for line in lines[1:]:
             if self._is_word(line, 1, width):
                 cells += _split_cells(line)
         return cells, width
-
-    def _split_at_once(self, sentence: str) -> tuple[list[str], int] | None:
-        """The same, if every line is a word with one kind of separator, and no more than it needs."""
-        if "\r" in sentence:
-            sentence = sentence.replace("\r\n", "\n").removesuffix("\r")
-        sep, other = "\t " if "\t" in sentence else " \t"
-        if other in sentence or "\r" in sentence or not self._has_only_words(sentence):
-            return None
-        # `scan` saw as many cells in each line, so any more come from separators to spare.
-        width = len(_split_cells(sentence.partition("\n")[0].rstrip(sep)))
-        cells = sentence.replace("\n", sep).split(sep)
-        return (cells, width) if len(cells) == width * (sentence.count("\n") + 1) else None
 
     def _has_only_words(self, sentence: str) -> bool:
         if self._prefixes is None:  # within a sentence, a comment has a space
@@ -256,10 +242,10 @@ class Conllu(Conll):
     """Universal Dependencies' ten columns. Any further ones are left out."""
 
     @classmethod
-    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
+    def build_index(cls, text: Text, options: dict[str, Any], records: Spool) -> Self:
         layout = cls(_CONLLU, list(range(10)), 10, True)
-        layout.refuses_cr = "rules" in options
-        return layout.add_to_index(text, writer)
+        layout.refuses_cr = True
+        return layout.write_records(text, records)
 
     def _is_surely_word(self, line: str) -> bool:
         return self._is_word(line, 0, 0)

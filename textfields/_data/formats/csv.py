@@ -15,7 +15,7 @@ from ..._io.stream import Stream
 from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
-from ..index_store import IndexWriter
+from ..index_store import Spool
 from . import csv_quoting
 from .base import Format, Ints, ParseError, ScanResult, Text, decode_records
 from .csv_cells import (
@@ -40,11 +40,6 @@ class Delimited(Format):
     `keeps_empty` says that a lone quoted cell is a row even if it is blank.
     """
 
-    saved_keys = (
-        *("names", "width", "delimiter", "quoting", "title", "spaced"),
-        *("swapped", "keeps_empty"),
-    )
-
     names: list[str]
     width: int
     delimiter: str
@@ -57,21 +52,23 @@ class Delimited(Format):
     def __post_init__(self) -> None:
         # What `scan` has met.
         self.signs: set[str] = set()
+        self.first_multiline = 0  # the line of the first record that has several
         self.has_line_breaks = self.has_empty_rows = False
 
     @classmethod
     def make_cr_test(cls, options: dict[str, Any]) -> Callable[[Stream], bool] | None:
-        return functools.partial(ends_with_cr, options=options) if "rules" in options else None
+        return functools.partial(ends_with_cr, options=options)
 
     @classmethod
-    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> "Delimited":
+    def build_index(cls, text: Text, options: dict[str, Any], records: Spool) -> "Delimited":
         sniffer = DialectSniffer(text, options)
+        sniffer.refuse_other_formats()
         try:
             if options["quoting"] is not None or sniffer.delimiter != "\t":
-                return cls._index(sniffer, options["quoting"] is not False, writer)
+                return cls._index(sniffer, options["quoting"] is not False, records)
             if "settled" in options:  # by the reader's other files
-                return cls._index(sniffer, options["settled"], writer)
-            layout, signs = cls._index_tsv(text, sniffer, writer)
+                return cls._index(sniffer, options["settled"], records)
+            layout, signs = cls._index_tsv(text, sniffer, records)
         except DataError:
             sniffer.refuse_wrong_columns()
             raise
@@ -79,36 +76,39 @@ class Delimited(Format):
             layout.notes["quotes"] = sorted(signs)
         return layout
 
+    def find_body(self, text: Text, options: dict[str, Any]) -> Text:
+        sniffer = DialectSniffer(text, options | {"delimiter": self.delimiter})
+        return sniffer.read_header(self.quoting)[1]
+
     @classmethod
     def _read_header(cls, sniffer: DialectSniffer, quoting: bool) -> tuple["Delimited", Text]:
         header, body = sniffer.read_header(quoting)
         layout = cls(delimiter=sniffer.delimiter, quoting=quoting, **header)
         layout.swapped = body.is_swapped
-        layout.keeps_empty = quoting and layout.width == 1 and not sniffer.has_first_rules
+        layout.keeps_empty = quoting and layout.width == 1
         return layout, body
 
     @classmethod
-    def _index(cls, sniffer: DialectSniffer, quoting: bool, writer: IndexWriter) -> "Delimited":
+    def _index(cls, sniffer: DialectSniffer, quoting: bool, records: Spool) -> "Delimited":
         layout, body = cls._read_header(sniffer, quoting)
-        writer.clear_index()
-        layout.add_to_index(body, writer)
+        layout.write_records(body, records)
         # These stay off where they make no difference, as they are part of the reader's identity.
         layout.swapped, layout.keeps_empty = layout.has_line_breaks, layout.has_empty_rows
         return layout
 
     @classmethod
     def _index_tsv(
-        cls, text: Text, sniffer: DialectSniffer, writer: IndexWriter
+        cls, text: Text, sniffer: DialectSniffer, records: Spool
     ) -> tuple["Delimited", set[str]]:
         """Index a file of which only the whole can tell whether it is quoted. Give the signs too."""
         signs = csv_quoting.search_quotes(text)
         if csv_quoting.OPENING not in signs:
-            return cls._index(sniffer, False, writer), signs
+            return cls._index(sniffer, False, records), signs
         try:
-            quoted = cls._index(sniffer, True, writer)
+            quoted = cls._index(sniffer, True, records)
         except DataError as quoted_error:
             try:
-                return cls._index(sniffer, False, writer), signs | {csv_quoting.ONLY_PLAIN}
+                return cls._index(sniffer, False, records), signs | {csv_quoting.ONLY_PLAIN}
             except DataError as plain_error:
                 # The reading that got further is the likelier one.
                 raise max(plain_error, quoted_error, key=lambda error: error.line) from None
@@ -118,9 +118,9 @@ class Delimited(Format):
             count = sum(map(len, plain.find_records(body)))
         except DataError:
             return quoted, signs | {csv_quoting.ONLY_QUOTED}
-        if not csv_quoting.is_quoted(signs) and not sniffer.has_first_rules:
-            return cls._index(sniffer, False, writer), signs
-        if line := _find_multiline_record(*cls._read_header(sniffer, True)):
+        if not csv_quoting.is_quoted(signs):
+            return cls._index(sniffer, False, records), signs
+        if line := quoted.first_multiline:
             raise DataError(
                 f"{text.label}, line {line}: a quote opens here and closes on a later line, yet "
                 f"the file also reads as {count:,} rows with quotes as plain text.",
@@ -182,6 +182,8 @@ class Delimited(Format):
                 if not blank(block, tail, stops[at]):
                     count, start = self.notes.get("cut") or (0, self.line + int(first[at]))
                     self.notes["cut"] = [count + 1, start]
+        for line in first[keep & (first < last)][:1].tolist():
+            self.first_multiline = self.first_multiline or self.line + line
         self._refuse_another_header(block, starts, stops, first)
         return ScanResult(first[keep], last[keep], int(last[-1]) + 1)
 
@@ -257,17 +259,6 @@ class Delimited(Format):
             f"{excerpt(record)} has {width} cell(s), and the file has {least} column(s). {fix}",
             hint="If all rows are like this, check delimiter=, columns=, and skip= for lines of title.",
         )
-
-
-def _find_multiline_record(layout: Delimited, body: Text) -> int:
-    """Return the first line of a record that has several, or 0."""
-    for found in filter(len, layout.find_records(body)):
-        base = int(found[0, 0])
-        block = body.read(base, min(int(found[-1, 1]), body.stop))
-        for start, stop, line in found.tolist():
-            if block.find(b"\n", start - base, stop - base - 1) >= 0:
-                return int(line)
-    return 0
 
 
 def _refuse_spaced_quotes(data: NDArray[np.uint8], edges: Ints, ends: Ints) -> None:

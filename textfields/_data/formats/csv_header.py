@@ -66,16 +66,15 @@ class DialectSniffer:
     def __init__(self, text: Text, options: dict[str, Any]) -> None:
         self.text, self.columns, self.skip = text, options["columns"], options["skip"]
         self.lines: list[_Line] = []
-        self.has_first_rules = "rules" not in options
-        declared = None
+        self._skipped: list[_Line] = []
+        self._given, self._usual = options["delimiter"], options["usual"]
         for number, (content, stop) in enumerate(iter_first_lines(text), text.line):
             line = _Line(number, content, stop)
             if number == 1 and (match := _DECLARATION.fullmatch(content)):
-                declared = match[1]
+                self._given = self._given or match[1]
                 self.text = _skip_past(text, line)
             elif number <= (self.skip or 0) or not (self.lines or content.strip(" \t\r,;")):
-                if "\r" in content.strip("\r") and not self.has_first_rules:
-                    raise DataError(MIXED_LINE_ENDS, place=text.label, line=number)
+                self._skipped.append(line)
                 self.text = _skip_past(text, line)
             else:
                 self.lines.append(line)
@@ -83,18 +82,26 @@ class DialectSniffer:
                 enough = size > _SAMPLE_BYTES and len(self.lines) > _MAX_TITLES + 2
                 if enough or len(self.lines) >= _SAMPLE_LINES or size > MAX_RECORD:
                     break
-        if self.columns is None and not self.has_first_rules:
+
+    @functools.cached_property
+    def delimiter(self) -> str:
+        """The one that is given or declared, or else the one that fits best."""
+        return self._given or self._detect_delimiter(self._usual)
+
+    def refuse_other_formats(self) -> None:
+        """Raise if a skipped line is really several, or the header would be a JSON object."""
+        for line in self._skipped:
+            if "\r" in line.text.strip("\r"):
+                raise DataError(MIXED_LINE_ENDS, place=self.text.label, line=line.number)
+        if self.columns is None:
             self._refuse_json()
-        given = options["delimiter"] or declared
-        self._likely = given or "\t" + options["usual"]
-        self.delimiter: str = given or self._detect_delimiter(options["usual"])
 
     def refuse_wrong_columns(self) -> None:
         """For a file that failed to parse: raise if the cause is that `columns` does not fit it."""
         if self.columns is None:
             return
         self._refuse_json()
-        for delimiter in self._likely + self.delimiter:
+        for delimiter in (self._given or "\t" + self._usual) + self.delimiter:
             for quoting in (True, False) if delimiter == "\t" else (True,):
                 records = self._split_records(delimiter, quoting)
                 widths = {len(record.cells) for record in records}

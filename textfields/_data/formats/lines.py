@@ -1,9 +1,8 @@
 """The formats with one row to a line: plain text and JSON Lines."""
 
-import dataclasses
 import json
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +11,14 @@ from ..._arrays.strings import to_bytes
 from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import excerpt
 from ..columns import index_columns
-from ..index_store import IndexWriter
-from .base import Format, Ints, ParseError, ScanResult, Text
+from .base import Format, Ints, ParseError, ScanResult
 from .nested import Nested
 
 _AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks inside
 
 
-@dataclasses.dataclass
 class Lines(Format):
     """Every line is a row, empty ones too, so that line n stays row n."""
-
-    @classmethod
-    def build_index(cls, text: Text, options: dict[str, Any], writer: IndexWriter) -> Self:
-        return cls().add_to_index(text, writer)
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         lines = np.arange(len(ends))
@@ -37,7 +30,6 @@ class Lines(Format):
         return lines
 
 
-@dataclasses.dataclass
 class JsonLines(Lines):
     """Every line that is not blank is a JSON object."""
 

@@ -2,21 +2,23 @@
 
 import contextlib
 import itertools
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..._io.source import decompress_seekable
+from ..._io.stream import InputFile, Stream, decompress
 from ..._utils.errors import DataError, TextFieldsError, listing, printable
 from ..._utils.optional import require
 from ..columns import find_positions, index_columns
-from ..index_store import FileIndex, IndexWriter
+from ..index_store import Spool
 from ..shard import FileShard, split_by_size
 from .base import Ints
 from .nested import Nested
 
 _BATCH = 1024
+_MAX_UNPACKED = 32 << 20  # in memory
 _MAX_OPEN_ARRAYS = 8192  # for each file; an open batch is a view, of about 1 kB for each column
 
 
@@ -47,7 +49,7 @@ class ParquetShard(FileShard):
         return index_columns(self.fetch(rows, None) or [], names)  # for dotted names
 
     def find_splits(self, size: int) -> list[int]:
-        index = self._get_index()[0].records
+        index = self._get_index().records
         firsts = index[split_by_size(index[:, 0], size), 2] - self.first
         return [0, *(row for row in firsts.tolist() if 0 < row < self.count)] if self.count else []
 
@@ -59,7 +61,7 @@ class ParquetShard(FileShard):
     def _read_columns(self, rows: Ints, names: list[str]) -> list[list[Any]]:
         arrow = require("pyarrow", "read_parquet")
         self.source.check()
-        entry = self._get_index()[0]
+        entry = self._get_index()
         rows = rows + self.first
         batches = np.searchsorted(entry.records[:, 2], rows, "right") - 1
         edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
@@ -83,11 +85,11 @@ class ParquetShard(FileShard):
                         column += [values[pick].as_py() for pick in picks]
         return columns
 
-    def _write_index(self, writer: IndexWriter) -> dict[str, Any]:
+    def _write_index(self, copy: Spool, records: Spool) -> dict[str, Any]:
         arrow = require("pyarrow", "read_parquet")
         parquet = require("pyarrow.parquet", "read_parquet")
-        records, count = [], 0
-        with self.source.opened() as raw, decompress_seekable(raw) as content:
+        count = 0
+        with self._open_seekable() as content:
             with self._wrap_arrow_errors():
                 file = parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
                 names = file.schema_arrow.names
@@ -99,12 +101,19 @@ class ParquetShard(FileShard):
                     f"{self.source.label} repeats a column's name: {listing(names)}. Rename it."
                 )
             for data, rows in self._iter_batches(arrow, file):
-                records.append([writer.size, writer.size + len(data), count])
-                writer.write(data)
+                records.write(np.array([copy.tell(), copy.tell() + len(data), count], "<i8").data)
+                copy.write(data)
                 count += rows
-        writer.begin_index()
-        writer.add(np.array(records, np.int64))
         return {"names": names, "nested": nested, "count": count, "notes": notes}
+
+    @contextlib.contextmanager
+    def _open_seekable(self) -> Iterator[Any]:
+        """The file, or if it is compressed a temporary copy of its content."""
+        with self.source.opened() as file, tempfile.SpooledTemporaryFile(_MAX_UNPACKED) as unpacked:
+            stream = decompress(raw := Stream(file.read), InputFile(self.source.label))
+            for block in () if stream is raw else stream:
+                unpacked.write(block)
+            yield file if stream is raw else unpacked
 
     def _iter_batches(self, arrow: Any, file: Any) -> Iterator[tuple[bytes, int]]:
         with self._wrap_arrow_errors():
@@ -116,16 +125,12 @@ class ParquetShard(FileShard):
             for group in range(file.num_row_groups):
                 for whole in file.iter_batches(size, [group], use_threads=False):
                     for start in range(0, whole.num_rows, _BATCH):
-                        batch = whole.slice(start, _BATCH)
-                        if not is_plain:
-                            batch = _decode_dictionaries(arrow, batch, schema)
-                        sink = arrow.BufferOutputStream()
-                        with arrow.ipc.new_stream(sink, batch.schema) as stream:
-                            stream.write_batch(batch)
-                        yield sink.getvalue().to_pybytes(), batch.num_rows
-
-    def _count_rows(self, entry: FileIndex) -> int:
-        return int(entry.metadata["layout"]["count"])
+                        table = arrow.Table.from_batches([whole.slice(start, _BATCH)])
+                        with arrow.ipc.new_stream(
+                            sink := arrow.BufferOutputStream(), schema
+                        ) as out:
+                            out.write_table(table if is_plain else table.cast(schema))
+                        yield sink.getvalue().to_pybytes(), table.num_rows
 
     @contextlib.contextmanager
     def _wrap_arrow_errors(self) -> Iterator[None]:
@@ -151,8 +156,3 @@ def _without_dictionary(arrow: Any, field: Any) -> Any:
     elif arrow.types.is_large_list(kind):
         kind = arrow.large_list(_without_dictionary(arrow, kind.value_field))
     return field.with_type(kind)
-
-
-def _decode_dictionaries(arrow: Any, batch: Any, schema: Any) -> Any:
-    columns = [column.cast(kind) for column, kind in zip(batch.columns, schema.types, strict=True)]
-    return arrow.RecordBatch.from_arrays(columns, schema.names)
