@@ -81,7 +81,6 @@ class State:
     probes: list[Any] = dataclasses.field(default_factory=list)
     version: int = 1
     module: str = ""
-    format: int = 1  # the oldest version of the file format that can hold it, its parts aside
 
     def essential(self, entries: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `entries` that the fingerprint covers."""
