@@ -26,7 +26,7 @@ from .._vocab.vocab import check_ids
 from ._messages import Message, to_messages
 from ._pretrained import read_pretrained
 from ._renderer import Renderer
-from ._template import Template, check_date, check_source, check_variables
+from ._template import ChatTemplate, check_date, check_source, check_variables
 from ._tokenizer import ChatTokenizer, TokenizerFile
 from ._turns import find_turn_format
 
@@ -304,7 +304,7 @@ class ChatField(BaseField):
                     f"The tokenizer has no {excerpt(token)} to be the {name}. Use None, or one of its "
                     f"special tokens: {listing(sorted(file.special))}."
                 )
-        template = Template(self.template, variables, self.date)
+        template = ChatTemplate(self.template, variables, self.date)
         added = [token for token in {*file.added, *file.special} if token.strip()]
         turns = find_turn_format(template, match_any(added), self.eos_token)
         if self.train_on != "all":

@@ -15,7 +15,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from .._subwords.engine import match_any
 from .._utils.errors import DataError, UsageError
 from ._messages import Message
-from ._template import Template
+from ._template import ChatTemplate
 from ._tokenizer import ALIAS, Rendered
 from ._turns import TurnFormat
 
@@ -27,7 +27,9 @@ _MARK = re.compile(f"[{_AFTER_OTHER}{_AFTER_TURN}]")
 class Renderer:
     """Renders conversations for a tokenizer whose special tokens have these `aliases`."""
 
-    def __init__(self, template: Template, turns: TurnFormat, aliases: Mapping[str, str]) -> None:
+    def __init__(
+        self, template: ChatTemplate, turns: TurnFormat, aliases: Mapping[str, str]
+    ) -> None:
         self._template, self._aliases = template, aliases
         self._special = match_any(aliases)
         self._headers = [self._alias(header) for header in turns.headers]

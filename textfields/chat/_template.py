@@ -25,7 +25,7 @@ _EXTRA = '"textfields[chat]"'
 _LEAST_JINJA = (3, 1, 6)  # earlier sandboxes have known escapes
 
 
-class Template:
+class ChatTemplate:
     """A compiled template. `variables` and `date` are all that it sees besides the messages."""
 
     def __init__(self, source: str, variables: Mapping[str, Any], date: str | None) -> None:

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from .._utils.errors import DataError, UsageError
-from ._template import Template
+from ._template import ChatTemplate
 
 _TEXTS = ("Question1", "Answer1", "Question2", "Answer2")
 _SAMPLE = list(zip(itertools.cycle(("user", "assistant")), _TEXTS))
@@ -41,7 +41,9 @@ class TurnFormat(NamedTuple):
         )
 
 
-def find_turn_format(template: Template, tokens: re.Pattern[str], eos: str | None) -> TurnFormat:
+def find_turn_format(
+    template: ChatTemplate, tokens: re.Pattern[str], eos: str | None
+) -> TurnFormat:
     """Read the format off a sample conversation. `tokens` matches the tokenizer's added tokens."""
     try:
         _, before_first, after_first, before_last, after_last = _split_sample(template, _SAMPLE)
@@ -70,7 +72,7 @@ def find_turn_format(template: Template, tokens: re.Pattern[str], eos: str | Non
 
 
 def _split_sample(
-    template: Template, sample: list[tuple[str, str]], *, as_prompt: bool = False
+    template: ChatTemplate, sample: list[tuple[str, str]], *, as_prompt: bool = False
 ) -> list[str]:
     """The template's own text around the messages of a sample."""
     parts = re.split(f"({'|'.join(_TEXTS)})", template.render(sample, as_prompt=as_prompt))
