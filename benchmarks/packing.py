@@ -18,6 +18,7 @@ import trl
 
 import textfields as tf
 from textfields._arrays.ragged import offsets_from
+from textfields._schema.stored import StoredRows
 from textfields._serialization.state import CACHE, State
 
 from . import page
@@ -35,9 +36,8 @@ def make_cache(values: np.ndarray, offsets: np.ndarray) -> tf.CachedRows:
     """A cache of given ids, so that no time goes into tokenizing."""
     column = State("Ragged", data={"signature": ""}, arrays={"values": values, "offsets": offsets})
     arrays = {"lengths": np.diff(offsets).astype(np.int32)[:, None]}
-    return tf.CachedRows(
-        State(CACHE, data={"sequences": ["text"]}, arrays=arrays, parts={"text": column})
-    )
+    state = State(CACHE, data={"sequences": ["text"]}, arrays=arrays, parts={"text": column})
+    return tf.CachedRows(StoredRows(state))
 
 
 def time_in_turn(rounds: int, *jobs: Callable[[], Any]) -> list[float]:

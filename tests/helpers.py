@@ -13,6 +13,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from textfields import CachedRows
+from textfields._schema.stored import MappedFile, StoredRows
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -92,3 +95,8 @@ def python(*arguments, cwd=None, timeout=240, **more):
 def script(folder, code, *arguments, **more):
     (folder / "script.py").write_text(textwrap.dedent(code))
     return python("script.py", *arguments, cwd=folder, **more)
+
+
+def open_cache(path, *, verify):
+    with open(path, "rb") as file:
+        return CachedRows(StoredRows(MappedFile(file, verify=verify)))

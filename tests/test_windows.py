@@ -10,13 +10,12 @@ from subprocess import PIPE
 
 import numpy as np
 import pytest
-from helpers import ROOT, built, command, environment, python
+from helpers import ROOT, built, command, environment, open_cache, python
 
 import textfields as tf
 from textfields._cli import main
 from textfields._data import index_store, read
 from textfields._fields import tfidf
-from textfields._schema.cached import open_cache
 
 IS_WINDOWS = os.name == "nt"
 windows_only = pytest.mark.skipif(not IS_WINDOWS, reason="needs Windows: make test-windows")

@@ -30,7 +30,6 @@ from ._data.read import (
 from ._data.reader import Column, Reader
 from ._data.reader import _restore_rows as _restore_rows
 from ._data.rows import row_rng
-from ._data.split import split
 from ._fields.bag import BagField
 from ._fields.base import BaseField
 from ._fields.chars import CharField
@@ -55,6 +54,7 @@ from ._schema.cached import CachedRows
 from ._schema.packing import _restore_packed as _restore_packed
 from ._schema.packing import pack
 from ._schema.schema import Schema
+from ._schema.split import split
 from ._serialization.serializable import _restore as _restore  # pickles call it by this name
 from ._steps import Step
 from ._utils.errors import DataError, StateError, StepError, TextFieldsError, UsageError

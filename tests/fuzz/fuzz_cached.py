@@ -7,8 +7,10 @@ import samples
 from edits import as_file, as_tree, edited
 from inputs import Choices, only_our_errors, written
 
-from textfields._schema.cached import open_cache
+from textfields import CachedRows
 from textfields._schema.caching import _find_reusable
+from textfields._schema.stored import MappedFile, StoredRows
+from textfields._schema.user_data import as_encoded, process
 from textfields._serialization import tensorfile
 
 
@@ -37,12 +39,14 @@ def run(data, folder):
     path = written(folder / "cache", content)
     with only_our_errors():
         _find_reusable(path, {"key": "key"})
-    rows = pickle.loads(pickle.dumps(open_cache(str(path), verify=False)))
+    with open(path, "rb") as file:
+        rows = pickle.loads(pickle.dumps(CachedRows(StoredRows(MappedFile(file, verify=False)))))
     repr(rows), rows.lengths, rows._identity()
     some = range(min(len(rows), 9))
     with only_our_errors():
         [repr(rows[index]) for index in some]
     with only_our_errors():
-        encoder.process([rows[index] for index in some], "np")
-    encoder.collate(encoder.encode_at(rows, some[::-1]), "np")  # as a Loader does
-    rows._contents.lengths_of(encoder.sequences)
+        process(encoder, [rows[index] for index in some], "np")
+    (encoded := as_encoded(rows, encoder)).check(encoder)  # as a Loader does
+    encoder.collate(encoded.take(some[::-1], encoder.outputs), "np")
+    encoded.lengths(encoder.sequences)

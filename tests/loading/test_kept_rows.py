@@ -4,7 +4,7 @@ import pytest
 
 import textfields as tf
 from textfields._loading import kept_rows
-from textfields._schema.encoder import Encoder
+from textfields._schema.user_data import LiveRows
 
 pd = pytest.importorskip("pandas")
 pa = pytest.importorskip("pyarrow")
@@ -43,12 +43,12 @@ def test_rows_are_encoded_once_if_they_fit(kind, limit, tmp_path, monkeypatch):
     monkeypatch.setattr(kept_rows, "MAX_BYTES", limit)
     plain, loader = make_loader(ROWS), make_loader(make_source(kind, tmp_path))
     expected = [epoch(plain), epoch(plain)]
-    counts, encode_at = [], Encoder.encode_at
+    counts, take = [], LiveRows.take
     monkeypatch.setattr(
-        Encoder, "encode_at", lambda e, rows, at: counts.append(len(at)) or encode_at(e, rows, at)
+        LiveRows, "take", lambda rows, at, names: counts.append(len(at)) or take(rows, at, names)
     )
     assert [epoch(loader), epoch(loader)] == expected
-    assert sum(counts) == len(ROWS) * (1 if limit else 3)
+    assert sum(counts) - kept_rows._SAMPLE_ROWS == len(ROWS) * (1 if limit else 3)
 
 
 @pytest.mark.parametrize("kind", [*FRAMES, "category"])

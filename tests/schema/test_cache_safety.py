@@ -122,7 +122,7 @@ def test_a_cache_that_keeps_its_bytes_goes_on_and_one_changed_id_does_not(tmp_pa
     for change in (path.touch, lambda: path.write_bytes(content), lambda: path.chmod(0o600)):
         change()
         assert schema.process(data)["text"].ids.tolist() == [[4] * 4]
-    path.write_bytes(content.replace(b"\4\0\0\0\4\0\0\0", b"\3\0\0\0\4\0\0\0"))
+    path.write_bytes(content.replace(b"\4\0\4\0\4\0", b"\3\0\4\0\4\0"))
     os.utime(path, (1, 1))  # the clock may not have ticked
     with pytest.raises(tf.StateError, match="has been rewritten"):
         schema.process(data)

@@ -1,4 +1,4 @@
-"""A large cache stores ids in two bytes where they fit, and gives the same rows."""
+"""A cache stores ids in two bytes where they fit, and gives the same rows."""
 
 import pickle
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import textfields as tf
-from textfields._schema import caching, spool
+from textfields._schema import spool
 
 TEXTS = [" ".join(f"w{(row + at) % 50}" for at in range(row % 9)) for row in range(300)]
 
@@ -19,7 +19,7 @@ def schema():
 
 
 def stored_dtype(cache):
-    return next(iter(cache._contents.state.parts.values())).arrays["values"].dtype
+    return next(iter(cache._encoded.read_state().parts.values())).arrays["values"].dtype
 
 
 def test_a_token_takes_two_bytes(schema, tmp_path):
@@ -30,9 +30,9 @@ def test_a_token_takes_two_bytes(schema, tmp_path):
 
 
 def test_rows_and_packing_are_those_of_a_wide_cache(schema, monkeypatch):
+    narrow, add = pickle.loads(pickle.dumps(schema.cache(TEXTS))), spool.Spools.add
+    monkeypatch.setattr(spool.Spools, "add", lambda spools, empty, _=False: add(spools, empty))
     wide = schema.cache(TEXTS)
-    monkeypatch.setattr(caching, "_MIN_NARROW", 1)
-    narrow = pickle.loads(pickle.dumps(schema.cache(TEXTS)))
     assert (stored_dtype(wide), stored_dtype(narrow)) == (np.int32, np.uint16)
     for ours, theirs in ((narrow, wide), (tf.pack(narrow, 16), tf.pack(wide, 16))):
         assert list(ours) == list(theirs)
@@ -55,10 +55,3 @@ def test_a_late_value_that_does_not_fit_widens_the_earlier_ones(last, dtype, mon
         narrowed, plain = map(spools.map_all().get, both)
     assert narrowed.dtype == dtype
     assert narrowed.tolist() == plain.tolist() == np.concatenate(parts).tolist()
-
-
-def test_a_pickle_of_a_wide_cache_outlives_caching_again(schema, tmp_path, monkeypatch):
-    saved = pickle.dumps(schema.cache(TEXTS, tmp_path / "cache"))
-    monkeypatch.setattr(caching, "_MIN_NARROW", 1)
-    again = schema.cache(TEXTS, tmp_path / "cache")
-    assert list(pickle.loads(saved)) == list(again)

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 from fuzz.edits import as_file, as_tree
 from fuzz.samples import word_pieces
-from helpers import built
+from helpers import built, open_cache
 
 import textfields as tf
-from textfields._schema.cached import open_cache
 from textfields._serialization import tensorfile
 
 

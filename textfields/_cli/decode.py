@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._fields.base import BaseField
-from .._schema.cached import SOURCE_ROWS
 from .._schema.schema import Schema
+from .._schema.stored import SOURCE_ROWS
 from .._utils.errors import DataError, excerpt, printable
 from .._utils.row_errors import with_row_context
 from . import output, saved, streams

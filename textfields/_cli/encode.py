@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from .._data.chunks import chunks
 from .._data.rows import Rows
-from .._schema.cached import SOURCE_ROWS
 from .._schema.schema import Schema, make_encoder
+from .._schema.stored import SOURCE_ROWS
+from .._schema.user_data import LiveRows
 from .._utils.errors import DataError, UsageError, excerpt
 from . import output, saved, sources, streams
 from .flags import text_flag
@@ -32,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     encoder = make_encoder(loaded, args.only)
     first_row = 0
     for batch in output.show_progress("encode", _read_batches(args, is_schema)):
-        encoded = encoder.encode_at(batch, range(len(batch)))
+        encoded = LiveRows(batch, encoder).take(range(len(batch)), encoder.outputs)
         columns = {
             name or "ids": out.field.rows_to_json(encoded.outputs[name])
             for name, out in encoder.outputs.items()

@@ -50,7 +50,7 @@ class JoinedRows(Rows):
 
 
 def group_indices(
-    edges: ArrayLike, indices: Sequence[int]
+    edges: ArrayLike, indices: ArrayLike
 ) -> Iterator[tuple[int, list[int], list[int]]]:
     """Yield each dataset's number, the places in `indices` that are its, and its own indices."""
     wanted, starts = np.asarray(indices, np.int64), np.asarray(edges)

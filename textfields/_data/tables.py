@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,10 +28,24 @@ def is_plain_dataset(data: Any) -> bool:
     return is_dataset and data.format["type"] is None
 
 
-def is_immutable_table(data: object) -> bool:
-    """Whether the cells of `data` lie in Arrow's arrays, which cannot be assigned to."""
-    is_arrow = _is_columnar(data) and "pyarrow" in _find_libraries(type(data))
-    return is_arrow or is_plain_dataset(data)
+def checksum_arrow(data: Any, names: Sequence[object]) -> int | None:
+    """A checksum of what can change in these columns of an Arrow table, or None for other data.
+
+    Arrow's cells cannot be assigned to, but its numbers may lie in a NumPy array that can be.
+    """
+    if is_plain_dataset(data):
+        data = data.data.table
+    elif not _is_columnar(data) or "pyarrow" not in _find_libraries(type(data)):
+        return None
+    checksum, known = 0, _get_column_names(data) or []
+    wanted = names if names and set(names) <= set(known) else known
+    for column in [data[name] for name in wanted] or [data]:
+        for chunk in (
+            () if str(column.type).endswith("string") else getattr(column, "chunks", [column])
+        ):
+            for buffer in filter(None, chunk.buffers()):
+                checksum = zlib.crc32(buffer, checksum)
+    return checksum
 
 
 class FrameSnapshot:

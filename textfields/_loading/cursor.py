@@ -7,9 +7,6 @@ from .._utils.checks import check_int
 from .._utils.errors import StateError, UsageError, excerpt
 
 _FORMAT = 1
-# A setting at its default is None. It is left out of a state, and an absent key reads as None, so a
-# new option changes no old state. The first release wrote these keys even then, and they stay.
-_ALWAYS_SAVED = ("batch_size", "max_tokens", "data", "sort_by", "steps_per_epoch")
 _NOT_SETTINGS = {"format", "epoch", "position", "progress"}
 _DIGESTS = {
     "data": "the rows are not the same",
@@ -32,11 +29,6 @@ class Cursor:
         """What a pickled Loader or sampler holds. The keys must never change."""
         return {"epoch": self.epoch, "position": self.position, "start": self.start}
 
-    @classmethod
-    def from_saved(cls, saved: Mapping[str, int]) -> "Cursor":
-        """The cursor that `to_saved` described."""
-        return cls(saved["epoch"], saved["position"], saved["start"])
-
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of `epoch`, unless it is the one that has just been resumed."""
         if check_int("epoch", epoch) != self.epoch:
@@ -45,7 +37,8 @@ class Cursor:
 
     def state_dict(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return the position, with the `settings` that decide which batch it refers to."""
-        chosen = {k: v for k, v in settings.items() if v is not None or k in _ALWAYS_SAVED}
+        # None is left out, and an absent key reads as None, so a new option changes no old state.
+        chosen = {name: value for name, value in settings.items() if value is not None}
         return {"format": _FORMAT, "epoch": self.epoch, "position": self.position, **chosen}
 
     def load_state_dict(self, state: Mapping[str, Any], settings: Mapping[str, Any]) -> None:

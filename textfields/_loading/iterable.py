@@ -8,20 +8,17 @@ it, and skips the collation of batches that were already yielded.
 
 import contextlib
 import itertools
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
 from .._data.rows import check_collection, is_indexable
-from .._schema.encoder import Encoder
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, UsageError
 from .._utils.optional import torch
 from .iterable_worker import IterableWorker, NextBatch, SkipBatches, StartPass, WorkerShard
-from .plans import Batching
+from .job import Job
 from .ranks import SharedNotes
-from .same_order import (
-    OrderCheck,
-)
+from .same_order import OrderCheck
 from .workers import Workers
 
 
@@ -42,35 +39,22 @@ def _is_iterable_dataset(data: Any) -> bool:
     return callable(data) or hasattr(data, "__iter__")
 
 
-class IterableBatches:
+class IterableSource:
     """Takes a Loader's batches from this rank's worker shards, round-robin."""
 
     def __init__(
-        self,
-        data: Any,
-        shards: list[Any],
-        encoder: Encoder,
-        batching: Batching,
-        sort_by: Sequence[str] | None,
-        pool_size: int,
-        steps: int | None,
-        repeat: bool,
-        num_workers: int,
-        options: Mapping[str, Any],
+        self, job: Job, shards: list[Any], pool_size: int, repeat: bool, options: Mapping[str, Any]
     ) -> None:
-        worker = IterableWorker(
-            data, shards, encoder, batching, sort_by, pool_size, bool(num_workers)
-        )
-        self._workers = Workers(worker, num_workers, options)
+        _, encoder, batching, sort_by, steps = job
+        worker = IterableWorker(job, shards, pool_size, bool(options.get("num_workers")))
+        self._workers = Workers(worker, options)
         if encoder.has_windows and batching.drop_last:
             raise UsageError(
                 "With windows, drop_last would drop some from every pool of an iterable dataset. "
                 "Leave it out, or give the Loader schema.cache(rows)."
             )
         self._steps, self._repeat = steps, repeat
-        layouts = [
-            list(o.field._padding_layout.to_saved().values()) for o in encoder.outputs.values()
-        ]
+        layouts = [list(o.layout.to_saved().values()) for o in encoder.outputs.values()]
         self._settings = batching.to_saved() | {
             "sort_by": None if sort_by is None else list(sort_by),
             "pool_size": pool_size,
@@ -86,6 +70,12 @@ class IterableBatches:
     def settings(self, world_size: int) -> dict[str, Any]:
         """Everything that the sequence of batches depends on, as far as can be known without reading."""
         return self._settings | {"world_size": world_size}
+
+    def progress(self, epoch: int, world_size: int) -> Any:
+        """What resuming needs besides the position: nothing, since it reads the rows again."""
+
+    def restore(self, saved: Any, epoch: int, position: int) -> None:
+        """Continue from what `progress` gave."""
 
     def count(self, epoch: int, rank: int, world_size: int) -> int | None:
         """How many batches a rank gets in an epoch, if that is known."""
@@ -123,7 +113,7 @@ class IterableBatches:
 class _Passes:
     """Runs passes over the data.
 
-    It has no reference to `IterableBatches`, which keeps a paused pass: in a cycle, the workers would
+    It has no reference to `IterableSource`, which keeps a paused pass: in a cycle, the workers would
     outlive a deleted Loader.
     """
 

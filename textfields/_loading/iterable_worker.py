@@ -14,11 +14,12 @@ from .._data.iterators import read_once
 from .._data.rows import keyed_row
 from .._fields.raw import name_raw_rows
 from .._schema.encoded_batch import EncodedBatch
-from .._schema.encoder import Encoder, RowKeys
+from .._schema.encoder import RowKeys
+from .._schema.user_data import encode_list
 from .._utils.errors import DataError, TextFieldsError, describe
 from .._utils.rng import StableRNG
-from .map_style import make_sizes
-from .plans import Batching, Plan, Planner
+from .job import Job
+from .plans import Plan, Planner
 from .same_order import (
     Checksum,
     PrivateGenerators,
@@ -85,16 +86,21 @@ class _Pool:
     def __init__(self, worker: "IterableWorker", rows: list[_Row], keys: tuple[int, ...]) -> None:
         self.worker, self.rows, self.keys = worker, rows, keys
 
+    def encode(self, numbers: Sequence[int]) -> EncodedBatch:
+        worker, values = self.worker, [row.value for row in self.rows]
+        return encode_list(worker.encoder, values, self.where, numbers)
+
+    def where(self, place: int) -> str:
+        return self.worker.where(*self.rows[place][:2])
+
     @functools.cached_property
     def encoded(self) -> EncodedBatch:
-        values = [row.value for row in self.rows]
-        return self.worker.encoder.encode(values, lambda i: self.worker.where(*self.rows[i][:2]))
+        return self.encode([row.batch_index for row in self.rows])
 
     @functools.cached_property
     def plan(self) -> Plan:
-        worker = self.worker
-        lengths = worker.encoder.lengths(self.encoded)
-        return worker.planner.make(make_sizes(worker.encoder, lengths, worker.sort_by), *self.keys)
+        sizes = self.worker.job.make_sizes(self.worker.encoder.lengths(self.encoded))
+        return self.worker.planner.make(sizes, *self.keys)
 
     def __len__(self) -> int:
         batching = self.worker.batching
@@ -105,13 +111,12 @@ class _Pool:
 
     def batch(self, place: int) -> Any:
         picked: Array = self.plan[place]
-        encoded = self.encoded.take(picked)
-        sources = encoded.source_rows if self.worker.encoder.has_windows else picked
-        rows = [self.rows[i] for i in sources]
-        encoded.source_rows = np.array([row.batch_index for row in rows], np.int64)
         keys = RowKeys((self.worker.batching.seed, *self.keys), picked.tolist())
-        batch = self.worker.encoder.collate(encoded, row_keys=keys)
-        return name_raw_rows(batch, lambda i: self.worker.where(*rows[i][:2]))
+        batch = self.worker.encoder.collate(self.encoded.take(picked), row_keys=keys)
+        places = range(len(self.rows))  # only an error needs these, so only then are they found
+        return name_raw_rows(
+            batch, lambda i: self.where(self.encode(places).source_rows[picked[i]])
+        )
 
 
 class _WorkerPass:
@@ -139,21 +144,12 @@ class _WorkerPass:
 class IterableWorker:
     """The dataset that the DataLoader's workers hold. It is indexed by tasks."""
 
-    def __init__(
-        self,
-        data: Any,
-        shards: list[Any],
-        encoder: Encoder,
-        batching: Batching,
-        sort_by: Sequence[str] | None,
-        pool_size: int,
-        in_workers: bool,
-    ) -> None:
-        self.data, self.in_workers = data, in_workers
-        self.shards, self.encoder, self.batching, self.sort_by = shards, encoder, batching, sort_by
-        in_order = not batching.shuffle and not batching.needs_lengths
-        self.pool_size = batching.round_to_batches(1 if in_order else pool_size)
-        self.planner = Planner(batching)
+    def __init__(self, job: Job, shards: list[Any], pool_size: int, in_workers: bool) -> None:
+        self.job, self.data, self.shards, self.in_workers = job, job.data, shards, in_workers
+        self.encoder, self.batching = job.encoder, job.batching
+        in_order = not job.batching.shuffle and not job.batching.needs_lengths
+        self.pool_size = job.batching.round_to_batches(1 if in_order else pool_size)
+        self.planner = Planner(job.batching)
         self._main_hash = hash(__name__)  # a worker that was not forked hashes texts differently
         self._pass: _WorkerPass | None = None
 

@@ -1,69 +1,110 @@
-"""Keeping the rows that a Loader encoded to measure them, so that no epoch encodes them again."""
+"""A Loader's hold on one dataset: it stores the rows where that saves work, and notices changes."""
 
-import functools
-from collections.abc import Sequence
+import contextlib
+import pickle
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from .._data.rows import DatasetRows, Rows
-from .._data.tables import FrameSnapshot, is_immutable_table, is_pandas
-from .._schema.cached import CachedRows
+from .._arrays.ragged import Array
+from .._data.columns import fetch_stored_columns
+from .._data.tables import FrameSnapshot, checksum_arrow, is_pandas
+from .._schema.caching import store
 from .._schema.encoded_batch import EncodedBatch
-from .._schema.encoder import Encoder
+from .._schema.encoded_rows import EncodedRows, Indices
+from .._schema.encoder import AS_JSON, Encoder
+from .._schema.user_data import LiveRows, as_encoded
+from .._utils.errors import DataError
 
 MAX_BYTES = 64 * 2**20
-_MIN_CELL_BYTES = 16  # an offset and a value
+_SAMPLE_ROWS = 64
+_ROWS_PER_FETCH = 4096
 
 
-class KeptRows:
-    """Encoded rows, which are added in order and then gathered."""
+class KeptRows(EncodedRows):
+    """A user's dataset as it was at the last `check`, which a Loader makes before each pass.
 
-    def __init__(self, rows: Rows, snapshot: FrameSnapshot | None = None) -> None:
-        self._rows, self._snapshot = rows, snapshot
-        self._parts: list[EncodedBatch] = []
-        self._bytes = 0
+    Raw rows that give windows are always stored. Else a text would be tokenized for each window.
+    """
 
-    def add(self, encoded: EncodedBatch) -> bool:
-        """Add the next rows. False means that they are too many, or not arrays that can be joined."""
-        self._parts.append(encoded)
-        for name, ragged in encoded.outputs.items():
-            values, first = ragged.values, self._parts[0].outputs[name].values
-            self._bytes += values.nbytes + ragged.offsets.nbytes
-            is_alike = values.dtype == first.dtype and values.shape[1:] == first.shape[1:]
-            if values.dtype.hasobject or not is_alike:
-                return False
-        return self._bytes <= MAX_BYTES
+    def __init__(self, data: Any, encoder: Encoder) -> None:
+        self._data, self._rows = data, as_encoded(data, encoder)
+        self.live = self._rows if isinstance(self._rows, LiveRows) else None
+        self._stamp: object = None  # of the raw rows, while those that are stored stand in for them
+        self._snapshot: FrameSnapshot | None = None
+        if self.live is not None and encoder.has_windows:
+            self._rows, self._stamp = store(encoder, data), _stamp(self.live)
+        self.form, self.is_sampled = self._rows.form, self._rows.is_sampled
 
-    def is_usable(self) -> bool:
-        """Whether they serve for another pass. A file that has changed raises."""
-        return self._snapshot is not None or _is_immutable(self._rows)
+    def keep(self) -> None:
+        """Store raw rows, if they are few and encoding them again must give the same."""
+        if (live := self.live) is None or live is not self._rows:
+            return
+        wanted = live.encoder.wanted
+        snapshot = FrameSnapshot(live.data, wanted) if is_pandas(live.data) else None
+        stamp = live.identity() or checksum_arrow(live.data, wanted)
+        if (snapshot.is_complete if snapshot else stamp is not None) and _is_worth_keeping(live):
+            # Values of unlike shapes cannot be stored, and a disk may be full. Both can stay live.
+            with contextlib.suppress(DataError, OSError):
+                self._rows = store(live.encoder, live.data)
+                self._snapshot, self._stamp = snapshot, stamp
 
-    def gather(self, indices: Sequence[int]) -> EncodedBatch | None:
-        """Each output of the rows at `indices`, or None if those have been assigned to."""
-        rows = np.array(indices, np.int64)
-        if self._snapshot is not None and not self._snapshot.matches(rows):
-            return None
-        return self._whole.take(rows)
+    def __len__(self) -> int:
+        return len(self._rows if self.live is None or self.form.has_windows else self.live)
 
-    @functools.cached_property
-    def _whole(self) -> EncodedBatch:
-        parts, self._parts = self._parts, []
-        return EncodedBatch.concatenate(parts)
+    def take(self, indices: Indices, names: Iterable[str]) -> EncodedBatch:
+        if (
+            self._snapshot
+            and self.live
+            and not self._snapshot.matches(np.asarray(indices, np.int64))
+        ):
+            return self.live.take(indices, names)
+        return self._rows.take(indices, names)
+
+    def check(self, encoder: Encoder) -> None:
+        if self.live is None:  # a Subset's indices, or a list's order, may be new
+            self._rows = as_encoded(self._data, encoder)
+        elif self._stamp is not None and (stamp := _stamp(self.live)) != self._stamp:
+            self._rows = store(encoder, self._data) if self.form.has_windows else self.live
+            self._stamp = stamp if self.form.has_windows else None
+        self._rows.check(encoder)
+
+    def lengths(self, names: Sequence[str]) -> Array | None:
+        return self._rows.lengths(names)
+
+    def identity(self) -> str | None:
+        return self._rows.identity()
+
+    def where(self, source_row: int) -> str:
+        return (self.live or self._rows).where(source_row)
 
 
-def start_keeping(rows: Rows, encoder: Encoder) -> KeptRows | None:
-    """An empty store, if encoding these rows again must give the same. A user's code may not."""
+def _is_worth_keeping(live: LiveRows) -> bool:
+    """Whether only built-in code runs, the outputs are arrays, and the first rows promise a small size."""
+    encoder = live.encoder
     entries = (entry for field in encoder.fields.values() for entry in field._registry_entries())
-    is_small = len(rows) * len(encoder.outputs) * _MIN_CELL_BYTES <= MAX_BYTES
-    if isinstance(rows, CachedRows) or not is_small or not all(e.built_in for e in entries):
-        return None
-    if isinstance(rows, DatasetRows) and is_pandas(rows.data):
-        snapshot = FrameSnapshot(rows.data, encoder.wanted)
-        return KeptRows(rows, snapshot) if snapshot.is_complete else None
-    return KeptRows(rows) if _is_immutable(rows) else None
+    has_objects = any(signature.endswith(AS_JSON) for signature in encoder.signatures.values())
+    if has_objects or not all(entry.built_in for entry in entries):
+        return False
+    sample = live.take(range(min(len(live), _SAMPLE_ROWS)), encoder.outputs)
+    size = sum(ragged.values.nbytes + ragged.offsets.nbytes for ragged in sample.outputs.values())
+    return size * len(live) <= MAX_BYTES * len(sample)
 
 
-def _is_immutable(rows: Rows) -> bool:
-    if isinstance(rows, DatasetRows):
-        return is_immutable_table(rows.data)
-    return rows._identity() is not None
+def _stamp(live: LiveRows) -> object:
+    """What changes when the raw rows do. A file that has changed raises."""
+    rows, wanted, everything = live.rows, live.encoder.wanted, range(len(live))
+    if (known := live.identity() or checksum_arrow(live.data, wanted)) is not None:
+        return known
+    checksum = 0
+    if live.is_sampled:
+        for start in everything[::_ROWS_PER_FETCH]:
+            part = everything[start : start + _ROWS_PER_FETCH]
+            cells = (wanted and fetch_stored_columns(rows, part, wanted)) or rows._fetch(part)
+            with contextlib.suppress(pickle.PickleError, TypeError, AttributeError):
+                checksum = zlib.crc32(pickle.dumps(cells), checksum)
+    else:  # it may be slow or random, but the ends show whether the files behind it have changed
+        rows._fetch([*everything[:1], *everything[-1:]])
+    return len(rows), checksum

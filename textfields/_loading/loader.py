@@ -1,10 +1,12 @@
 """`Loader`: bucketed, resumable batches, divided among workers and ranks."""
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
+from .._data.rows import keyed_epoch
 from .._fields.base import BaseField
 from .._fields.changes import Watch
 from .._fields.collator import Collator
@@ -16,13 +18,37 @@ from .._utils.errors import StateError, UsageError, excerpt, listing, warn
 from .._utils.optional import require_torch, torch
 from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
 from .cursor import Cursor, check_rank, describe_mismatches
-from .iterable import IterableBatches, list_shards
-from .map_style import MapStyleBatches
-from .mixed_batches import BalancedBatches, MixedBatches, ShareBatches, are_datasets
+from .iterable import IterableSource, list_shards
+from .job import Job
+from .map_style import MapStyleSource
 from .mixing import check_shares
 from .plans import Batching, check_lengths
 from .ranks import gather_from_ranks, get_group_rank
-from .workers import list_dataloader_options
+from .row_sampler import are_datasets, sample_classes, sample_once, sample_shares
+
+_FOR_DATALOADER = (
+    "num_workers",
+    "pin_memory",
+    "pin_memory_device",
+    "timeout",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "prefetch_factor",
+    "persistent_workers",
+    "generator",
+)
+Method = TypeVar("Method", bound=Callable[..., None])
+
+
+def _suggest_options(init: Method) -> Method:
+    """Refuse a misspelt option with the nearest name, which Python's own error lacks."""
+
+    @functools.wraps(init)
+    def checked(*arguments: Any, **options: Any) -> None:
+        check_keys("Loader", options.keys() - {"data", "field_or_schema"}, _DEFAULTS)
+        init(*arguments, **options)
+
+    return cast(Method, checked)
 
 
 @pickle_as_public
@@ -67,10 +93,11 @@ class Loader:
         multiprocessing_context: How workers are started, such as "spawn".
         prefetch_factor: How many batches each worker makes in advance.
         persistent_workers: Whether to keep the workers between epochs.
-        **options: Passed to the DataLoader: `generator`, and options that only some versions of
-            torch have, such as `pin_memory_device`. Unknown names raise.
+        pin_memory_device: The device to pin memory for, in versions of torch that take one.
+        generator: The `torch.Generator` that seeds the workers. By default, `seed` does.
     """
 
+    @_suggest_options
     def __init__(
         self,
         data: Any,
@@ -100,19 +127,11 @@ class Loader:
         multiprocessing_context: Any = None,
         prefetch_factor: int | None = None,
         persistent_workers: bool = False,
-        **options: Any,
+        pin_memory_device: str = "",
+        generator: "torch.Generator | None" = None,
     ) -> None:
+        options = {name: value for name, value in locals().items() if name in _DEFAULTS}
         require_torch("Loader")
-        _check_option_names(options)
-        named = {
-            "pin_memory": pin_memory,
-            "timeout": timeout,
-            "worker_init_fn": worker_init_fn,
-            "multiprocessing_context": multiprocessing_context,
-            "prefetch_factor": prefetch_factor,
-            "persistent_workers": persistent_workers,
-        }
-        options |= {k: v for k, v in named.items() if v != _PARAMETERS[k].default}
         if not isinstance(field_or_schema, BaseField | Schema | Collator):
             raise UsageError(
                 "Loader takes data, then a field or schema, or its collator; "
@@ -120,13 +139,13 @@ class Loader:
             )
         self._collator = field_or_schema if isinstance(field_or_schema, Collator) else None
         source, self._collator_options = _unwrap_collator(field_or_schema, only)
-        self._data, self._source = data, source._make_snapshot()
-        encoder = make_encoder(self._source, **{"only": only} | self._collator_options)
+        self._data, self._snapshot = data, source._make_snapshot()
+        encoder = make_encoder(self._snapshot, **{"only": only} | self._collator_options)
         encoder.encode([], str)  # an unbuilt field is better refused here than in a worker
         self._watch = (
             self._collator._contents[2]
             if self._collator is not None
-            else Watch(source, self._source, encoder.outputs)
+            else Watch(source, self._snapshot, encoder.outputs)
         )
         sort_by = _check_sort_by(encoder, sort_by)
         lengths = None if lengths is None else check_lengths(lengths)
@@ -136,69 +155,66 @@ class Loader:
         bucket = (shuffle and has_lengths) if bucket is None else bucket
         batching = Batching.checked(batch_size, max_tokens, shuffle, bucket, seed, noise, drop_last)
         steps = check_optional_int("steps_per_epoch", steps_per_epoch, 1)
-        pool_size, repeat = check_int("pool_size", pool_size, 1), check_bool("repeat", repeat)
-
-        self._batches: MapStyleBatches | IterableBatches
-        arguments = (data, encoder, batching, lengths, sort_by, num_workers, options)
-        mixing: dict[str, Any] = {}
-        if shares is not None:
-            if balance is not None or repeat:
-                raise UsageError("shares cannot be combined with balance or repeat.")
-            mixing["shares"] = check_shares(shares)
-            self._batches = ShareBatches(mixing["shares"], steps, *arguments)
-        elif balance is not None:
-            if repeat or list_shards(data) is not None:
-                raise UsageError(
-                    "balance is for map-style datasets, without repeat. Cache the rows."
-                )
-            mixing["balance"] = balance
-            self._batches = BalancedBatches(self._source, balance, steps, *arguments)
-        elif (shards := list_shards(data)) is None:
-            if steps is not None or repeat:
-                raise UsageError(
-                    "steps_per_epoch and repeat are for streams (iterable datasets); this one is "
-                    "map-style. With shares or balance, it can have steps_per_epoch."
-                )
-            self._batches = MapStyleBatches(*arguments)
-        elif lengths is not None:
-            raise UsageError("lengths= is for map-style datasets, and this one is iterable.")
-        else:
-            self._batches = IterableBatches(
-                data,
-                shards,
-                encoder,
-                batching,
-                sort_by,
-                pool_size,
-                steps,
-                repeat,
-                num_workers,
-                options,
-            )
-
-        self._given_rank = (
-            None if rank is None and world_size is None else check_rank(rank, world_size)
-        )
+        # What a pickle holds, so each must be plain data.
         self._options: dict[str, Any] = (
-            batching.to_saved()
-            | options
-            | mixing
+            options
+            | batching.to_saved()
             | {
                 "lengths": lengths,
                 "sort_by": sort_by,
                 "only": None if only is None else list(encoder.outputs),
-                "pool_size": pool_size,
+                "shares": None if shares is None else check_shares(shares),
+                "pool_size": check_int("pool_size", pool_size, 1),
                 "steps_per_epoch": steps,
-                "repeat": repeat,
-                "num_workers": num_workers,
-                "rank": rank,
-                "world_size": world_size,
+                "repeat": check_bool("repeat", repeat),
             }
         )
-        self._fingerprint = self._source.fingerprint
-        self._cursor = Cursor()
+        with keyed_epoch((batching.seed, 0)):
+            self._source = self._open(Job(data, encoder, batching, sort_by, steps))
+        self._given_rank = (
+            None if rank is None and world_size is None else check_rank(rank, world_size)
+        )
+        self._fingerprint, self._cursor = self._snapshot.fingerprint, Cursor()
         self._ranks_agree = False
         self._first_length: int | None = None
+
+    def _open(self, job: Job) -> MapStyleSource | IterableSource:
+        """The source of batches for this kind of data."""
+        given = self._options
+        shares, balance, repeat, lengths = map(
+            given.get, ("shares", "balance", "repeat", "lengths")
+        )
+        options = {name: given[name] for name in _FOR_DATALOADER if given[name] != _DEFAULTS[name]}
+        if shares is not None and (balance is not None or repeat):
+            raise UsageError("shares cannot be combined with balance or repeat.")
+        shards = None if shares else list_shards(job.data)
+        if balance is not None and (repeat or shards is not None):
+            raise UsageError("balance is for map-style datasets, without repeat. Cache the rows.")
+        if shards is not None:
+            if lengths is not None:
+                raise UsageError("lengths= is for map-style datasets, and this one is iterable.")
+            return IterableSource(job, shards, given["pool_size"], given["repeat"], options)
+        if job.encoder.has_windows and lengths is not None:
+            raise UsageError(
+                "With windows, a Loader counts those and not rows. Leave out lengths=."
+            )
+        if shares is not None:
+            sampler = sample_shares(job.data, job.encoder, shares)
+        elif balance is not None:
+            sampler = sample_classes(job.data, job.encoder, self._snapshot, balance)
+        elif job.steps is not None or repeat:
+            raise UsageError(
+                "steps_per_epoch and repeat are for streams (iterable datasets); this one is "
+                "map-style. With shares or balance, it can have steps_per_epoch."
+            )
+        else:
+            sampler = sample_once(job.data, job.encoder)
+        if sampler.mixture is not None and not job.batching.shuffle:
+            raise UsageError(
+                "shares and balance draw rows at random, so they need shuffle=True. For "
+                "validation, leave them out."
+            )
+        return MapStyleSource(job, sampler, lengths, options)
 
     @classmethod
     def from_config(
@@ -225,7 +241,7 @@ class Loader:
         require_torch("Loader")
         if not isinstance(config, Mapping):
             raise UsageError(f"from_config takes a mapping of options; got {excerpt(config)}.")
-        _check_option_names(config)
+        check_keys("Loader", config, _DEFAULTS)
         chosen = {**config, **overrides}
         unused = set() if list_shards(data) is not None else {"repeat"}
         if unused and chosen.get("shares") is None and chosen.get("balance") is None:
@@ -276,10 +292,10 @@ class Loader:
             state_dict: What `state_dict()` returned, for the same data and options.
         """
         self._cursor.load_state_dict(state_dict, self._settings())
-        self._load_progress(state_dict)
+        self._source.restore(state_dict.get("progress"), self.epoch, self._cursor.position)
 
     def __len__(self) -> int:
-        if (count := self._batches.count(self.epoch, *self._get_rank())) is None:
+        if (count := self._source.count(self.epoch, *self._get_rank())) is None:
             raise UsageError("An iterable dataset has no length. Give it one with steps_per_epoch.")
         if self._first_length is None:
             self._first_length = count
@@ -289,13 +305,13 @@ class Loader:
         cursor, rank = self._cursor, self._get_rank()
         self._compare_ranks()
         self._watch.warn_once("Loader" if self._collator is None else "collator")
-        if cursor.position > cursor.start and self._batches.is_over(
+        if cursor.position > cursor.start and self._source.is_over(
             cursor.epoch, cursor.position, *rank
         ):
             cursor.set_epoch(cursor.epoch + 1)  # the last pass took every batch, and stopped there
         epoch, cursor.position = cursor.epoch, cursor.start
         this_pass = self._latest_pass = object()
-        for position, batch in self._batches.batches(epoch, cursor.start, *rank):
+        for position, batch in self._source.batches(epoch, cursor.start, *rank):
             cursor.position = position
             yield batch
             if self._latest_pass is not this_pass:
@@ -316,7 +332,7 @@ class Loader:
         options = self._options | {"lengths": None if lengths is None else flatten_array(lengths)}
         return {
             "data": self._data,
-            "source": self._collator or self._source,
+            "source": self._collator or self._snapshot,
             "options": options,
             "cursor": self._cursor.to_saved(),
             **self._save_progress(),
@@ -328,24 +344,19 @@ class Loader:
         lengths = state["options"]["lengths"]
         options = state["options"] | {"lengths": lengths and unflatten_array(lengths)}
         Loader.__init__(self, state["data"], state["source"], **options)
-        self._cursor = Cursor.from_saved(state["cursor"])
-        self._load_progress(state)
+        self._cursor = Cursor(**state["cursor"])
+        self._source.restore(state.get("progress"), self.epoch, self._cursor.position)
 
     def _save_progress(self) -> dict[str, Any]:
-        if not isinstance(self._batches, MixedBatches):
-            return {}
-        return self._batches.save_progress(self.epoch, self._get_rank()[1])
-
-    def _load_progress(self, state: Mapping[str, Any]) -> None:
-        if isinstance(self._batches, MixedBatches):
-            self._batches.load_progress(state, self.epoch, self._cursor.position)
+        progress = self._source.progress(self.epoch, self._get_rank()[1])
+        return {} if progress is None else {"progress": progress}
 
     def _get_rank(self) -> tuple[int, int]:
         """Look up the rank when it is needed, since a Loader is often made before the process group."""
         return self._given_rank or get_group_rank()
 
     def _settings(self) -> dict[str, Any]:
-        settings = self._batches.settings(self._get_rank()[1]) | self._collator_options
+        settings = self._source.settings(self._get_rank()[1]) | self._collator_options
         return settings | {"fingerprint": self._fingerprint}
 
     def _warn_if_cut_short(self) -> None:
@@ -373,20 +384,19 @@ class Loader:
                     "each is meant to have data of its own, pass world_size=1."
                 )
         self._ranks_agree = True
-        endless = self._options["repeat"] or self._options["steps_per_epoch"]
-        if isinstance(self._batches, IterableBatches) and self._options["shuffle"] and not endless:
+        is_uneven = self._options["shuffle"] and not self._options["repeat"]
+        if is_uneven and self._source.count(self.epoch, *self._get_rank()) is None:
             warn(
                 "Ranks may get unequal numbers of batches from an iterable dataset, "
                 "which hangs DDP. Set steps_per_epoch, with repeat=True."
             )
 
 
-_PARAMETERS = inspect.signature(Loader).parameters
-
-
-def _check_option_names(options: Mapping[str, Any]) -> None:
-    ours = [name for name, value in _PARAMETERS.items() if value.kind is value.KEYWORD_ONLY]
-    check_keys("Loader", options, dict.fromkeys([*ours, *list_dataloader_options()]))
+_DEFAULTS = {
+    name: parameter.default
+    for name, parameter in inspect.signature(Loader).parameters.items()
+    if parameter.kind is parameter.KEYWORD_ONLY
+}
 
 
 def _unwrap_collator(

@@ -18,7 +18,10 @@ from .._utils.errors import StateError, UsageError, excerpt
 from .._utils.rng import StableRNG
 from .plans import Batching, Plan, Planner, Schedule, Sizes, make_plan
 
-MAX_DRAWS = 2**31  # in one epoch, whose plan is held in memory
+MAX_DRAWS = 2**26  # in an epoch of set steps, whose plan is held in memory; more for larger data
+MAX_REPLAYED = (
+    10**6
+)  # epochs, or with a token budget batches, that are counted to reach a later one
 _SHUFFLED_TOGETHER = 2**14  # so that the work stays in the CPU's cache
 _FEISTEL_ROUNDS = 6
 
@@ -131,8 +134,8 @@ class MixedSchedule(Schedule):
         super().__init__(batching, sizes)
         self.mixture, self.steps = mixture, steps
         self._first = self._resumed = self._known = EpochStart(0, np.zeros_like(mixture.sizes))
-        self._world_size = 1
-        lengths = sizes.lengths
+        self._world_size, lengths = 1, sizes.lengths
+        self._max_draws = max(MAX_DRAWS, 2 * len(lengths))
         self._is_uniform = bool((lengths == lengths[:1]).all())
         # Draws are in random order already. Only bucketing, if it has anything to sort, reorders them.
         sorts = batching.bucket and not self._is_uniform
@@ -153,13 +156,13 @@ class MixedSchedule(Schedule):
             self._latest = epoch, dataclasses.replace(plan, rows=rows[plan.rows])
         return self._latest[1]
 
-    def save_progress(self, epoch: int, world_size: int) -> dict[str, Any]:
+    def progress(self, epoch: int, world_size: int) -> dict[str, Any]:
         """What resuming with `steps` needs, since past draws depend on the ranks that made them."""
         start = self._find_start(epoch, world_size)
         return {"drawn": start.drawn.tolist(), "batches": self._count_batches(start)}
 
-    def load_progress(self, saved: Any, epoch: int, position: int) -> None:
-        """Continue from `save_progress`. An epoch that is under way keeps its number of batches."""
+    def restore(self, saved: Any, epoch: int, position: int) -> None:
+        """Continue from `progress`. An epoch that is under way keeps its number of batches."""
         try:
             drawn, batches = np.array(saved["drawn"], np.int64), int(saved["batches"])
             fits = drawn.shape == self.mixture.sizes.shape and drawn.min() >= 0 and batches > 0
@@ -176,6 +179,14 @@ class MixedSchedule(Schedule):
             self._world_size, self._known, self._latest = world_size, self._resumed, None
         earlier = [s for s in (self._resumed, self._known, self._first) if s.epoch <= epoch]
         start = max(earlier, key=lambda start: start.epoch)
+        is_searched = self.batching.max_tokens is not None and not self._is_uniform
+        work = (epoch - start.epoch - 1) * max(self._count_batches(start) * is_searched, 1)
+        if work > MAX_REPLAYED:
+            raise UsageError(
+                f"A mixture's epoch depends on the draws of all before it, and epoch {epoch:,} is too "
+                f"far from {start.epoch:,} to count those. Resume from a saved state with "
+                "load_state_dict or, for other draws, change the seed."
+            )
         while start.epoch < epoch:
             counts = self.mixture.divide(self._count_draws(start), start.drawn)
             start = EpochStart(start.epoch + 1, start.drawn + counts)
@@ -203,7 +214,7 @@ class MixedSchedule(Schedule):
     def _search_draws(self, start: EpochStart) -> int:
         """Find a number of rows that makes the epoch's batches under `max_tokens`, or a few fewer."""
         wanted = self._count_batches(start)
-        low, high, total = wanted, MAX_DRAWS + 2, wanted
+        low, high, total = wanted, self._max_draws + 2, wanted
         while high - low > 1:
             made = len(make_plan(self._planner.batching, self._draw(start, total)[1], start.epoch))
             low, high = (total, high) if made <= wanted else (low, total)
@@ -214,9 +225,9 @@ class MixedSchedule(Schedule):
         return low
 
     def _draw(self, start: EpochStart, total: int) -> tuple[Array, Sizes]:
-        if total > MAX_DRAWS:
+        if total > self._max_draws:
             raise UsageError(
-                f"An epoch can draw at most {MAX_DRAWS:,} rows, and this one needs {total:,}. "
+                f"An epoch can draw at most {self._max_draws:,} rows, and this one needs {total:,}. "
                 "Lower steps_per_epoch, and run more epochs."
             )
         counts = self.mixture.divide(total, start.drawn)

@@ -67,16 +67,8 @@ class Batching:
         )
 
     def to_saved(self) -> dict[str, Any]:
-        """The options by their public names, as states and pickles hold them."""
-        return {
-            "batch_size": self.batch_size,
-            "max_tokens": self.max_tokens,
-            "shuffle": self.shuffle,
-            "bucket": self.bucket,
-            "seed": self.seed,
-            "noise": self.noise,
-            "drop_last": self.drop_last,
-        }
+        """The options by their public names, as states and pickles hold them. These must not change."""
+        return dataclasses.asdict(self)
 
     @property
     def needs_lengths(self) -> bool:
@@ -147,6 +139,12 @@ class Schedule:
             self._latest = None  # so that two are never held at once
             self._latest = epoch, self._planner.make(self.sizes, epoch)
         return self._latest[1]
+
+    def progress(self, epoch: int, world_size: int) -> Any:
+        """What the plans from `epoch` on depend on besides `settings`, which here is nothing."""
+
+    def restore(self, saved: Any, epoch: int, position: int) -> None:
+        """Continue from what `progress` gave."""
 
     def count(self, epoch: int, rank: int, world_size: int) -> int:
         """How many batches a rank gets in a whole epoch."""

@@ -112,4 +112,4 @@ class BucketSampler:
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         BucketSampler.__init__(self, unflatten_array(state["lengths"]), **state["options"])
-        self._cursor = Cursor.from_saved(state["cursor"])
+        self._cursor = Cursor(**state["cursor"])

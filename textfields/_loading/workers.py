@@ -1,7 +1,6 @@
 """Running a Loader's tasks through a stock DataLoader."""
 
 import functools
-import inspect
 import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
@@ -12,27 +11,11 @@ from .._utils.optional import torch
 from .._utils.rng import StableRNG
 from .torch_private import are_workers_alive, one_pass, set_worker_dataset
 
-_SET_BY_LOADER = (
-    "dataset",
-    "batch_size",
-    "shuffle",
-    "sampler",
-    "batch_sampler",
-    "collate_fn",
-    "drop_last",
-    "in_order",
-)
 _NEED_WORKERS = ("prefetch_factor", "persistent_workers", "timeout", "multiprocessing_context")
 
 
 class WorkerError(TextFieldsError, RuntimeError):
     """A worker died, or took longer than `timeout`."""
-
-
-def list_dataloader_options() -> list[str]:
-    """Return the options of the installed torch's DataLoader that a Loader passes on."""
-    names = inspect.signature(torch.utils.data.DataLoader).parameters
-    return [name for name in names if name not in _SET_BY_LOADER]
 
 
 class _TaskSampler:
@@ -61,15 +44,15 @@ class Workers:
     `dataset.data` is the user's own dataset, which is what `get_worker_info()` shows.
     """
 
-    def __init__(self, dataset: Any, num_workers: int, options: Mapping[str, Any]) -> None:
-        self.count = check_int("num_workers", num_workers)
+    def __init__(self, dataset: Any, options: Mapping[str, Any]) -> None:
+        """`options` are those of the DataLoader's that the user has set."""
+        options = dict(options)
+        self.count = check_int("num_workers", options.pop("num_workers", 0))
         options = {k: v for k, v in options.items() if self.count or k not in _NEED_WORKERS}
         # With no workers and no options, the DataLoader would only add its own time to each task.
         self._dataset = None if self.count or options else dataset
-        self._sampler, self._generator = (
-            _TaskSampler(),
-            torch.Generator(),
-        )  # the global one is left alone
+        self._sampler = _TaskSampler()
+        self._generator = torch.Generator()  # the global one is left alone
         options.setdefault("generator", self._generator)
         options["worker_init_fn"] = functools.partial(_start_worker, options.get("worker_init_fn"))
         self._get_results: Callable[[], Any] = lambda: None

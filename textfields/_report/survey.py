@@ -9,10 +9,10 @@ from .._data.columns import fetch_columns
 from .._data.rows import Rows, no_such_column
 from .._fields.base import BaseField
 from .._fields.observation import Observation
-from .._schema.cached import CachedRows
 from .._schema.encoder import Encoder
 from .._schema.output import Columns, Output
 from .._schema.schema import Schema, make_encoder
+from .._schema.user_data import find_encoded
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import check_int
 from .._utils.errors import DataError, MissingPackageError, UsageError, excerpt
@@ -68,7 +68,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
     """
     if not isinstance(schema, Schema | BaseField):
         raise UsageError(f"report takes a Schema or a field, then rows; got {excerpt(schema)}.")
-    if isinstance(rows, CachedRows):
+    if find_encoded(rows) is not None:
         raise UsageError("A cache has lost its unknown words. Give report the rows it came from.")
     batch_size = check_int("batch_size", batch_size, 1, 2**31)
     encoder = make_encoder(schema)

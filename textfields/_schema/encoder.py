@@ -10,8 +10,7 @@ import numpy as np
 from .._arrays.arrangement import LeaderResult
 from .._arrays.outputs import Batch, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather
-from .._data.chunks import iterate
-from .._data.columns import ColumnKeys, Key, fetch_columns, fetch_stored_columns, pick_columns
+from .._data.columns import ColumnKeys, Key, fetch_columns, pick_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.changes import remember
@@ -24,11 +23,11 @@ from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, MissingKeyError, UsageError, excerpt, listing, suggestion
 from .._utils.registry import entry_of
 from .._utils.row_errors import Where, in_batch, with_row_context
-from .cached import AS_JSON, CachedRow, CachedRows, gather_cached
 from .encoded_batch import EncodedBatch
 from .output import Columns, Output
-from .packing import is_packed, pad_packed
+from .packed_output import is_packed, pad_packed
 
+AS_JSON = "+json"  # ends the signature of an output of Python objects
 # What transformers' Trainer leaves of a dict row, unless it has remove_unused_columns=False.
 _KEPT_BY_TRAINER = {"label", "label_ids", "labels", "input_ids", "start_positions", "end_positions"}
 
@@ -109,17 +108,10 @@ class Encoder:
                 signatures[name] += AS_JSON
         return signatures
 
-    def process(self, rows: Iterable[Any], return_tensors: str = "pt") -> Any:
-        """The batch for a list of rows."""
-        batch = rows if type(rows) is list else list(iterate(rows, "process"))
-        return self.collate(self.encode(batch, in_batch(batch)), return_tensors)
-
     def encode(self, rows: Sequence[Any], where: Where) -> EncodedBatch:
-        """Encode a list of rows. Source rows are places in that list."""
+        """Encode a list of raw rows. Source rows are places in that list."""
         if not self.order:
-            return self._encode({"": list(rows)}, where)
-        if CachedRow in map(type, rows):
-            return gather_cached(rows, self.signatures)
+            return self.encode_columns({"": list(rows)}, where)
         try:
             columns = pick_columns(rows, self.wanted, self.order, where)
         except DataError as error:
@@ -129,25 +121,7 @@ class Encoder:
                 )
                 raise DataError(error, hint=hint) from None
             raise
-        return self._encode(columns, where)
-
-    def encode_at(self, rows: Rows, indices: Sequence[int]) -> EncodedBatch:
-        """Encode the rows at `indices`. Source rows are those indices."""
-        if isinstance(rows, CachedRows):
-            rows._contents.check_made_by(self.signatures)
-            return rows._contents.take(self.outputs, indices)
-
-        def where(index: int) -> str:
-            return rows._where(indices[index])
-
-        if self.wanted and (columns := fetch_stored_columns(rows, indices, self.wanted)):
-            return self._encode(columns, where).renumber(indices)
-        fetched = rows._fetch(indices)
-        encoded = self.encode(fetched, where)
-        if CachedRow in map(type, fetched):
-            own = encoded.source_rows if self.has_windows else np.asarray(indices, np.int64)
-            return EncodedBatch(encoded.outputs, own)
-        return encoded.renumber(indices)
+        return self.encode_columns(columns, where)
 
     def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Each output's tally, with `rows` in it too."""
@@ -186,8 +160,6 @@ class Encoder:
 
     def decode(self, rows: Sequence[Any], name: str, values: Any) -> list[Any]:
         """What a model's predictions for the output `name` mean, for each of some raw rows."""
-        if CachedRow in map(type, rows):
-            raise UsageError("decode takes the raw rows, not the cache that was made of them.")
         output, splitter, where = self.outputs[name], self._splitter, in_batch(rows)
         source_rows, result = np.arange(len(rows)), None
         if leader := output.leader:
@@ -204,7 +176,8 @@ class Encoder:
             )
         return decode_prediction(output.field, Prediction(values, len(rows), source_rows, result))
 
-    def _encode(self, columns: Columns, where: Where) -> EncodedBatch:
+    def encode_columns(self, columns: Columns, where: Where) -> EncodedBatch:
+        """Encode rows whose `wanted` columns have been picked out."""
         if not self._followers and not self._splitter:  # a small batch notices every extra step
             outputs = {
                 name: with_row_context(o.field._checked_ragged, o.values(columns), where, o.column)

@@ -1,27 +1,27 @@
 """`pack`: a view of a cache in which each row holds several documents."""
 
-import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._arrays.outputs import PackedRows
-from .._arrays.ragged import Array, Ragged, index_runs, offsets_from, unchecked_ragged
-from .._fields.base import BaseField
+from .._arrays.ragged import Array, Ragged, index_runs, offsets_from, one_per_row, unchecked_ragged
 from .._serialization.state import digest, to_json
 from .._utils.checks import check_bool, check_int
 from .._utils.errors import UsageError, excerpt, listing
 from .._utils.pickling import pickle_as_public
-from .cached import CacheContents, CachedRows
-from .packing_plan import plan_packing
+from .cached import CachedRows
+from .encoded_batch import EncodedBatch
+from .encoded_rows import EncodedRows, Form, Indices
+from .encoder import Encoder
+from .packed_output import DOCUMENTS, POSITIONS, WIDTH
+from .packing_plan import PackingPlan, plan_packing
+from .stored import StoredRows
+from .user_data import find_encoded
 
 MAX_LENGTH = 2**24
 _DIGEST_SAMPLE_TOKENS = 4096
-# A packed `Ragged` has a record with these members for each slot of a row, padding included. They
-# are inside the values, so that whatever gathers or joins rows keeps the documents apart.
-_SLOT = ("packed_value", "packed_position", "packed_document")
 
 
 def pack(data: CachedRows, length: int, *, keep_whole: bool = True, seed: int = 0) -> CachedRows:
@@ -49,137 +49,117 @@ def pack(data: CachedRows, length: int, *, keep_whole: bool = True, seed: int = 
 
 
 @pickle_as_public
-def _restore_packed(data: Any, length: Any, keep_whole: Any, seed: Any) -> "PackedCache":
+def _restore_packed(data: Any, length: Any, keep_whole: Any, seed: Any) -> CachedRows:
     """Build a packed view. The cache is not opened until rows are needed."""
-    if isinstance(data, PackedCache):
+    if isinstance(stored := find_encoded(data), Pack):
         raise UsageError("These rows are packed already. Give pack the cache that they came from.")
-    if not isinstance(data, CachedRows):
+    if not isinstance(stored, StoredRows):
         raise UsageError(
             f"pack takes a cache, and got {excerpt(data)}. Call pack(schema.cache(rows), length). "
             "To hold some rows out, split them before caching."
         )
     length = check_int("length", length, 1, MAX_LENGTH)
-    return PackedCache(data, length, check_bool("keep_whole", keep_whole), check_int("seed", seed))
+    options = length, check_bool("keep_whole", keep_whole), check_int("seed", seed)
+    return PackedCache(Pack(stored, *options))
 
 
 class PackedCache(CachedRows):
     """What `pack` returns. It pickles as its cache and options, and is planned again from those."""
 
-    def __init__(self, cache: CachedRows, length: int, keep_whole: bool, seed: int) -> None:
-        self.cache = cache
-        self.options: dict[str, Any] = {"length": length, "keep_whole": keep_whole, "seed": seed}
+    _encoded: "Pack"
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} packed rows of {self.options['length']:,} from {self.cache!r}>"
+        view = self._encoded
+        return f"<{len(self):,} packed rows of {view.length:,} from {CachedRows(view.stored)!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_packed, (self.cache, *self.options.values())
+        return _restore_packed, (CachedRows(self._encoded.stored), *self._encoded.options.values())
+
+    def _measure(self) -> Array:
+        pieces, offsets = self._encoded.plan
+        filled: Array = np.add.reduceat(pieces.lengths, offsets[:-1], dtype=np.int32)
+        return filled[:, None]
+
+
+class Pack(EncodedRows):
+    """The documents of a cache, and the plan that puts them in rows of `length` slots."""
+
+    def __init__(self, stored: StoredRows, length: int, keep_whole: bool, seed: int) -> None:
+        self.stored, self.length = stored, length
+        self.options: dict[str, Any] = {"length": length, "keep_whole": keep_whole, "seed": seed}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pack, (self.stored, *self.options.values())
 
     @functools.cached_property
-    def _contents(self) -> "PackedContents":
-        return PackedContents(self.cache._contents, **self.options)
+    def form(self) -> Form:  # type: ignore[override]
+        return _check_documents(self.stored)._replace(is_packed=True)
 
-    def _identity(self) -> str:
-        self._contents.check_unchanged()
-        documents, source = self._contents.documents, self.cache._identity()
-        sample = documents.values[:: len(documents.values) // _DIGEST_SAMPLE_TOKENS + 1]
-        sample = self._contents.widen(self._contents.outputs[0], sample)
+    @functools.cached_property
+    def plan(self) -> PackingPlan:
+        """Which tokens go in which row."""
+        return plan_packing(self.stored.columns[self.form.names[0]].offsets, **self.options)
+
+    def __len__(self) -> int:
+        return len(self.plan.offsets) - 1
+
+    def take(self, indices: Indices, names: Iterable[str]) -> EncodedBatch:
+        rows, (name,) = np.asarray(indices, np.int64), self.form.names
+        firsts = self.plan.offsets[rows]
+        counts = self.plan.offsets[rows + 1] - firsts
+        pieces = self.plan.pieces.take(index_runs(firsts, counts))
+        tokens, offsets = index_runs(*pieces), offsets_from(pieces.lengths)[offsets_from(counts)]
+        ragged = self._read_tokens(tokens, offsets)
+        owners = np.searchsorted(self.stored.columns[name].offsets, pieces.starts, "right") - 1
+        ragged.sides = {
+            **ragged.sides,
+            POSITIONS: unchecked_ragged(tokens - np.repeat(pieces.starts, pieces.lengths), offsets),
+            DOCUMENTS: unchecked_ragged(np.repeat(owners, pieces.lengths), offsets),
+            WIDTH: one_per_row(np.full(len(rows), self.length)),
+        }
+        return EncodedBatch({name: ragged}, rows)
+
+    def check(self, encoder: Encoder) -> None:
+        self.stored.check(encoder)
+
+    def lengths(self, names: Sequence[str]) -> Array | None:
+        return np.full((len(self), len(names)), self.length, np.int32)
+
+    def identity(self) -> str:
+        source, documents = self.stored.identity(), self.stored.columns[self.form.names[0]]
+        count = len(documents.values)
+        tokens = np.arange(0, count, count // _DIGEST_SAMPLE_TOKENS + 1)
+        sample = self._read_tokens(tokens, offsets_from([len(tokens)])).values
         return digest(to_json([source, digest(documents.offsets), digest(sample), self.options]))
 
-
-class PackedContents(CacheContents):
-    """A cache's documents, and the plan that puts them in rows."""
-
-    def __init__(self, cache: CacheContents, length: int, keep_whole: bool, seed: int) -> None:
-        self.documents, self.length = _get_documents(cache), length
-        self.plan = plan_packing(self.documents.offsets, length, keep_whole, seed)
-        filled = np.add.reduceat(self.plan.pieces.lengths, self.plan.offsets[:-1], dtype=np.int32)
-        state = dataclasses.replace(cache.state, arrays={"lengths": filled[:, None]})
-        super().__init__(state, cache.file)
-
-    def lengths_of(self, names: Sequence[str]) -> Array | None:
-        stored = super().lengths_of(names)
-        return None if stored is None else np.full_like(stored, self.length)
-
-    def gather(self, name: str, indices: Sequence[int]) -> Ragged:
-        rows, values = np.asarray(indices, np.int64), self.documents.values
-        firsts = self.plan.offsets[rows]
-        pieces = self.plan.pieces.take(index_runs(firsts, self.plan.offsets[rows + 1] - firsts))
-        edges = np.arange(len(rows) + 1, dtype=np.int64) * self.length
-        places = index_runs(edges[:-1], self.state.arrays["lengths"][rows, 0])
-        types = (
-            np.dtype((self.widen(name, values[:0]).dtype, values.shape[1:])),
-            np.int32,
-            np.int64,
-        )
-        slots = np.zeros(edges[-1], list(zip(_SLOT, types, strict=True)))
-        value, position, document = (slots[member] for member in _SLOT)
-        tokens = index_runs(*pieces)
-        value[places] = values[tokens]
-        position[places] = tokens - np.repeat(pieces.starts, pieces.lengths)
-        document[:] = -1
-        owners = np.searchsorted(self.documents.offsets, pieces.starts, "right") - 1
-        document[places] = np.repeat(owners, pieces.lengths)
-        return unchecked_ragged(slots, edges)
-
-    def read_row(self, name: str, index: int) -> Array:
-        if name not in self.state.parts:
-            raise KeyError(name)
-        pieces = self.plan.pieces.take(np.arange(*self.plan.offsets[index : index + 2]))
-        return self.widen(name, self.documents.values[index_runs(*pieces)])
+    def _read_tokens(self, tokens: Array, offsets: Array) -> Ragged:
+        """Rows made of these tokens, counted through all the documents, with their sides."""
+        (name,) = self.form.names
+        part, documents = self.stored.read_state().parts[name], self.stored.columns[name]
+        sides = {n: unchecked_ragged(s.values[tokens], offsets) for n, s in documents.sides.items()}
+        ragged = unchecked_ragged(documents.values[tokens], offsets, sides)
+        return self.stored.restore(name, part, ragged)
 
 
-def _get_documents(cache: CacheContents) -> Ragged:
-    cache.check_unchanged()
-    if cache.has_windows:
+def _check_documents(stored: StoredRows) -> Form:
+    """A cache's form, if it has one output that can be packed."""
+    if stored.form.has_windows:
         raise UsageError(
             "pack takes whole texts, and this cache has windows. Leave out overlap and max_length: "
             "pack cuts long texts itself."
         )
-    parts = cache.state.parts
-    if len(parts) != 1:
+    if len(stored.columns) != 1:
         raise UsageError(
-            f"pack takes a cache of one output, and this one has {listing(parts)}. "
+            f"pack takes a cache of one output, and this one has {listing(stored.columns)}. "
             "Choose one with schema.cache(rows, only=[name])."
         )
-    ((name, part),) = parts.items()
-    values = part.arrays["values"]
-    if name not in cache.state.data["sequences"] or values.dtype.kind not in "iu":
-        raise UsageError(f"pack takes a text or a chat, which {excerpt(name)} is not.")
-    if values.dtype == np.uint32:  # how pairs hold their type ids
+    ((name, column),) = stored.columns.items()
+    if "type_ids" in column.sides or column.values.dtype == np.uint32:  # as old caches hold pairs
         raise UsageError(
             f"pack takes single texts, and {excerpt(name)} has pairs. Make each pair one text, with "
             'join=" ", or use a ChatField.'
         )
-    return unchecked_ragged(values, part.arrays["offsets"])
-
-
-def is_packed(ragged: Ragged) -> bool:
-    """Whether these rows came from `pack`."""
-    return ragged.values.dtype.names == _SLOT
-
-
-def pad_packed(field: BaseField, ragged: Ragged) -> PackedRows:
-    """The output for packed rows. The field pads them, as only it can read its values."""
-    slots = ragged.values[ragged.values[_SLOT[2]] >= 0]
-    values, positions, documents = (slots[member] for member in _SLOT)
-    lengths = np.diff(offsets_from(ragged.values[_SLOT[2]] >= 0)[ragged.offsets])
-    # One more row, a full one, makes the field pad to the full length. It is then dropped.
-    width = ragged.lengths.max(initial=0)
-    values = np.concatenate([values, values[:1].repeat(width, axis=0)])
-    padded = field.from_ragged(unchecked_ragged(values, offsets_from(np.append(lengths, width))))
-    members = set(getattr(padded, "_fields", ()))
-    if members - {"loss_mask"} != {"ids", "lengths", "mask"} or padded.ids.ndim != 2:
-        raise UsageError(f"pack takes a text or a chat, and this is a {type(field).__name__}.")
-
-    def orient(array: Array) -> Array:
-        return array if field._padding_layout.batch_first else np.ascontiguousarray(array.T)
-
-    ids, mask = orient(padded.ids)[:-1], orient(padded.mask)[:-1]
-    position_ids, document_ids = np.zeros(mask.shape, np.int64), np.full(mask.shape, -1, np.int64)
-    position_ids[mask], document_ids[mask] = positions, documents
-    # A document's first token would be predicted from the one before, which is another document's.
-    loss_mask = (position_ids > 0) & orient(getattr(padded, "loss_mask", padded.mask))[:-1]
-    return PackedRows(
-        orient(ids), lengths, *map(orient, (mask, position_ids, document_ids, loss_mask))
-    )
+    is_flat = all(side.offsets is column.offsets for side in column.sides.values())
+    if not is_flat or name not in stored.form.sequences or column.values.dtype.kind not in "iu":
+        raise UsageError(f"pack takes a text or a chat, which {excerpt(name)} is not.")
+    return stored.form

@@ -30,9 +30,10 @@ from .._utils.errors import StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, register
 from .._vectors import VectorsLike
 from .cached import CachedRows
-from .caching import cache
+from .caching import store
 from .encoder import Encoder, names_among, no_such_output
 from .flat import Flatten
+from .user_data import find_encoded, process
 
 Declaration = BaseField | tuple[ColumnKeys, BaseField]
 
@@ -169,7 +170,7 @@ class Schema(Serializable, Mapping[str, Any]):
             only: The names of the outputs to give; by default, all.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        batch: Batch = self._encoder(only).process(rows, return_tensors)
+        batch: Batch = process(self._encoder(only), rows, return_tensors)
         return batch
 
     def collator(
@@ -212,6 +213,8 @@ class Schema(Serializable, Mapping[str, Any]):
                 Integers are ids and floats are logits. For a span, `(start_logits, end_logits)`.
         """
         listed = list(iterate(rows, "decode"))
+        if find_encoded(listed) is not None:
+            raise UsageError("decode takes the raw rows, not the cache that was made of them.")
         return self._encoder([name]).decode(listed, name, check_prediction(prediction))
 
     def save_pretrained(self, save_directory: StrPath) -> None:
@@ -243,7 +246,7 @@ class Schema(Serializable, Mapping[str, Any]):
             only: The names of the outputs to cache; by default, all.
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
-        return cache(self._make_snapshot()._encoder(only), rows, path, executor)
+        return CachedRows(store(self._make_snapshot()._encoder(only), rows, path, executor))
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
         """Take the options and vocabularies of a saved schema. The fields stay the same objects.
@@ -299,7 +302,7 @@ class Schema(Serializable, Mapping[str, Any]):
     def _make_collate_fn(
         self, return_tensors: str, **options: Any
     ) -> Callable[[Iterable[Any]], Any]:
-        return functools.partial(self._encoder(**options).process, return_tensors=return_tensors)
+        return functools.partial(process, self._encoder(**options), return_tensors=return_tensors)
 
     def _distinct(self) -> dict[int, BaseField]:
         return {id(field): field for field in self._fields.values()}

@@ -1,20 +1,23 @@
-"""Arrays that grow in temporary files, while a cache is being made."""
+"""Arrays that grow in memory and then in temporary files, while a cache is being made."""
 
 import contextlib
 import mmap
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
-from .._arrays.ragged import INT32, Array
+from .._arrays.ragged import INT32, Array, Ragged
+from .._serialization.state import State
 from .._utils.errors import DataError
+from .stored import NARROW
 
 _MAX_FILES = 32  # a process may be allowed as few as 256, and each map holds one too
 _ALIGNMENT = 16
 _PIECE = 2**20
+_IN_MEMORY = 2**22  # bytes of each file; a larger one moves to disk
 
 
 class Spool:
@@ -82,20 +85,21 @@ class Spools(contextlib.ExitStack):
 
     def __init__(self, folder: Path | None) -> None:
         super().__init__()
-        self._folder = folder
+        self._folder = None if folder is None else str(folder)
         self._spools: list[Spool] = []
 
     def add(self, empty: Array, may_narrow: bool = False) -> Spool:
         """A new spool, whose array is `empty` until it gets rows."""
         if len(self._spools) < _MAX_FILES:
-            file: IO[bytes] = self.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+            spooled = tempfile.SpooledTemporaryFile(_IN_MEMORY, dir=self._folder)  # noqa: SIM115
+            file: IO[bytes] = self.enter_context(spooled)
         else:
             file = self._spools[-_MAX_FILES].file
         self._spools.append(Spool(file, empty, may_narrow))
         return self._spools[-1]
 
     def map_all(self) -> dict[Spool, Array]:
-        """Each spool's whole array, as a read-only map that outlives the block."""
+        """Each spool's whole array, which is read-only and outlives the block."""
         for spool in self._spools:
             spool.make_contiguous()
         maps = {spool.file: _map(spool.file) for spool in self._spools[:_MAX_FILES]}
@@ -109,5 +113,36 @@ class Spools(contextlib.ExitStack):
 
 
 def _map(file: IO[bytes]) -> memoryview:
-    file.flush()
-    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b"")
+    size = file.tell()
+    file.seek(0)  # which also flushes
+    if size <= _IN_MEMORY:
+        return memoryview(file.read())
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+class RaggedSpool:
+    """A `Ragged` that grows, with its sides."""
+
+    def __init__(self, spools: Spools, empty: Ragged) -> None:
+        self.values, self.offsets = spools.add(empty.values, True), spools.add(empty.offsets)
+        self.sides = {name: RaggedSpool(spools, side) for name, side in empty.sides.items()}
+        self.offsets.append(empty.offsets)
+
+    def append(self, ragged: Ragged) -> None:
+        """Add rows, which must be like the earlier ones."""
+        if ragged.sides.keys() != self.sides.keys():
+            raise DataError("the sides differ from those of an empty batch. Give all the same.")
+        self.offsets.append(ragged.offsets[1:] + self.values.count)
+        self.values.append(ragged.values)
+        for name, side in self.sides.items():
+            side.append(ragged.sides[name])
+
+    def to_state(self, mapped: Mapping[Spool, Array]) -> State:
+        """The part of a cache that holds these rows. A side leaves out offsets that are its owner's."""
+        arrays = {"values": mapped[self.values], "offsets": mapped[self.offsets]}
+        sides = {name: side.to_state(mapped) for name, side in self.sides.items()}
+        for side in sides.values():
+            if np.array_equal(side.arrays["offsets"], arrays["offsets"]):
+                del side.arrays["offsets"]
+        data = {NARROW: True} if self.values.is_narrow else {}
+        return State("Ragged", data=data, arrays=arrays, parts=sides)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._data.reader import Column, Reader, Subset
+from .._data.rows import Rows, as_rows
 from .._utils.checks import check_int
 from .._utils.errors import DataError, UsageError, excerpt, warn
 from .._utils.rng import StableRNG
-from .reader import Column, Reader, Subset
-from .rows import Rows, as_rows
+from .user_data import find_encoded
 
 MAX_PARTS = 1000
 _ROWS_PER_FETCH = 4096
@@ -27,7 +28,8 @@ def split(
         train, valid = split(read_csv("reviews.csv"), [0.9, 0.1], stratify="label")
 
     Args:
-        rows: A reader, list, DataFrame or other map-style dataset.
+        rows: A reader, list, DataFrame, cache or other map-style dataset. The windows of one text
+            stay together, and count as one row.
         sizes: Fractions that add up to 1, or numbers of rows that add up to `len(rows)`.
         stratify: A column, by name or position, whose values are spread over the parts in proportion.
         seed: Chooses the split.
@@ -35,7 +37,8 @@ def split(
     Returns:
         One reader for each size. Each keeps its rows in their original order.
     """
-    data = as_rows(rows, "split")
+    items = as_rows(rows, "split")
+    data, source_of = _find_sources(items)
     counts = _count_rows_per_part(sizes, len(data))
     seed = check_int("seed", seed)
     if stratify is None:
@@ -47,7 +50,17 @@ def split(
         order = _shuffle_by_class(column, seed)
     owners = np.empty(len(data), np.uint16)
     owners[order] = parts
-    return [Subset.of(data, owners == part) for part in range(len(counts))]
+    return [Subset.of(items, owners[source_of] == part) for part in range(len(counts))]
+
+
+def _find_sources(items: Rows) -> tuple[Rows, Any]:
+    """The first item of each source row, and for each item the place of its source among those."""
+    if (encoded := find_encoded(items)) is None or not encoded.form.has_windows:
+        return items, slice(None)
+    sources = encoded.take(np.arange(len(items)), ()).source_rows
+    _, firsts, inverse = np.unique(sources, return_index=True, return_inverse=True)
+    is_first = np.bincount(firsts, minlength=len(items)) > 0
+    return Subset.of(items, is_first), (is_first.cumsum() - 1)[firsts][inverse]
 
 
 def _count_rows_per_part(sizes: Any, total: int) -> list[int]:

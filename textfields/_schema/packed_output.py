@@ -1,0 +1,48 @@
+"""Padding packed rows into `PackedRows`."""
+
+import numpy as np
+
+from .._arrays.outputs import PackedRows
+from .._arrays.ragged import Array, Ragged, unchecked_ragged
+from .._fields.base import BaseField
+from .._utils.errors import UsageError
+
+# The sides that packing adds: for each token its position and its document, and each row's slots.
+POSITIONS, DOCUMENTS, WIDTH = "position_ids", "document_ids", "packed_width"
+
+
+def is_packed(ragged: Ragged) -> bool:
+    """Whether these rows came from `pack`."""
+    return WIDTH in ragged.sides
+
+
+def pad_packed(field: BaseField, ragged: Ragged) -> PackedRows:
+    """The output for packed rows. The field pads them, as only it can read its values."""
+    sides = dict(ragged.sides)
+    positions, documents, widths = (
+        sides.pop(name).values for name in (POSITIONS, DOCUMENTS, WIDTH)
+    )
+    # One more row, a full one, makes the field pad to the full length. It is then dropped.
+    width = int(widths.max(initial=0))
+    offsets = np.append(ragged.offsets, ragged.offsets[-1] + width)
+
+    def lengthen(values: Array) -> Array:
+        return np.concatenate([values, values[:1].repeat(width, axis=0)])
+
+    own = {name: unchecked_ragged(lengthen(side.values), offsets) for name, side in sides.items()}
+    padded = field.from_ragged(unchecked_ragged(lengthen(ragged.values), offsets, own))
+    members = set(getattr(padded, "_fields", ()))
+    if members - {"loss_mask"} != {"ids", "lengths", "mask"} or padded.ids.ndim != 2:
+        raise UsageError(f"pack takes a text or a chat, and this is a {type(field).__name__}.")
+
+    def orient(array: Array) -> Array:
+        return array if field._padding_layout.batch_first else np.ascontiguousarray(array.T)
+
+    ids, mask = orient(padded.ids)[:-1], orient(padded.mask)[:-1]
+    position_ids, document_ids = np.zeros(mask.shape, np.int64), np.full(mask.shape, -1, np.int64)
+    position_ids[mask], document_ids[mask] = positions, documents
+    # A document's first token would be predicted from the one before, which is another document's.
+    loss_mask = (position_ids > 0) & orient(getattr(padded, "loss_mask", padded.mask))[:-1]
+    return PackedRows(
+        orient(ids), ragged.lengths, *map(orient, (mask, position_ids, document_ids, loss_mask))
+    )
