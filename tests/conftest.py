@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 from pathlib import Path
 
@@ -30,6 +31,17 @@ def _private_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEXTFIELDS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imported libraries live to the end, so spare the garbage collector their objects."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_make_parametrize_id(val, argname):

@@ -9,12 +9,13 @@ import textfields as tf
 from textfields import Field, Step, attach
 
 
-def test_serving_numpy_never_imports_torch(tmp_path):
+def test_serving_numpy_never_imports_torch_and_a_later_import_learns_our_classes(tmp_path):
     rows = [{"text": "a a b", "label": "x", "id": 1}, {"text": "a", "label": "y", "id": 2}]
     schema = tf.Schema(text=tf.Field(), label=tf.LabelField(), id=tf.RawField())
     schema.build_vocab(rows)
     schema.save(tmp_path / "schema.safetensors")
     schema["text"].save(tmp_path / "field.safetensors")
+    torch.save(schema["text"], tmp_path / "field.pt")
     (tmp_path / "text.txt").write_text("b a\n")
     code = f"""
         import sys
@@ -29,20 +30,23 @@ def test_serving_numpy_never_imports_torch(tmp_path):
         main(["encode", "field.safetensors", "text.txt"])
         print("torch" in sys.modules)
         print(field.process(["b a"]).ids)
+
+        import torch
+        padded = torch.load("field.pt").process(["b a"])
+        print(torch.utils._pytree.tree_leaves(tf.Batch(text=padded))[0])
     """
     printed = script(tmp_path, code).splitlines()
-    assert printed == ["[[3, 2]] ['b a']", "[0, 1]", "[3, 2]", "False", "tensor([[3, 2]])"]
+    assert printed == ["[[3, 2]] ['b a']", "[0, 1]", "[3, 2]", "False", *["tensor([[3, 2]])"] * 2]
 
 
 @pytest.mark.parametrize(
     "start",
     [
-        "import textfields, torch",
         "import torch, textfields",
         "sys.modules['wrapt'] = None; import textfields, torch",
     ],
 )
-def test_torch_knows_our_classes_whichever_is_imported_first(tmp_path, start):
+def test_torch_knows_our_classes_if_it_came_first_or_there_is_no_import_hook(tmp_path, start):
     torch.save(built(tf.Field(), "a a b"), tmp_path / "field.pt")
     code = f"""
         import sys
