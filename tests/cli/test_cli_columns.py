@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 import textfields as tf
+from textfields import (
+    Field,
+)
 from textfields._cli import main
 
 CONFIG = """
@@ -92,3 +95,24 @@ def test_a_folder_of_classes(run):
     rows = map(json.loads, run(f"encode s.pt train {flags}").splitlines())
     assert list(rows) == [{"text": [2, 3], "label": 0}, {"text": [2, 4], "label": 1}]
     assert "one folder" in run(f"encode s.pt train train {flags}", 2)
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="data"):
+        (tmp_path / name).write_bytes(content.encode())
+        return tmp_path / name
+
+    return write
+
+
+def test_the_command_line_takes_comments_and_parquet_folders(write, tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    parquet.write_to_dataset(arrow.table({"t": ["a"], "lang": ["en"]}), tmp_path / "set", ["lang"])
+    out, conll = str(tmp_path / "out.safetensors"), str(write("% x\na O\n", "a.conll"))
+    assert main(["build", str(tmp_path / "set"), "--column", "lang", "-o", out]) == 0
+    assert list(Field.load(out).vocab)[2:] == ["en"]
+    config = str(write("[field]\ntokenize = false\n", "a.toml"))
+    flags = ["--column", "tokens", "--comments", "%", "--config", config, "-o", out]
+    assert main(["build", conll, *flags]) == 0
+    assert list(Field.load(out).vocab)[2:] == ["a"]

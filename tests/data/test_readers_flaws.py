@@ -1,4 +1,4 @@
-"""The flaws and habits of files that people really have."""
+"""Files that are flawed or ambiguous: they give the right rows, or a message with the true cause."""
 
 import json
 import pickle
@@ -21,7 +21,6 @@ from textfields import (
     read_parquet,
     split,
 )
-from textfields._cli import main
 from textfields._data import read as readers
 from textfields._data.formats import base
 
@@ -114,18 +113,6 @@ def test_one_json_document_is_named(write):
 def test_a_header_below_a_row_of_group_names_is_pointed_out(write):
     with pytest.raises(DataError, match=r"line 2: .*If it is the header.*skip="):
         read_csv(write("Details,,Values\ntext,label,score\na,b,1\n")).column("text")
-
-
-def test_the_command_line_takes_comments_and_parquet_folders(write, tmp_path):
-    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
-    parquet.write_to_dataset(arrow.table({"t": ["a"], "lang": ["en"]}), tmp_path / "set", ["lang"])
-    out, conll = str(tmp_path / "out.safetensors"), str(write("% x\na O\n", "a.conll"))
-    assert main(["build", str(tmp_path / "set"), "--column", "lang", "-o", out]) == 0
-    assert list(Field.load(out).vocab)[2:] == ["en"]
-    config = str(write("[field]\ntokenize = false\n", "a.toml"))
-    flags = ["--column", "tokens", "--comments", "%", "--config", config, "-o", out]
-    assert main(["build", conll, *flags]) == 0
-    assert list(Field.load(out).vocab)[2:] == ["a"]
 
 
 def test_several_columns_for_a_field_that_takes_one():
