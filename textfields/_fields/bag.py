@@ -87,6 +87,13 @@ class BagField(TokenField):
         """
         return cast(Bag | WeightedBag, super().process(values, return_tensors=return_tensors))
 
+    def tally(self, values: Sequence[Any], into: TokenCounts | None = None) -> TokenCounts:
+        if not self.weighting:
+            return super().tally(values, into)
+        counts = into or DocumentCounts()
+        counts.add(self._text_pipeline.tokens(values))
+        return counts
+
     @functools.wraps(TokenField.learn)
     def learn(self, tally: TokenCounts | Mapping[str, int], **options: Any) -> None:
         if self.weighting and not isinstance(tally, DocumentCounts):
@@ -142,13 +149,6 @@ class BagField(TokenField):
     def row_from_json(self, value: Any) -> str:
         ids = value.get("ids", value) if isinstance(value, dict) else value
         return self._text_pipeline.join(self._name_json_ids(ids))
-
-    def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        if not self.weighting:
-            return super()._tally_into(total, values)
-        total = total or DocumentCounts()
-        total.add(self._text_pipeline.tokens(values))
-        return total
 
     def _needs_data(self) -> bool:
         return bool(self.weighting) or super()._needs_data()

@@ -3,18 +3,17 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from .._arrays.outputs import as_tensors
 from .._arrays.ragged import Array, Layout, Ragged, to_lists
-from .._data.chunks import fold_chunks, iterate
-from .._data.rows import Rows
+from .._data.chunks import iterate
 from .._serialization.serializable import Serializable
 from .._utils.errors import DataError, StateError, UsageError
 from .._utils.registry import entry_of
 from .._utils.row_errors import with_row_context
 from .collator import Collator
-from .observation import Observation
+from .learning import Learns, learns, tally_all
 from .options import check_layout, defaults_of
 from .splitter import splits_rows
 from .state import SavedField
@@ -25,9 +24,9 @@ class BaseField(SavedField):
     """The base of all fields. Subclass it to make a new kind of field.
 
     Subclasses implement `to_ragged` (raw values to ids) and `from_ragged` (ids to a padded batch),
-    and are registered with `register`. One that learns from data also implements `tally` and
-    `learn`, and lists the attributes that `learn` sets in `learned`. Saving, caching and batching
-    then work without further code.
+    and are registered with `register`. Saving, caching and batching then work without further code.
+    The rest is optional. One that learns from data adds `tally` and `learn`, and lists the
+    attributes that `learn` sets in `learned`. One that truncates adds `measure_lengths`, for the report.
 
     Args:
         **options: Every option of the subclass's `__init__`. They become read-only attributes,
@@ -56,22 +55,6 @@ class BaseField(SavedField):
         """
         raise NotImplementedError(f"{type(self).__name__} must define from_ragged.")
 
-    def tally(self, values: Sequence[Any]) -> Any:
-        """Count what `learn` needs, in an object such as a `Counter`, whose `update` merges two.
-
-        Args:
-            values: One chunk of the raw values.
-        """
-        raise NotImplementedError(f"{type(self).__name__} must define tally.")
-
-    def learn(self, tally: Any) -> None:
-        """Set the attributes that `learned` names.
-
-        Args:
-            tally: The merged tallies of all values.
-        """
-        raise NotImplementedError(f"{type(self).__name__} must define learn.")
-
     def declare_padding(
         self,
         min_width: int = 1,
@@ -93,14 +76,6 @@ class BaseField(SavedField):
             min_width, pad_to_multiple_of, padding_side, batch_first
         )
         return self._padding_layout
-
-    def measure_lengths(self, values: Sequence[Any]) -> tuple[Array, int | None]:
-        """Give the report each value's length before truncation, and the limit, if there is one.
-
-        Args:
-            values: A batch of raw values.
-        """
-        return self._output_lengths(self._checked_ragged(values)), None
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:
         """Give what `textfields encode` writes for each row. By default, that is its values.
@@ -131,8 +106,8 @@ class BaseField(SavedField):
             **options: The keyword arguments of this field's `learn`, if it has any.
         """
         self._check_learn_options(options)
-        if type(self).learn is not BaseField.learn:
-            self.learn(self._tally_all(sources, executor), **options)
+        if learns(self):
+            self._learn_from(tally_all(self, sources, executor), options)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Any:
         """Turn a batch of raw values into this field's output.
@@ -187,23 +162,14 @@ class BaseField(SavedField):
         """Each row's length in the output."""
         return ragged.lengths
 
-    def _observe_values(self, values: Sequence[Any]) -> Observation:
-        """What the report counts in a batch of raw values."""
-        if self.is_sequence:
-            self._refuse_if_unbuilt()
-            return Observation(*self.measure_lengths(values))
-        self._checked_ragged(values)
-        return Observation()
-
     def _needs_data(self) -> bool:
         """Whether `Schema.build_vocab` has anything to build for this field."""
-        return type(self).learn is not BaseField.learn
+        return learns(self)
 
     def _refuse_if_unbuilt(self) -> None:
         if not self.learned or getattr(self, self.learned[0], None) is not None:
             return
-        kind = type(self)
-        if (kind.learn, kind.build_vocab) != (BaseField.learn, BaseField.build_vocab):
+        if learns(self) or type(self).build_vocab is not BaseField.build_vocab:
             raise UsageError(
                 f"This {type(self).__name__} has not seen data yet. Call build_vocab first, "
                 "or load one that was built."
@@ -211,46 +177,14 @@ class BaseField(SavedField):
 
     def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         """Refuse wrong options for `learn` before the pass over the data, not after it."""
-        allowed = list(defaults_of(type(self).learn))[1:]
+        allowed = list(defaults_of(type(self).learn))[1:] if learns(self) else []
         check_options(f"{type(self).__name__}.build_vocab", options, allowed)
 
-    def _tally_all(self, sources: Sequence[Iterable[Any]], executor: Executor | None) -> Any:
-        job = functools.partial(_tally_chunk, self if executor is None else self._make_snapshot())
-        tallies = fold_chunks(job, sources, "build_vocab", executor, benefits_from_threads([self]))
-        if (total := functools.reduce(merge_tallies, tallies, None)) is None:
-            raise no_rows_error()
-        return total
-
-    def _tally_into(self, total: Any, values: Sequence[Any]) -> Any:
-        """`total`, which is None at first, with `values` in it too."""
-        return merge_tallies(total, self.tally(values))
+    def _learn_from(self, tally: Any, options: Mapping[str, Any]) -> None:
+        """Run `learn`. Every `build_vocab`, a schema's too, ends here."""
+        self._times_built += 1
+        cast(Learns, self).learn(tally, **options)
 
     @classmethod
     def _loadable_base(cls) -> type[Serializable]:
         return BaseField if cls.__name__ == "Field" and entry_of(cls).built_in else cls
-
-
-def no_rows_error() -> DataError:
-    """The error for a pass over no rows."""
-    return DataError(
-        hint="build_vocab got no rows. Is the file empty, or the generator used up?",
-    )
-
-
-def merge_tallies(total: Any, tally: Any) -> Any:
-    """`total`, which is None at first, with `tally` in it too."""
-    if total is not None:
-        total.update(tally)
-    return tally if total is None else total
-
-
-def benefits_from_threads(fields: Iterable[BaseField]) -> bool:
-    """Whether these fields' work is mostly the kernel's, and none of it a user's code."""
-    fields = list(fields)
-    pipelines = [field._text_pipeline for field in fields if field._text_pipeline]
-    is_ours = all(entry.built_in for field in fields for entry in field._registry_entries())
-    return is_ours and bool(pipelines) and all(pipeline.releases_gil for pipeline in pipelines)
-
-
-def _tally_chunk(field: BaseField, total: Any, chunk: Rows) -> Any:
-    return with_row_context(functools.partial(field._tally_into, total), chunk[:], chunk._where)

@@ -69,7 +69,7 @@ def _name_fields(source: Any) -> Mapping[str, Any]:
 
 def _is_built(field: Any) -> bool:
     try:
-        field._checked_ragged([])
+        field._refuse_if_unbuilt()
     except UsageError:
         return False
     return True

@@ -22,7 +22,7 @@ from .._arrays.ragged import (
 from .._arrays.tables import TokenCounts
 from .._steps import Pipeline
 from .._steps.pipeline import token_lists
-from .._utils.checks import check_bool, check_dtype, check_optional_int, check_optional_str
+from .._utils.checks import check_bool, check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._vocab.vocab import Vocab
@@ -30,7 +30,7 @@ from .base import BaseField
 from .decoding import check_cached_ids
 from .follower import Follower
 from .observation import Observation
-from .options import ID_DTYPES, check_layout
+from .options import check_layout, list_arguments, option
 from .text import Field
 from .tokens import TokenField
 
@@ -65,9 +65,9 @@ class CharField(TokenField, Follower):
     is_sequence = True
 
     lower: bool
-    max_length: int | None
+    max_length = option(check_optional_int, 1)
     min_width: int
-    batch_first: bool
+    batch_first = option(check_bool)
 
     def __init__(
         self,
@@ -86,24 +86,13 @@ class CharField(TokenField, Follower):
     ) -> None:
         if pad_token is None:
             raise UsageError("A CharField needs a pad_token.")
-        num_specials = (bos_token is not None) + (eos_token is not None)
-        self._padding_layout = Layout(batch_first=check_bool("batch_first", batch_first))
-        self._word_layout = check_layout(min_width, 1, "right", True)
-        pipeline = Pipeline("chars", lower)
-        super().__init__(
-            pipeline,
-            vocab,
-            follows=check_optional_str("follows", follows),
-            lower=pipeline.lower,
-            max_length=check_optional_int("max_length", max_length, max(num_specials, 1)),
-            min_width=self._word_layout.min_width,
-            unk_token=unk_token,
-            pad_token=pad_token,
-            bos_token=bos_token,
-            eos_token=eos_token,
-            batch_first=self._padding_layout.batch_first,
-            dtype=check_dtype(dtype, ID_DTYPES),
+        check_optional_int(
+            "max_length", max_length, (bos_token is not None) + (eos_token is not None)
         )
+        self._word_layout = check_layout(min_width, 1, "right", True)
+        min_width = self._word_layout.min_width
+        super().__init__(Pipeline("chars", lower), **list_arguments(locals()))
+        self.declare_padding(batch_first=batch_first)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedChars:
         """Turn a batch of rows of words into padded character ids.
@@ -154,8 +143,8 @@ class CharField(TokenField, Follower):
             )
         super()._check_leader(leader)
 
-    def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        return super()._tally_into(total, _join_words(self._resolve(values)))
+    def tally(self, values: Sequence[Any], into: TokenCounts | None = None) -> TokenCounts:
+        return super().tally(_join_words(self._resolve(values)), into)
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         found = super()._observe_values([word for row in self._resolve(values) for word in row])

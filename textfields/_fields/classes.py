@@ -21,10 +21,10 @@ from .base import BaseField
 from .decoding import check_json_ids
 from .label_checks import PRINTED_LIST, check_learned_classes, fold_label, warn_of_near_misses
 from .label_checks import Label as Label
-from .learned import Learned, RecordField
 from .observation import Observation
 from .options import forwards_to, option
 from .predictions import IGNORE
+from .record import Learned, RecordField
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -53,9 +53,9 @@ class ClassField(RecordField):
 
     _learned: LearnedClasses = LearnedClasses()
 
-    def __init__(self, classes: Iterable[Label] | None, on_unknown: str, **options: Any) -> None:
+    def __init__(self, classes: Iterable[Label] | None, **options: Any) -> None:
         self._set_learned({"classes": classes})
-        super().__init__(classes=self.classes, on_unknown=on_unknown, **options)
+        super().__init__(classes=self.classes, **options)
 
     @property
     def classes(self) -> tuple[Label, ...] | Any:  # Any, so that built fields pass a checker
@@ -206,9 +206,9 @@ def _number_classes(classes: Iterable[Label]) -> dict[Label, int]:
     return ids
 
 
-def check_sep(sep: str | None) -> str | None:
+def check_sep(name: str, sep: str | None) -> str | None:
     """The separator of labels within one string."""
-    if check_optional_str("sep", sep) == "":
+    if check_optional_str(name, sep) == "":
         raise UsageError("sep cannot be empty. For labels that are in lists already, leave it out.")
     return sep
 

@@ -20,6 +20,7 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
 from .classes import Label
+from .options import list_arguments, option
 from .predictions import IGNORE, Prediction, make_span
 from .tags import WordClassField
 
@@ -55,7 +56,7 @@ class EntityField(WordClassField):
 
     incidental = (*WordClassField.incidental, "on_misaligned")
 
-    on_misaligned: str
+    on_misaligned = option(check_choice, ("error", "expand"))
 
     def __init__(
         self,
@@ -69,10 +70,7 @@ class EntityField(WordClassField):
     ) -> None:
         if not isinstance(follows, str):
             raise UsageError(f"must name a text field; got {excerpt(follows)}.", option="follows")
-        on_misaligned = check_choice("on_misaligned", on_misaligned, ("error", "expand"))
-        super().__init__(
-            follows, classes, subwords, on_unknown, batch_first, on_misaligned=on_misaligned
-        )
+        super().__init__(**list_arguments(locals()))
         for name in self.classes or ():
             if not isinstance(name, str) or not _TAG.fullmatch(name):
                 raise UsageError(

@@ -5,8 +5,10 @@ from typing import Any
 
 from .._arrays.arrangement import LeaderResult
 from .._arrays.ragged import Layout, Ragged
+from .._utils.checks import check_optional_str
 from .._utils.errors import UsageError, excerpt
 from .base import BaseField
+from .options import option
 from .text import Field
 from .text_base import TextField
 
@@ -14,7 +16,7 @@ from .text_base import TextField
 class Follower(BaseField):
     """A field that a schema lays out as it does the text field that `follows` names."""
 
-    follows: str | None
+    follows = option(check_optional_str)
 
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         """Convert raw values to one row of numbers for each of the leader's rows.

@@ -36,7 +36,7 @@ class LabelField(ClassField):
     def __init__(
         self, classes: Iterable[Label] | None = None, *, on_unknown: str = "error"
     ) -> None:
-        super().__init__(classes, on_unknown)
+        super().__init__(classes, on_unknown=on_unknown)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
         """Turn a batch of labels into class ids, of shape `[batch]`.

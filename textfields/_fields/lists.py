@@ -16,6 +16,7 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import Entry, register
 from .._utils.row_errors import wrong_value
 from .base import BaseField
+from .learning import add_to_tally
 from .observation import Observation
 from .subword import SubwordField
 from .text import Field
@@ -89,8 +90,8 @@ class ListField(BaseField):
         super(ListField, loaded).load_state_dict(state_dict, verify=verify)
         take_over(self, loaded)
 
-    def tally(self, values: Sequence[Any]) -> Any:
-        return self._tally_into(None, values)
+    def tally(self, values: Sequence[Any], into: Any = None) -> Any:
+        return add_to_tally(self.field, into, self._flatten(values)[0])
 
     def learn(self, tally: Any, **options: Any) -> None:
         """Build the field for the items.
@@ -99,7 +100,7 @@ class ListField(BaseField):
             tally: The merged tallies of all values.
             **options: The options of that field's `build_vocab`.
         """
-        self.field.learn(tally, **options)
+        self.field._learn_from(tally, options)
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         """A row is its number of items, the length of each, and then all their ids."""
@@ -170,8 +171,8 @@ class ListField(BaseField):
         found = self.field._observe_values(self._flatten(values)[0])
         return dataclasses.replace(found, units=("items", "tokens"), fills_missing=False)
 
-    def _tally_into(self, total: Any, values: Sequence[Any]) -> Any:
-        return self.field._tally_into(total, self._flatten(values)[0])
+    def _refuse_if_unbuilt(self) -> None:
+        self.field._refuse_if_unbuilt()
 
     def _needs_data(self) -> bool:
         return self.field._needs_data()

@@ -18,7 +18,7 @@ from .classes import ClassField, Label, check_sep, label_list
 from .decoding import check_cached_ids
 from .label_checks import fold_label
 from .observation import Observation
-from .options import option
+from .options import list_arguments, option
 from .predictions import Prediction, check_logits
 
 _INDICATORS: dict[object, bool] = {0: False, 1: True, "0": False, "1": True}
@@ -52,7 +52,7 @@ class MultiLabelField(ClassField):
     learned = (*ClassField.learned, "rows")
     incidental = ("on_unknown", "counts", "rows")
 
-    sep: str | None
+    sep = option(check_sep)
     indicators = option(check_bool)
 
     def __init__(
@@ -63,7 +63,7 @@ class MultiLabelField(ClassField):
         on_unknown: str = "error",
         indicators: bool = False,
     ) -> None:
-        super().__init__(classes, on_unknown, sep=check_sep(sep), indicators=indicators)
+        super().__init__(**list_arguments(locals()))
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Tensor:
         """Turn a batch of rows of labels into ones and zeros, of shape `[batch, classes]`.

@@ -22,7 +22,7 @@ from .._utils.registry import register
 from .._utils.row_errors import DECIMAL, is_missing, wrong_value
 from .base import BaseField
 from .observation import Observation
-from .options import check_dtype_option, list_arguments, option
+from .options import list_arguments, option
 from .padded import PaddedField
 from .predictions import Prediction
 
@@ -44,7 +44,7 @@ class NumberField(BaseField):
     incidental = ("dtype", "missing")
     _is_scalar = True
 
-    dtype = option(check_dtype_option, DTYPES)
+    dtype = option(check_dtype, DTYPES)
     missing: float | None
 
     def __init__(self, *, dtype: Any = "float32", missing: float | None = None) -> None:
@@ -107,7 +107,7 @@ class ArrayField(PaddedField):
 
     incidental = ("dtype", "pad_value", "max_length", "truncation_side", *LAYOUT_OPTIONS)
 
-    dtype = option(check_dtype_option, DTYPES)
+    dtype = option(check_dtype, DTYPES)
     pad_value: float
 
     def __init__(
@@ -143,8 +143,8 @@ class ArrayField(PaddedField):
     def row_from_json(self, value: Any) -> Any:
         return value
 
-    def _observe_values(self, values: Sequence[Any]) -> Observation:
-        return Observation(self._join(values).lengths, self.max_length)
+    def measure_lengths(self, values: Sequence[Any]) -> tuple[Array, int | None]:
+        return self._join(values).lengths, self.max_length
 
     def _join(self, values: Sequence[Any]) -> Ragged:
         """The arrays end to end, untruncated."""
@@ -164,7 +164,7 @@ def _check_number(name: str, value: Any, dtype: Any) -> float:
     if is_missing(value):
         raise UsageError(f"{name}: expected a finite number; got {excerpt(value)}.")
     try:
-        _cast(np.array([number := _number(value)], object), check_dtype(dtype, DTYPES))
+        _cast(np.array([number := _number(value)], object), check_dtype("dtype", dtype, DTYPES))
     except DataError as error:
         raise UsageError(f"{name}: {error}") from None
     return number

@@ -55,11 +55,6 @@ def list_arguments(variables: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in variables.items() if name not in ("self", "__class__")}
 
 
-def check_dtype_option(name: str, value: object, allowed: Collection[str]) -> str:
-    """`check_dtype`, as `option` calls it."""
-    return check_dtype(value, allowed)
-
-
 class IdOptions:
     """The options of all fields that give the ids of tokens."""
 
@@ -67,7 +62,7 @@ class IdOptions:
     pad_token = option(check_optional_str)
     bos_token = option(check_optional_str)
     eos_token = option(check_optional_str)
-    dtype = option(check_dtype_option, ID_DTYPES, absent="int64")
+    dtype = option(check_dtype, ID_DTYPES, absent="int64")
 
 
 def check_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:
@@ -126,7 +121,7 @@ def option_to_json(name: str, value: Any) -> Any:
     """An option as it is saved."""
     if _are_steps(value):
         return [option_to_json(name, step) for step in value]
-    return value._contents.to_json() if isinstance(value, Step) else to_plain_json(name, value)
+    return value.to_json() if isinstance(value, Step) else to_plain_json(name, value)
 
 
 def format_option(value: Any) -> str:

@@ -18,6 +18,7 @@ from .._utils.row_errors import wrong_value
 from .base import BaseField
 from .follower import Follower
 from .observation import Observation
+from .options import list_arguments, option
 from .predictions import Prediction, check_logits, make_span, warn_if_left_padded
 from .text_base import TextField
 
@@ -45,17 +46,13 @@ class SpanField(Follower):
 
     incidental = ("follows", "max_answer_length", "allow_none")
 
-    max_answer_length: int
-    allow_none: bool
+    max_answer_length = option(check_int, 1)
+    allow_none = option(check_bool)
 
     def __init__(self, follows: str, max_answer_length: int = 30, allow_none: bool = False) -> None:
         if not isinstance(follows, str):
             raise UsageError(f"must name a text field; got {excerpt(follows)}.", option="follows")
-        super().__init__(
-            follows=follows,
-            max_answer_length=check_int("max_answer_length", max_answer_length, 1),
-            allow_none=check_bool("allow_none", allow_none),
-        )
+        super().__init__(**list_arguments(locals()))
 
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         # Each window has its start, its end and its length, since left padding shifts the first two.

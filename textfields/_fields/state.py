@@ -125,7 +125,7 @@ class SavedField(Serializable):
         return self._text_pipeline.steps() if self._text_pipeline else []
 
     def _registry_entries(self) -> list[Entry]:
-        return [entry_of(type(self)), *(step._contents.entry for step in self._list_steps())]
+        return [entry_of(type(self)), *(step.entry for step in self._list_steps())]
 
     def _to_state(self, include: SaveOptions) -> State:
         kind: Any = type(self)

@@ -42,7 +42,6 @@ from .._utils.row_errors import is_missing, with_row_context, wrong_value
 from .._vocab.vocab import Vocab, replace_contents, string_list
 from .base import BaseField
 from .decoding import strip_special_tokens
-from .learned import Learned, RecordField
 from .observation import Observation, TokenObservation
 from .options import forwards_to, list_arguments, option
 from .pretrained import (
@@ -52,6 +51,7 @@ from .pretrained import (
     refuse_training,
     show_pretrained_options,
 )
+from .record import Learned, RecordField
 from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
 
 _ROLES = ("unk", "pad", "bos", "eos")

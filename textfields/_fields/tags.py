@@ -19,7 +19,7 @@ from .._arrays.ragged import (
     to_lists,
     unchecked_ragged,
 )
-from .._utils.checks import check_bool, check_choice, check_optional_str
+from .._utils.checks import check_bool, check_choice
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .base import BaseField
@@ -27,6 +27,7 @@ from .classes import ClassField, Label, check_sep, label_list
 from .decoding import split_id_rows
 from .follower import Follower
 from .observation import Observation
+from .options import list_arguments, option
 from .predictions import IGNORE, Prediction, choose_word_slots, pick_classes
 from .subword import SubwordField
 
@@ -37,27 +38,12 @@ class WordClassField(ClassField, Follower):
     incidental: ClassVar[tuple[str, ...]] = ("on_unknown", "counts", "batch_first", "follows")
     is_sequence = True
 
-    subwords: str
-    batch_first: bool
+    subwords = option(check_choice, ("first", "all"))
+    batch_first = option(check_bool)
 
-    def __init__(
-        self,
-        follows: str | None,
-        classes: Iterable[Label] | None,
-        subwords: str,
-        on_unknown: str,
-        batch_first: bool,
-        **options: Any,
-    ) -> None:
-        self._padding_layout = Layout(batch_first=check_bool("batch_first", batch_first))
-        super().__init__(
-            classes,
-            on_unknown,
-            follows=check_optional_str("follows", follows),
-            **options,
-            subwords=check_choice("subwords", subwords, ("first", "all")),
-            batch_first=self._padding_layout.batch_first,
-        )
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.declare_padding(batch_first=self.batch_first)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """Turn a batch of rows of tags into padded ids.
@@ -143,7 +129,7 @@ class TagField(WordClassField):
     [[0, 1, -100]]
     """
 
-    sep: str | None
+    sep = option(check_sep)
 
     def __init__(
         self,
@@ -155,7 +141,7 @@ class TagField(WordClassField):
         on_unknown: str = "error",
         batch_first: bool = True,
     ) -> None:
-        super().__init__(follows, classes, subwords, on_unknown, batch_first, sep=check_sep(sep))
+        super().__init__(**list_arguments(locals()))
 
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         self._refuse_if_unbuilt()

@@ -19,6 +19,7 @@ from .._utils.errors import UsageError
 from .._utils.row_errors import with_row_context
 from .._vocab.vocab import check_ids
 from .decoding import check_json_ids, split_id_rows
+from .learning import add_to_tally
 from .options import IdOptions, option
 from .padded import PaddedField
 from .predictions import IGNORE, Prediction
@@ -170,8 +171,8 @@ class TextField(PaddedField, IdOptions, Splitter):
         return self._arranger.apply(texts, result.arrangement)
 
     def _tally_from(self, total: Any, values: Sequence[Any], result: LeaderResult) -> Any:
-        """`_tally_into`, for values that `_lead` has tokenized."""
-        return self._tally_into(total, values)
+        """`add_to_tally`, for values that `_lead` has tokenized."""
+        return add_to_tally(self, total, values)
 
     def _make_arranger(self, template: Template) -> Arranger:
         """Check the options for truncation against the number of special tokens."""

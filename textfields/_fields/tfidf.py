@@ -1,6 +1,7 @@
 """TF-IDF with scikit-learn's default formula: raw counts, smoothed idf, and rows of unit length."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,15 +36,12 @@ class DocumentCounts(TokenCounts):
         texts_with[ids[ids >= 0]] = counts[ids >= 0]
         return np.log((self.num_texts + 1) / (texts_with + 1)) + 1
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return _restore_counts, (self.__getstate__(), self.texts_with, self.num_texts)
+    def __getstate__(self) -> Any:
+        return super().__getstate__(), self.texts_with, self.num_texts
 
-
-def _restore_counts(tokens: object, texts_with: TokenCounts, num_texts: int) -> DocumentCounts:
-    counts = DocumentCounts()
-    counts.__setstate__(tokens)  # type: ignore[arg-type]
-    counts.texts_with, counts.num_texts = texts_with, num_texts
-    return counts
+    def __setstate__(self, state: Any) -> None:
+        tokens, self.texts_with, self.num_texts = state
+        super().__setstate__(tokens)
 
 
 def weigh(ids: Ragged, idf: Array, num_ids: int) -> tuple[Ragged, Array]:

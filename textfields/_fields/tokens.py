@@ -21,9 +21,10 @@ from .._vectors import Vectors, VectorsLike, aligned, check_source, check_unk_in
 from .._vocab.vocab import Vocab, append_tokens, check_ids, replace_contents, string_list
 from .base import BaseField
 from .decoding import check_json_ids
-from .learned import Learned, RecordField
+from .learning import tally_all
 from .observation import Observation, TokenObservation
 from .options import IdOptions, forwards_to, option
+from .record import Learned, RecordField
 
 MAX_BUCKETS = 2**30
 
@@ -110,13 +111,15 @@ class TokenField(RecordField, IdOptions):
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
 
-    def tally(self, values: Sequence[Any]) -> TokenCounts:
+    def tally(self, values: Sequence[Any], into: TokenCounts | None = None) -> TokenCounts:
         """Count tokens, for `learn`.
 
         Args:
             values: One chunk of the raw texts.
+            into: The counts of earlier chunks, to add to.
         """
-        return self._tally_into(None, values)
+        self._text_pipeline.count(values, counts := into or TokenCounts())
+        return counts
 
     def learn(
         self,
@@ -175,7 +178,7 @@ class TokenField(RecordField, IdOptions):
             {"min_freq": min_freq, "max_size": max_size, "specials": specials}
             | {"vectors": vectors, "unk_init": unk_init}
         )
-        tally = self._tally_all(sources, executor) if sources else TokenCounts()
+        tally = tally_all(self, sources, executor) if sources else TokenCounts()
         vocab = append_tokens(old, tally, min_freq, max_size, specials)
         table = extend_vectors(self.vectors, vectors, vocab, unk_init)
         self._set_learned({"vocab": vocab, "vectors": table})
@@ -217,11 +220,6 @@ class TokenField(RecordField, IdOptions):
                     layer.weight[self._special_ids["unk_token"]] if self.unk_token else 0
                 )
         return layer.requires_grad_(not freeze)
-
-    def _tally_into(self, total: TokenCounts | None, values: Sequence[Any]) -> TokenCounts:
-        total = total or TokenCounts()
-        self._text_pipeline.count(values, total)
-        return total
 
     def _special_tokens(self) -> dict[str, str]:
         """The special tokens that the field has, by the name of their option, in id order."""

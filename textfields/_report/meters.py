@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.ragged import Array
-from .._fields.observation import Observation, TokenObservation
+from .._fields.observation import Observation, TokenObservation, observe
 from .._loading.plans import MAX_LENGTH
 from .._schema.output import Output
 from .._utils.row_errors import is_missing
@@ -20,7 +20,7 @@ class Meter:
     def __init__(self, output: Output) -> None:
         self.field = field = output.field
         self.rows, self.filled = 0, 0
-        self._about = about = field._observe_values([])  # says which sections this field has
+        self._about = about = observe(field, [])  # says which sections this field has
         has_lengths = about.lengths is not None and about.units[0] == "rows"
         if output.splits_rows:  # nothing is truncated, and it is not whole rows that are padded
             about.max_length, has_lengths = None, False

@@ -9,7 +9,8 @@ from .._arrays.ragged import Array, Layout, Ragged
 from .._data.columns import Key
 from .._fields.base import BaseField
 from .._fields.follower import Follower
-from .._fields.observation import Observation
+from .._fields.learning import add_to_tally
+from .._fields.observation import Observation, observe
 from .._fields.splitter import Splitter, splits_rows
 from .._fields.text_base import TextField
 from .._utils.row_errors import Where, with_row_context
@@ -92,11 +93,11 @@ class Output(NamedTuple):
         """`total`, which is None at first, with `values` in it too."""
         if result is not None and self.leader is None:
             return cast(TextField, self.field)._tally_from(total, values, result)
-        return self.field._tally_into(total, self._resolve(values, result))
+        return add_to_tally(self.field, total, self._resolve(values, result))
 
     def observe(self, values: Sequence[Any], result: LeaderResult | None) -> Observation:
         """What the report counts in `values`."""
-        return self.field._observe_values(self._resolve(values, result))
+        return observe(self.field, self._resolve(values, result))
 
     def pad(self, ragged: Ragged) -> Any:
         """What a batch holds for encoded rows."""

@@ -11,10 +11,11 @@ from .._data.chunks import fold_chunks, iterate
 from .._data.columns import ColumnKeys, Key
 from .._data.rows import Rows
 from .._fields.bag import BagField
-from .._fields.base import BaseField, benefits_from_threads, merge_tallies, no_rows_error
+from .._fields.base import BaseField
 from .._fields.chars import CharField
 from .._fields.collator import Collator
 from .._fields.follower import Follower
+from .._fields.learning import benefits_from_threads, merge_tallies, no_rows_error
 from .._fields.lists import ListField, take_over, unwrap
 from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
@@ -129,7 +130,7 @@ class Schema(Serializable, Mapping[str, Any]):
         if not totals:
             raise no_rows_error()
         for key, (field, own) in plans.items():
-            field.learn(totals[key], **own)
+            field._learn_from(totals[key], own)
 
     @forwards_to(_build_vocab)
     def build_vocab(

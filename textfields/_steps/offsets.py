@@ -30,11 +30,10 @@ def find_word_offsets(
     """`[words, 2]`: the start and end in its text of each of `pipeline.words(texts)`."""
     texts, step = normalize_in_place(pipeline, texts), pipeline.tokenize
     assert step is not None
-    entry, _, run = step._contents
-    if entry.built_in and step.name == "chars":
+    if step.entry.built_in and step.name == "chars":
         offsets = to_offsets(zip(range(len(t)), range(1, len(t) + 1), strict=True) for t in texts)
-    elif entry.built_in and hasattr(run, "find_offsets"):
-        offsets = to_offsets(map(run.find_offsets, texts))
+    elif step.entry.built_in and hasattr(step.function, "find_offsets"):
+        offsets = to_offsets(map(step.function.find_offsets, texts))
     elif (placed := place_in_order(texts, words)) is not None:
         return placed
     else:

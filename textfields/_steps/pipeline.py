@@ -69,7 +69,7 @@ class Pipeline:
         self._kernel_transforms = cast(tuple[KernelTransform, ...], last)
         number = (
             kernel.TOKENIZERS.get(self.tokenize.name)
-            if self.tokenize and not self.tokenize._contents.args and not self._python_transforms
+            if self.tokenize and not self.tokenize.args and not self._python_transforms
             else None
         )
         self.fused = (
@@ -148,8 +148,8 @@ class Pipeline:
 
     def join(self, tokens: Sequence[str]) -> str:
         """Tokens as a text that would give them again, where the tokenizer allows."""
-        if self.tokenize is not None and isinstance(self.tokenize._contents.run, tokenizers.Split):
-            return self.tokenize._contents.run.sep.join(tokens)
+        if self.tokenize is not None and isinstance(self.tokenize.function, tokenizers.Split):
+            return self.tokenize.function.sep.join(tokens)
         return ("" if self.tokenize is not None and self.tokenize.name == "chars" else " ").join(
             tokens
         )
@@ -167,7 +167,7 @@ class Pipeline:
     def _lowercase_words(
         self, values: Sequence[Any], words: list[Sequence[str]] | None = None
     ) -> list[Sequence[str]]:
-        split = self.tokenize._contents.run if self.tokenize else None
+        split = self.tokenize.function if self.tokenize else None
         if words is None and split is tokenizers.whitespace:  # lowercase the whole text at once
             texts = self._read_texts(values)
             rows: list[Any] = list(map(str.split, map(str.lower, texts) if self.lower else texts))
@@ -226,8 +226,8 @@ def _all_are(values: Any, kind: Any) -> bool:
 
 def _to_kernel(step: Step) -> KernelTransform | None:
     """A transform as the kernel takes it, or None if only Python can run it."""
-    run = step._contents.run
-    if not kernel.ENABLED or not step._contents.entry.built_in:
+    run = step.function
+    if not kernel.ENABLED or not step.entry.built_in:
         return None
     if isinstance(run, transforms.StopWords):
         return KernelTransform(STOP_WORDS, stop_words=Table(Strings.of(run.words)).native)
@@ -245,7 +245,7 @@ def _transform(steps: Sequence[Step], rows: list[Sequence[str]]) -> list[Sequenc
 
 
 def _run(step: Step, values: Sequence[Any], gives: type) -> list[Any]:
-    entry, _, run = step._contents
+    entry, run = step.entry, step.function
     token = None if entry.built_in else running_step.set(entry.name)
     try:
         results = [run(value) for value in values]  # map() would stop short at a StopIteration
@@ -276,7 +276,7 @@ def _steps(role: str, given: StepLike | Sequence[StepLike]) -> tuple[Step, ...]:
     steps = tuple(map(as_step, many))
     for step in steps:
         roles = [other for other, names in _ROLES.items() if step.name in names]
-        if step._contents.entry.built_in and roles and role not in roles:
+        if step.entry.built_in and roles and role not in roles:
             raise UsageError(f"The step {step.name!r} belongs in {roles[0]}=, not in {role}=.")
     grams = [step.name for step in steps if step.name in _NGRAMS]
     if len(grams) > 1 and grams != _NGRAMS:  # each would multiply the tokens of the one before

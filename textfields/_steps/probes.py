@@ -28,11 +28,11 @@ _RETRIES = 100
 
 def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
     """What `step` gives on our texts and on its own. Of a random step, nothing is recorded."""
-    entry = step._contents.entry
+    entry = step.entry
     texts = TEXTS + entry.probes
     if between_processes.get() and not entry.built_in:
         # A table that only this process has filled shows on the table's own words.
-        texts += (" ".join(CodeSummary([step._contents.run]).words),)
+        texts += (" ".join(CodeSummary([step.function]).words),)
     inputs = [text.split() if takes_tokens else text for text in texts]
     results = [[given, _outcome(step, given)] for given in inputs]
     if entry.built_in:
@@ -45,7 +45,7 @@ def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
 
 def check(step: Step, probe: dict[str, Any]) -> None:
     """Refuse a step that no longer gives what `record` saw."""
-    if between_processes.get() and not step._contents.entry.built_in:
+    if between_processes.get() and not step.entry.built_in:
         _check_on_first_call(step, probe["results"])
     elif change := _find_change(step, probe["results"]):
         if between_processes.get():
@@ -61,19 +61,19 @@ def check(step: Step, probe: dict[str, Any]) -> None:
 
 def _check_on_first_call(step: Step, results: list[Any]) -> None:
     """Wait until the step is needed, since `worker_init_fn` may first set up what it uses."""
-    contents, unchecked = step._contents, object.__new__(Step)
-    unchecked._contents = contents
+    unchecked = object.__new__(Step)
+    vars(unchecked).update(vars(step))
     # If it raised in the parent, it may be meant to be set up in the workers alone.
     results = [pair for pair in results if not isinstance(pair[1], dict)]
 
     def check_and_run(value: Any) -> Any:
-        if step._contents is not contents:
+        if step.function is check_and_run:
             if change := _find_change(unchecked, results):
                 raise _differs_error(step, change)
-            step._contents = contents
-        return contents.run(value)
+            step.function = unchecked.function
+        return unchecked(value)
 
-    step._contents = contents._replace(run=check_and_run)
+    step.function = check_and_run
 
 
 def _differs_error(step: Step, change: tuple[str, str, str]) -> StepDiffersError:
@@ -91,7 +91,7 @@ def _find_change(step: Step, results: list[Any]) -> tuple[str, str, str] | None:
         if (now := _outcome(step, given)) == saved:
             continue
         # A step that is random only now and then can pass for a steady one when it is recorded.
-        retries = 0 if step._contents.entry.built_in else _RETRIES
+        retries = 0 if step.entry.built_in else _RETRIES
         if any(_outcome(step, given) == saved for _ in range(retries)):
             warn_of_randomness(step.name)
             return None
@@ -125,7 +125,7 @@ def _reduce_for_worker(step: Step) -> tuple[Any, ...]:
     with in_transit():
         recorded = [record(step, takes_tokens=choice)["results"] for choice in (False, True)]
     probe = {"results": recorded[0] + recorded[1]}
-    return with_code([step._contents.entry], _build_checked, step._contents.to_json(), probe)
+    return with_code([step.entry], _build_checked, step.to_json(), probe)
 
 
 def _build_checked(spec: dict[str, Any], probe: dict[str, Any]) -> Step:

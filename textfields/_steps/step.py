@@ -5,26 +5,13 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._serialization.serializable import Serializable
 from .._utils.checks import check_keys, check_optional_int, to_plain_json
 from .._utils.errors import StepError, TextFieldsError, UsageError, describe, excerpt, printable
 from .._utils.pickling import pickle_as_public
 from .._utils.registry import Entry, entry_of, look_up
-
-
-class StepContents(NamedTuple):
-    """Everything that a `Step` holds. Other modules read it through `Step._contents`."""
-
-    entry: Entry
-    args: dict[str, Any]
-    run: Callable[[Any], Any]
-
-    def to_json(self) -> dict[str, Any]:
-        """The step as it is saved."""
-        args = {"args": to_plain_json("args", self.args)} if self.args else {}
-        return {"name": self.entry.name, "version": self.entry.version} | args
 
 
 @pickle_as_public
@@ -40,6 +27,12 @@ class Step:
     ['a', 'b']
     """
 
+    entry: Entry
+    """How it is registered."""
+
+    function: Callable[[Any], Any]
+    """What calling it runs: the registered function with its arguments, or the class's instance."""
+
     def __init__(
         self, step: str | Callable[..., Any], /, *, version: int | None = None, **args: Any
     ) -> None:
@@ -50,72 +43,77 @@ class Step:
             )
         # Our own defaults never change, and are left out. Users' may change, so they are saved.
         defaults = {} if entry.built_in else _simple_defaults(entry.target)
-        self._contents = _set_up(entry, defaults | args)
+        self._set_up(entry, defaults | args)
 
     @property
     def name(self) -> str:
         """The registered name."""
-        return self._contents.entry.name
+        return self.entry.name
 
     @property
     def version(self) -> int:
         """The registered version."""
-        return self._contents.entry.version
+        return self.entry.version
 
     @property
     def args(self) -> dict[str, Any]:
         """A copy of the arguments."""
-        return copy.deepcopy(self._contents.args)
+        return copy.deepcopy(self._args)
+
+    def to_json(self) -> dict[str, Any]:
+        """Give the step as it is saved. A field takes that in place of the step."""
+        args = {"args": to_plain_json("args", self._args)} if self._args else {}
+        return {"name": self.name, "version": self.version} | args
 
     def __call__(self, value: Any) -> Any:
-        return self._contents.run(value)
+        return self.function(value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Step) and self._contents.to_json() == other._contents.to_json()
+        return isinstance(other, Step) and self.to_json() == other.to_json()
 
     def __hash__(self) -> int:
         return hash((self.name, self.version))
 
     def __repr__(self) -> str:
-        shown = ({"version": self.version} if self.version != 1 else {}) | self._contents.args
+        shown = ({"version": self.version} if self.version != 1 else {}) | self._args
         args = "".join(f", {printable(name)}={excerpt(value)}" for name, value in shown.items())
         return f"Step({self.name!r}{args})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._contents.to_json()
+        return self.to_json()
 
     def __setstate__(self, spec: Mapping[str, Any]) -> None:
-        self._contents = as_step(spec)._contents
+        vars(self).update(vars(as_step(spec)))
 
-
-def _set_up(entry: Entry, given: Mapping[str, Any]) -> StepContents:
-    """Check the arguments, and bind them to the registered function or class."""
-    name, target = entry.name, entry.target
-    if isinstance(target, type) and issubclass(target, Serializable):
-        raise StepError(f"{name!r} is a kind of saved object, not a step.")
-    defaults = _simple_defaults(target) if entry.built_in else {}
-    args = {
-        key: value
-        for key, value in to_plain_json(f"An argument of {name!r}", given).items()
-        if key not in defaults or repr(value) != repr(defaults[key])
-    }
-    try:
-        signature = inspect.signature(target)
-        signature.bind(*(() if isinstance(target, type) else ("",)), **args)
-    except ValueError:  # it is written in C, and has no signature
-        pass
-    except TypeError as error:
-        raise StepError(
-            f"The step {name!r} takes {signature}: {printable(error)}. "
-            f"Give arguments by name, as in Step({name!r}, option=1)."
-        ) from None
-    run: Any = functools.partial(target, **copy.deepcopy(args)) if args else target
-    try:
-        return StepContents(entry, args, run() if isinstance(target, type) else run)
-    except TextFieldsError:
-        raise
-    except Exception as error:
-        raise StepError(f"Setting up the step {name!r} raised {describe(error)}.") from error
+    def _set_up(self, entry: Entry, given: Mapping[str, Any]) -> None:
+        """Check the arguments, and bind them to the registered function or class."""
+        name, target = entry.name, entry.target
+        if isinstance(target, type) and issubclass(target, Serializable):
+            raise StepError(f"{name!r} is a kind of saved object, not a step.")
+        defaults = _simple_defaults(target) if entry.built_in else {}
+        args = {
+            key: value
+            for key, value in to_plain_json(f"An argument of {name!r}", given).items()
+            if key not in defaults or repr(value) != repr(defaults[key])
+        }
+        try:
+            signature = inspect.signature(target)
+            signature.bind(*(() if isinstance(target, type) else ("",)), **args)
+        except ValueError:  # it is written in C, and has no signature
+            pass
+        except TypeError as error:
+            raise StepError(
+                f"The step {name!r} takes {signature}: {printable(error)}. "
+                f"Give arguments by name, as in Step({name!r}, option=1)."
+            ) from None
+        self.entry, self._args = entry, args
+        run: Any = functools.partial(target, **copy.deepcopy(args)) if args else target
+        try:
+            self.function = run() if isinstance(target, type) else run
+        except TextFieldsError:
+            raise
+        except Exception as error:
+            raise StepError(f"Setting up the step {name!r} raised {describe(error)}.") from error
 
 
 def _simple_defaults(target: Callable[..., Any]) -> dict[str, Any]:
@@ -145,7 +143,7 @@ def as_step(step: StepLike) -> Step:
         version = check_optional_int("A step's version", step.get("version"), 1)
         if isinstance(step.get("name"), str) and isinstance(step.get("args", {}), Mapping):
             exact = object.__new__(Step)  # with no arguments added, or its fingerprint could change
-            exact._contents = _set_up(look_up(step["name"], version), step.get("args", {}))
+            exact._set_up(look_up(step["name"], version), step.get("args", {}))
             return exact
     elif isinstance(step, str) or callable(step):
         return Step(step)

@@ -52,10 +52,10 @@ def check_optional_str(name: str, value: object) -> str | None:
     return value
 
 
-def check_dtype(value: object, allowed: Collection[str]) -> str:
+def check_dtype(name: str, value: object, allowed: Collection[str]) -> str:
     """The name of a dtype that is given by name, or as NumPy's or torch's."""
-    name = getattr(value, "__name__", str(value)).removeprefix("torch.")
-    return check_choice("dtype", name, allowed)
+    spelled = getattr(value, "__name__", str(value)).removeprefix("torch.")
+    return check_choice(name, spelled, allowed)
 
 
 def check_encoding(encoding: str) -> str:
