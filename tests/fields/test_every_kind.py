@@ -36,18 +36,20 @@ def reverse(rows):
 OTHER_TEXTS = list(map(" ".join, reverse(WORDS)))
 OTHER_TAGS = [["B-A", *tags[1:]] for tags in TAGS]
 KINDS = {
-    "ArrayField": Kind(lambda: tf.ArrayField(max_length=2), [[1], [2, 3, 4], [], [5.5]]),
+    "ArrayField": Kind(lambda: tf.ArrayField(pad_value=-1), [np.full((n, 2), n) for n in range(4)]),
     "BagField": Kind(lambda: tf.BagField(weighting="tfidf", hash_buckets=3), TEXTS, OTHER_TEXTS),
     "CharField": Kind(lambda: tf.CharField(bos_token="<w>"), WORDS, reverse(WORDS)),
-    "ChatField": Kind(chats.chat_field, [(text, "yes") for text in TEXTS]),
-    "EntityField": Kind(lambda: tf.EntityField("text"), TAGS, OTHER_TAGS),
+    "ChatField": Kind(lambda: chats.chat_field(train_on="last"), [(text, "yes") for text in TEXTS]),
+    "EntityField": Kind(lambda: tf.EntityField("text", subwords="all"), TAGS, OTHER_TAGS),
     "Field": Kind(lambda: tf.Field("words", eos_token="<eos>", max_length=4), TEXTS, OTHER_TEXTS),
     "LabelField": Kind(tf.LabelField, list("bcbd"), list("abcd")),
     "ListField": Kind(lambda: tf.ListField(tf.Field(), max_items=3), WORDS, reverse(WORDS)),
     "MultiLabelField": Kind(lambda: tf.MultiLabelField(" "), TEXTS, OTHER_TEXTS),
-    "NumberField": Kind(lambda: tf.NumberField(missing=0), [1, "2.5", 3, 4]),
+    "NumberField": Kind(lambda: tf.NumberField(missing=0), [1, "2.5", None, 4]),
     "RawField": Kind(tf.RawField, [{"id": [1]}, "a", 2, [3]]),
-    "SpanField": Kind(lambda: tf.SpanField("text"), [(0, 3), (2, 5), (0, 4), (4, 7)]),
+    "SpanField": Kind(
+        lambda: tf.SpanField("text", allow_none=True), [(0, 3), (2, 5), (0, 4), (4, 7)]
+    ),
     "SubwordField": Kind(lambda: tf.SubwordField(vocab_size=19), TEXTS, OTHER_TEXTS),
     "TagField": Kind(lambda: tf.TagField("text"), TAGS, OTHER_TAGS),
     "tests.Centered": Kind(lambda: own.Centered(scale=2), [1, 2, 3, 4], [5, 6, 7, 8]),
@@ -148,13 +150,17 @@ def test_every_route_gives_the_same(name, tmp_path):
 
 def test_all_kinds_go_through_a_worker(tmp_path):
     fields = {name: kind.make() for name, kind in KINDS.items()}
-    schema = tf.Schema({"text": tf.Field(bos_token="<s>"), **fields})
+    schema = tf.Schema(fields, text=tf.Field(bos_token="<s>"), chars=tf.CharField("text"))
     rows = [{"text": t} | {n: k.values[i] for n, k in KINDS.items()} for i, t in enumerate(TEXTS)]
     schema.build_vocab(rows)
-    expected = plain(list(tf.Loader(rows, schema, batch_size=3)))
+    expected = plain(list(tf.Loader(rows, schema, max_tokens=120, shuffle=True)))
+    assert 1 < len(expected[1]) < len(rows)
     for data in (rows, schema.cache(rows, tmp_path / "cache")):
         workers = {"num_workers": 1, "multiprocessing_context": "spawn", "persistent_workers": True}
-        assert plain(list(tf.Loader(data, schema, batch_size=3, **workers))) == expected
+        assert (
+            plain(list(tf.Loader(data, schema, max_tokens=120, shuffle=True, **workers)))
+            == expected
+        )
 
 
 @every_learner

@@ -6,7 +6,7 @@ import numpy as np
 import own
 import pytest
 import torch
-from helpers import built, plain
+from helpers import built
 
 import textfields as tf
 
@@ -105,44 +105,6 @@ def test_predicted_tags_decode_with_a_mask():
 def test_a_bag_feeds_an_embedding_bag():
     field = built(tf.BagField(on_unknown="drop"), "a b", vectors=tf.Vectors(["a", "b"], [[1], [3]]))
     assert field.embedding()(*field.process(["a b new", "", "b"])).tolist() == [[2], [0], [3]]
-
-
-def test_every_kind_is_cached_and_goes_through_workers(tmp_path):
-    schema = tf.Schema(
-        words=tf.Field(None, eos_token="<eos>"),
-        chars=tf.CharField(follows="words"),
-        tags=tf.TagField(follows="words"),
-        bag=("words", tf.BagField(None, hash_buckets=3)),
-        topics=("tags", tf.MultiLabelField()),
-        label=("n", tf.LabelField()),
-        number=("n", tf.NumberField()),
-        own=("n", own.Centered()),
-        pose=tf.ArrayField(),
-        extra=tf.RawField(),
-    )
-    rows = [
-        {
-            "words": ["w" * n] * n,
-            "tags": ["T"] * n,
-            "n": n,
-            "pose": np.full((n, 2), n),
-            "extra": {"id": [n]},
-        }
-        for n in range(7)
-    ]
-    schema.build_vocab(rows, max_size=3)
-    expected = plain(list(tf.Loader(rows, schema, max_tokens=14, shuffle=True)))
-    for data in (rows, schema.cache(rows, tmp_path / "cache")):
-        loader = tf.Loader(
-            data,
-            schema,
-            max_tokens=14,
-            shuffle=True,
-            num_workers=1,
-            multiprocessing_context="spawn",
-            persistent_workers=True,
-        )
-        assert plain(list(loader)) == expected
 
 
 class Unregistered(tf.Field):

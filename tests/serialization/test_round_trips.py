@@ -91,27 +91,15 @@ CASES = {
         lambda _: built(tf.MultiLabelField(","), "a,b", "b"),
         lambda f: (f.process(["b"]), f.class_weights()),
     ),
-    "TagField": learning(tf.TagField, [["B", "I"], ["O"]]),
-    "EntityField": (lambda _: tf.EntityField("text", ["O", "B-X"], subwords="all"), repr),
-    "SpanField": (lambda _: tf.SpanField("text", allow_none=True), repr),
     "Alignment": (lambda _: field().alignment(TEXTS), lambda alignment: alignment),
     "Span": (lambda _: tf.Span(0, 2, "X", "hi", 0.5), lambda span: span),
-    "CharField": learning(lambda: tf.CharField(min_width=4), [["ab", "c"], []]),
-    "BagField": learning(lambda: tf.BagField(transform="char_ngrams"), TEXTS),
-    "BagField, tfidf": learning(lambda: tf.BagField(weighting="tfidf"), TEXTS),
-    "ListField": learning(lambda: tf.ListField(tf.Field(own.hashtags), 2), [TEXTS, []]),
+    "BagField, n-grams": learning(lambda: tf.BagField(transform="char_ngrams"), TEXTS),
+    "ListField, own step": learning(lambda: tf.ListField(tf.Field(own.hashtags), 2), [TEXTS, []]),
     "MultiLabelField, indicators": learning(lambda: tf.MultiLabelField(indicators=True), [[0, 1]]),
-    "NumberField, missing": processing(lambda: tf.NumberField(missing=-1), [1, None]),
-    "NumberField": processing(lambda: tf.NumberField(dtype="int32"), [1, "2"]),
-    "ArrayField": processing(lambda: tf.ArrayField(pad_value=-1), [[1, 2], [3]]),
-    "SubwordField": learning(lambda: tf.SubwordField(vocab_size=16, model_type="bpe"), TEXTS),
     "PaddedPair": output(
         lambda: tf.SubwordField(vocab_size=16, model_type="bpe", pairs=True), [TEXTS[:2]]
     ),
-    "ChatField": processing(lambda: chats.chat_field(train_on="last"), chats.CHATS),
     "PaddedChat": output(chats.chat_field, chats.CHATS),
-    "RawField": processing(tf.RawField, ["a", 1]),
-    "BaseField": learning(lambda: own.Centered(scale=2), [1, 2, 6]),
     "Schema": (
         lambda _: schema(),
         lambda s: (s.process(ROWS), s["text"] is s["again"], s.fingerprint),
@@ -157,7 +145,8 @@ ERRORS = [name for name in tf.__all__ if name.endswith("Error")]
 
 def test_every_public_class_and_reader_is_covered():
     public = {n for n in tf.__all__ if inspect.isclass(getattr(tf, n)) or n.startswith("read_")}
-    assert public - set(CASES) - set(ERRORS) == {"Column", "Reader", "Report"}
+    fields = {name for name in public if name.endswith("Field")}  # see fields/test_every_kind.py
+    assert public - fields - set(CASES) - set(ERRORS) == {"Column", "Reader", "Report"}
 
 
 def test_a_report_pickles():
@@ -194,7 +183,7 @@ def test_getstate_and_setstate():
     assert plain(twin.process(TEXTS)) == plain(field().process(TEXTS))
 
 
-def test_every_reader_and_field_goes_through_spawned_workers(tmp_path):
+def test_every_reader_goes_through_spawned_workers(tmp_path):
 
     parts = []
     for name, (make, _) in CASES.items():

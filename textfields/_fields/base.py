@@ -106,7 +106,7 @@ class BaseField(SavedField):
             **options: The keyword arguments of this field's `learn`, if it has any.
         """
         self._check_learn_options(options)
-        if learns(self):
+        if learns(type(self)):
             self._learn_from(tally_all(self, sources, executor), options)
 
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Any:
@@ -164,12 +164,12 @@ class BaseField(SavedField):
 
     def _needs_data(self) -> bool:
         """Whether `Schema.build_vocab` has anything to build for this field."""
-        return learns(self)
+        return learns(type(self))
 
     def _refuse_if_unbuilt(self) -> None:
         if not self.learned or getattr(self, self.learned[0], None) is not None:
             return
-        if learns(self) or type(self).build_vocab is not BaseField.build_vocab:
+        if learns(type(self)) or type(self).build_vocab is not BaseField.build_vocab:
             raise UsageError(
                 f"This {type(self).__name__} has not seen data yet. Call build_vocab first, "
                 "or load one that was built."
@@ -177,7 +177,7 @@ class BaseField(SavedField):
 
     def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         """Refuse wrong options for `learn` before the pass over the data, not after it."""
-        allowed = list(defaults_of(type(self).learn))[1:] if learns(self) else []
+        allowed = list(defaults_of(kind.learn))[1:] if learns(kind := type(self)) else []
         check_options(f"{type(self).__name__}.build_vocab", options, allowed)
 
     def _learn_from(self, tally: Any, options: Mapping[str, Any]) -> None:

@@ -33,9 +33,9 @@ class Learns(Protocol):
         """
 
 
-def learns(field: object) -> TypeGuard[Learns]:
-    """Whether a field of any kind learns from data."""
-    return hasattr(type(field), "learn")
+def learns(kind: type) -> TypeGuard[type[Learns]]:
+    """Whether a kind of field learns from data."""
+    return hasattr(kind, "learn")
 
 
 def add_to_tally(field: Any, total: Any, values: Sequence[Any]) -> Any:

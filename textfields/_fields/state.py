@@ -192,7 +192,9 @@ def _changed_field_error(kind: str, saved: Any, now: Any) -> StateError:
 
 
 def _is_default(name: str, value: object, default: object) -> bool:
-    if value is default or default is inspect.Parameter.empty:
-        return value is default
+    if value is default:
+        return True
+    if default is inspect.Parameter.empty:
+        return False
     default = Step(default) if isinstance(value, Step) and isinstance(default, str) else default
     return to_json(option_to_json(name, value)) == to_json(option_to_json(name, default))

@@ -12,7 +12,7 @@ import numpy as np
 from .._arrays.ragged import Array, Ragged, one_per_row
 from .._data.chunks import over_chunks
 from .._data.rows import Rows
-from .._fields.base import benefits_from_threads
+from .._fields.learning import benefits_from_threads
 from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
 from .._utils.atomic import StrPath, atomic_write
@@ -87,8 +87,8 @@ def _make_keys(encoder: Encoder, rows: Any, windows: list[str]) -> dict[str, str
         "key": digest(to_json([source, columns, recorded, unicodedata.unidata_version, *windows]))
     }
     code = [e.target for field in fields for e in field._registry_entries() if not e.built_in]
-    steps = [step._contents for pipeline in pipelines for step in pipeline.steps()]
-    if code := code + [step.run for step in steps if not step.entry.built_in]:
+    steps = [step for pipeline in pipelines for step in pipeline.steps()]
+    if code := code + [step.function for step in steps if not step.entry.built_in]:
         keys[CODE] = CodeSummary(code).digest
     return keys
 

@@ -181,7 +181,7 @@ def find_own_steps(encoder: Encoder) -> dict[str, Pipeline]:
         for name, field in encoder.fields.items()
         if name in used
         and (pipeline := field._text_pipeline)
-        and not all(step._contents.entry.built_in for step in pipeline.steps())
+        and not all(step.entry.built_in for step in pipeline.steps())
     }
 
 
@@ -190,7 +190,7 @@ def _check_steps(encoder: Encoder, recorded: Any) -> None:
     for name, pipeline in find_own_steps(encoder).items():
         try:
             for step, probe in zip(pipeline.steps(), recorded.get(name, ()), strict=False):
-                if not step._contents.entry.built_in:
+                if not step.entry.built_in:
                     check_probe(step, probe)
         except StepDiffersError:
             continue  # this is a rank's copy, whose step need not run; its parent has checked
