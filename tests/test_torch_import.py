@@ -18,7 +18,7 @@ def test_serving_numpy_never_imports_torch_and_a_later_import_learns_our_classes
     torch.save(schema["text"], tmp_path / "field.pt")
     (tmp_path / "text.txt").write_text("b a\n")
     code = f"""
-        import sys
+        import contextlib, sys
         import textfields as tf
         from textfields._cli import main
 
@@ -28,6 +28,8 @@ def test_serving_numpy_never_imports_torch_and_a_later_import_learns_our_classes
         schema = tf.Schema.load("schema.safetensors")
         print(schema.collator(return_tensors="np")({rows})["label"].tolist())
         main(["encode", "field.safetensors", "text.txt"])
+        with contextlib.redirect_stdout(None):
+            assert main(["--help"]) == 0
         print("torch" in sys.modules)
         print(field.process(["b a"]).ids)
 

@@ -12,7 +12,6 @@ from .._utils.optional import require_torch
 from . import config, inspect, output, saved, sources
 from .flags import NO_CONFIG, Flag, get_given, text_flag
 
-SUMMARY = "learn a field or a schema from data, and save it"
 EXAMPLES = """\
   textfields build corpus.txt --tokenize words --lower --min-freq 2 -o field.safetensors
   textfields build reviews.csv --column text --label stars -o schema.safetensors

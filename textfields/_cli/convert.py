@@ -11,7 +11,6 @@ from ..legacy._convert.entry import FORMATS
 from . import output, saved
 from .flags import Flag
 
-SUMMARY = "convert the fields and vocabularies that other tools saved, keeping their ids"
 EXAMPLES = """\
   textfields convert fields.pt -o converted/
   textfields convert fields.pt --key src -o src.safetensors

@@ -14,7 +14,6 @@ from .._utils.row_errors import with_row_context
 from . import output, saved, streams
 from .flags import Flag
 
-SUMMARY = "turn the ids that encode gave back into text"
 EXAMPLES = """\
   echo "[4, 2, 7]" | textfields decode field.safetensors
   echo 1 | textfields decode model.safetensors --field label

@@ -12,7 +12,6 @@ from . import output, saved
 from .flags import Flag
 from .inspect import making_sense, tokens_of
 
-SUMMARY = "say why two saved files give different ids; exit with 1 if they do"
 EXAMPLES = """\
   textfields diff old.safetensors new.safetensors
   textfields diff schema.pt model.safetensors --json

@@ -12,7 +12,6 @@ from .._utils.errors import DataError, UsageError, excerpt
 from . import output, saved, sources, streams
 from .flags import text_flag
 
-SUMMARY = "turn raw text or rows into ids, as JSON Lines"
 EXAMPLES = """\
   echo "A fine film" | textfields encode field.safetensors
   textfields encode field.safetensors reviews.csv --column text > ids.jsonl

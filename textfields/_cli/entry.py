@@ -9,7 +9,7 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from .._arrays.kernel import backend
 from .._utils.errors import TextFieldsError, UsageError, describe, excerpt, join_message, printable
@@ -18,7 +18,15 @@ from .flags import Flag
 
 FAILED, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # 1 is diff's, for files that differ
 
-_COMMANDS = ("build", "encode", "decode", "inspect", "diff", "convert", "report")  # each a module
+_COMMANDS = {  # each is a module, with EXAMPLES, FLAGS and run
+    "build": "learn a field or a schema from data, and save it",
+    "encode": "turn raw text or rows into ids, as JSON Lines",
+    "decode": "turn the ids that encode gave back into text",
+    "inspect": "show the pipeline, vocabulary and fingerprint in any saved file or checkpoint",
+    "diff": "say why two saved files give different ids; exit with 1 if they do",
+    "convert": "convert the fields and vocabularies that other tools saved, keeping their ids",
+    "report": "measure unknown words, lengths, padding and class balance on some data",
+}
 _JSON_HELP = {
     "encode": "print JSON, as it always does",
     "decode": "print texts exactly, as JSON strings",
@@ -32,6 +40,15 @@ _EXAMPLES = """\
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str, examples: str) -> None:
+        super().__init__(
+            prog,
+            description=description,
+            epilog=f"examples:\n{examples}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,  # a new flag could make an abbreviation ambiguous
+        )
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See: {self.prog} --help")
 
@@ -71,44 +88,36 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    def style(examples: str) -> dict[str, Any]:
-        return {
-            "epilog": f"examples:\n{examples}",
-            "formatter_class": argparse.RawDescriptionHelpFormatter,
-            "allow_abbrev": False,  # a new flag could make an abbreviation ambiguous
-        }
+    """Parse the arguments. For a quick start, only the command that is named is imported."""
+    if not argv or (name := argv[0]) not in _COMMANDS:
+        _parse_without_command(argv)
+    module = importlib.import_module(f".{name}", __package__)
+    parser = _Parser(f"textfields {name}", _COMMANDS[name], module.EXAMPLES)
+    flags = (
+        *module.FLAGS,
+        Flag("--json", _JSON_HELP.get(name, "print JSON"), action="store_true"),
+        Flag("--traceback", "show where an error arose", action="store_true"),
+    )
+    titles = dict.fromkeys(flag.group for flag in flags if flag.group)
+    groups = {title: parser.add_argument_group(title) for title in titles}
+    for flag in flags:
+        groups.get(flag.group, parser).add_argument(*flag.names, **flag.settings)
+    return parser.parse_intermixed_args(argv[1:], argparse.Namespace(run=module.run, flags=flags))
 
-    summary = "Raw text to ids, with the preprocessing saved in one file."
-    top = _Parser("textfields", description=summary, **style(_EXAMPLES))
-    # For a quick start, a command that is named imports neither the others nor our metadata.
-    named = [name for name in _COMMANDS if argv[:1] == [name]]
-    if not named:
-        top.add_argument("--version", action="version", version=_format_version())
-    commands = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in named or _COMMANDS:
-        module = importlib.import_module(f".{name}", __package__)
-        parser = commands.add_parser(
-            name,
-            help=module.SUMMARY,
-            description=module.SUMMARY,
-            **style(module.EXAMPLES),
-        )
-        flags = (
-            *module.FLAGS,
-            Flag("--json", _JSON_HELP.get(name, "print JSON"), action="store_true"),
-            Flag("--traceback", "show where an error arose", action="store_true"),
-        )
-        groups = {
-            title: parser.add_argument_group(title)
-            for title in dict.fromkeys(flag.group for flag in flags)
-            if title
-        }
-        for flag in flags:
-            groups.get(flag.group, parser).add_argument(*flag.names, **flag.settings)
-        parser.set_defaults(run=module.run, flags=flags)
-        if named:  # subparsers alone would refuse files that come after flags
-            return parser.parse_intermixed_args(argv[1:])
-    return top.parse_args(argv)
+
+def _parse_without_command(argv: list[str]) -> NoReturn:
+    """Show the help or the version, or say what is wrong."""
+    top = _Parser(
+        "textfields", "Raw text to ids, with the preprocessing saved in one file.", _EXAMPLES
+    )
+    top.add_argument("--version", action="version", version=_format_version())
+    commands = top.add_subparsers(
+        title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
+    )
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    top.parse_args(argv)
+    top.error("the command must come first")
 
 
 def _expand_wildcards(argument: str) -> list[str]:

@@ -16,7 +16,6 @@ from .._utils.registry import list_names, look_up
 from . import output, saved
 from .flags import Flag
 
-SUMMARY = "show the pipeline, vocabulary and fingerprint in any saved file or checkpoint"
 EXAMPLES = """\
   textfields inspect field.safetensors
   textfields inspect checkpoint.pt --tokens 100

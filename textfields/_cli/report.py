@@ -7,7 +7,6 @@ from .._schema.schema import Schema
 from . import output, saved, sources
 from .flags import Flag
 
-SUMMARY = "measure unknown words, lengths, padding and class balance on some data"
 EXAMPLES = """\
   textfields report schema.safetensors valid.csv
   textfields report model.safetensors production.jsonl.gz -o report.html
