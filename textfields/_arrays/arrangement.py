@@ -18,20 +18,7 @@ from .ragged import (
     offsets_from,
     unchecked_ragged,
 )
-
-# A pair's row is one array of uint32: the type id in the top eight bits, the token's id below.
-_ID_BITS = 24
-MAX_TYPE = 255
-
-
-def with_type(index: int, type_id: int) -> int:
-    """An id and its type id as one number."""
-    return index | type_id << _ID_BITS
-
-
-def unpack_types(values: Array) -> tuple[Array, Array]:
-    """The ids and the type ids in a pair's values."""
-    return values & np.uint32(2**_ID_BITS - 1), values >> np.uint32(_ID_BITS)
+from .sides import TYPE_IDS, with_token_side
 
 
 class Template(NamedTuple):
@@ -41,24 +28,23 @@ class Template(NamedTuple):
     between: tuple[int, ...] = ()
     after: tuple[int, ...] = ()
     types: tuple[int, ...] = ()  # the type ids of A and B; empty unless this is for pairs
+    special_types: tuple[int, ...] = ()  # for pairs, the type id of each of `special_ids`
 
     @property
-    def special_ids(self) -> list[int]:
+    def special_ids(self) -> tuple[int, ...]:
         """The id of each special token in a row."""
-        return [value % 2**_ID_BITS for value in self.before + self.between + self.after]
+        return self.before + self.between + self.after
 
     def with_bos_eos(self, bos: int | None, eos: int | None) -> "Template":
         """Put bos before the row and eos after each text, unless the template starts or ends rows."""
-        first, second = self.types or (0, 0)
-
-        def special(index: int | None, type_id: int) -> tuple[int, ...]:
-            return () if index is None else (with_type(index, type_id),)
-
-        return self._replace(
-            before=self.before or special(bos, first),
-            between=self.between or special(eos if self.types and not self.after else None, first),
-            after=self.after or special(eos, second),
-        )
+        start = () if self.before or bos is None else (bos,)
+        end = () if self.after or eos is None else (eos,)
+        if not self.types:
+            return Template(start + self.before, (), self.after + end)
+        (a, b), middle, split = self.types, () if self.between else end, len(self.before)
+        leading, rest = self.special_types[:split], self.special_types[split:]
+        types = (a,) * len(start) + leading + (a,) * len(middle) + rest + (b,) * len(end)
+        return Template(start + self.before, middle + self.between, self.after + end, (a, b), types)
 
 
 class Arrangement(NamedTuple):
@@ -98,7 +84,7 @@ class Arranger(NamedTuple):
 
     def arrange(self, lengths: Array) -> Arrangement:
         """Arrange texts that have these numbers of tokens."""
-        before, between, after, types = self.template
+        before, between, after, types, _ = self.template
         count = len(before + between + after)
         starts = offsets_from(lengths)[:-1].reshape(-1, 2 if types else 1)
         kept = lengths = lengths.reshape(starts.shape)
@@ -126,21 +112,24 @@ class Arranger(NamedTuple):
 
     def apply(self, texts: Ragged, arrangement: Arrangement | None = None) -> Ragged:
         """The output rows for the ids of `texts`. Pass their `arrangement` if it is at hand."""
-        before, between, after, types = self.template
-        ids, specials = texts.values, before + between + after
-        if types:
-            type_bits = np.tile(np.array(types, np.uint32) << _ID_BITS, len(texts) // 2)
-            ids = ids.astype(np.uint32) | type_bits.repeat(texts.lengths)
-        elif self.max_length is None and not specials:
+        ids, specials = texts.values, self.template.special_ids
+        if self.template.types:
+            arrangement = arrangement or self.arrange(texts.lengths)
+            types = np.array(self.template.types * (len(texts) // 2), np.uint8).repeat(
+                texts.lengths
+            )
+            laid_out = arrangement.take(types, self.template.special_types or 0).values
+            return with_token_side(arrangement.take(ids, specials or 0), TYPE_IDS, laid_out)
+        if self.max_length is None and not specials:
             return texts
-        elif fits_kernel(texts) and self.overlap is None:
+        if fits_kernel(texts) and self.overlap is None:
             values, offsets = kernel.native.frame(ids, texts.offsets, *self.kernel_arguments())
             return unchecked_ragged(np.frombuffer(values, INT32), np.frombuffer(offsets, INT64))
         return (arrangement or self.arrange(texts.lengths)).take(ids, specials or 0)
 
     def kernel_arguments(self) -> tuple[int, bool, bytes, bytes]:
         """These rules as the kernel's `frame` takes them. It handles single texts only."""
-        before, _, after, _ = self.template
+        before, after = self.template.before, self.template.after
         room = -1 if self.max_length is None else self.max_length - len(before + after)
         from_left = self.truncation_side == "left"
         return room, from_left, np.array(before, INT32).tobytes(), np.array(after, INT32).tobytes()

@@ -78,11 +78,14 @@ class BaseField(SavedField):
         return self._padding_layout
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:
-        """Give what `textfields encode` writes for each row. By default, that is its values.
+        """Give what `textfields encode` writes for each row. By default, its values and any sides.
 
         Args:
             ragged: Rows that `to_ragged` gave.
         """
+        if ragged.sides:
+            rows = zip(*map(to_lists, (ragged, *ragged.sides.values())), strict=True)
+            return [dict(zip(("ids", *ragged.sides), row, strict=True)) for row in rows]
         return list(ragged.values.tolist()) if self._is_scalar else to_lists(ragged)
 
     def row_from_json(self, value: Any) -> Any:

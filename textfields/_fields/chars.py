@@ -19,6 +19,7 @@ from .._arrays.ragged import (
     to_lists,
     unchecked_ragged,
 )
+from .._arrays.sides import WORD_LENGTHS, nest, unnest
 from .._arrays.tables import TokenCounts
 from .._steps import Pipeline
 from .._steps.pipeline import token_lists
@@ -33,8 +34,6 @@ from .observation import Observation
 from .options import check_layout, list_arguments, option
 from .text import Field
 from .tokens import TokenField
-
-END_OF_WORD = -1  # follows each word, so that rows of words of characters fit in one Ragged
 
 
 @register("CharField")
@@ -116,20 +115,15 @@ class CharField(TokenField, Follower):
         if leader is not None:
             words = leader.encoding.word_ids
             kept = leader.arrangement.take(np.where(words < 0, len(sizes), words), len(sizes))
-        closed = Arranger(Template(after=(END_OF_WORD,))).apply(gather(spelled, kept.values))
-        return unchecked_ragged(closed.values, closed.offsets[kept.offsets])
+        return nest(gather(spelled, kept.values), kept.offsets, WORD_LENGTHS)
 
     def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> PaddedChars:
-        check_cached_ids(ragged, END_OF_WORD, len(self._built()))
-        is_end = ragged.values == END_OF_WORD
-        if is_end.size and not is_end[-1]:
-            raise DataError("The last word has no end. If these rows are cached, cache again.")
-        ends = np.flatnonzero(is_end)
-        sizes = unchecked_ragged(np.diff(ends, prepend=-1) - 1, ends.searchsorted(ragged.offsets))
+        check_cached_ids(ragged, 0, len(self._built()))
+        spelled = unnest(ragged, WORD_LENGTHS)[0]
         layout = (layout or self._padding_layout)._replace(batch_first=True)
-        char_lengths, lengths, mask = sizes.pad(0, np.int64, layout)
+        char_lengths, lengths, mask = ragged.sides[WORD_LENGTHS].pad(0, "int64", layout)
         # Rows are padded with words of no characters, so the ids need padding only once.
-        words = unchecked_ragged(ragged.values[~is_end], offsets_from(char_lengths.ravel()))
+        words = unchecked_ragged(spelled.values, offsets_from(char_lengths.ravel()))
         ids = words.pad(self._special_ids["pad_token"], self.dtype, self._word_layout)[0]
         ids = ids.reshape(*mask.shape, ids.shape[1])
         if not self._padding_layout.batch_first:
@@ -151,7 +145,9 @@ class CharField(TokenField, Follower):
         return dataclasses.replace(found, units=("words", "characters"))
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:
-        return list(map(_split_words, to_lists(ragged)))
+        spelled, firsts = unnest(ragged, WORD_LENGTHS)
+        words = to_lists(spelled)
+        return [words[start:end] for start, end in itertools.pairwise(firsts.tolist())]
 
     def row_from_json(self, value: Any) -> list[str]:
         if not isinstance(value, list):
@@ -159,9 +155,7 @@ class CharField(TokenField, Follower):
         return ["".join(self._name_json_ids(word)) for word in value]
 
     def _output_lengths(self, ragged: Ragged) -> Array:
-        return np.diff(
-            np.searchsorted(np.flatnonzero(ragged.values == END_OF_WORD), ragged.offsets)
-        )
+        return np.diff(unnest(ragged, WORD_LENGTHS)[1])
 
     def _resolve(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Sequence[Any]:
         """Each row's words, which are the leader's if there is one."""
@@ -173,8 +167,3 @@ class CharField(TokenField, Follower):
 def _join_words(rows: Sequence[Sequence[str]]) -> list[str]:
     """One text for each row. It has the ids of its words, as each character is handled alone."""
     return list(map("".join, rows))
-
-
-def _split_words(row: list[int]) -> list[list[int]]:
-    ends = [place for place, index in enumerate(row) if index == END_OF_WORD]
-    return [row[start + 1 : end] for start, end in itertools.pairwise([-1, *ends])]

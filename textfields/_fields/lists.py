@@ -8,7 +8,8 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .._arrays.outputs import PaddedList, PaddedPair, as_array
-from .._arrays.ragged import Array, Ragged, index_runs, lengths_of, offsets_from, unchecked_ragged
+from .._arrays.ragged import Array, Ragged, lengths_of, offsets_from, unchecked_ragged
+from .._arrays.sides import ITEM_LENGTHS, nest, unnest
 from .._serialization.serializable import SaveOptions, construct
 from .._serialization.state import State
 from .._utils.checks import check_optional_int
@@ -103,18 +104,11 @@ class ListField(BaseField):
         self.field._learn_from(tally, options)
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        """A row is its number of items, the length of each, and then all their ids."""
         items, counts = self._flatten(values)
-        ids = self.field._checked_ragged(items)
-        firsts = offsets_from(counts)
-        offsets = np.arange(len(firsts)) + firsts + ids.offsets[firsts]
-        length_places, is_id = _locate(offsets, counts)
-        packed = np.empty(offsets[-1], ids.values.dtype)
-        packed[offsets[:-1]], packed[length_places], packed[is_id] = counts, ids.lengths, ids.values
-        return unchecked_ragged(packed, offsets)
+        return nest(self.field._checked_ragged(items), offsets_from(counts), ITEM_LENGTHS)
 
     def from_ragged(self, ragged: Ragged) -> PaddedList:
-        items, firsts = _unpack(ragged)
+        items, firsts = unnest(ragged, ITEM_LENGTHS)
         padded = self.field.from_ragged(items)
         types = padded.type_ids if isinstance(padded, PaddedPair) else np.zeros_like(padded.ids)
         pad_token = self.field.pad_token
@@ -151,14 +145,14 @@ class ListField(BaseField):
 
     def _output_lengths(self, ragged: Ragged) -> Array:
         """The size of each row's rectangle, since that is what takes memory."""
-        items, firsts = _unpack(ragged)
+        items, firsts = unnest(ragged, ITEM_LENGTHS)
         counts, longest = np.diff(firsts), np.zeros(len(ragged), np.int64)
         np.maximum.at(longest, np.repeat(np.arange(len(ragged)), counts), items.lengths)
         sizes: Array = counts * self.field._padding_layout.widths(longest)
         return sizes
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:
-        items, firsts = _unpack(ragged)
+        items, firsts = unnest(ragged, ITEM_LENGTHS)
         listed = self.field.rows_to_json(items)
         return [listed[start:end] for start, end in itertools.pairwise(firsts.tolist())]
 
@@ -220,25 +214,3 @@ def take_over(field: BaseField, saved: BaseField) -> None:
 def _as_list(value: Any) -> Sequence[Any] | None:
     items = value.tolist() if isinstance(value, np.ndarray) else value
     return items if isinstance(items, list | tuple) else None
-
-
-def _locate(offsets: Array, counts: Array) -> tuple[Array, Array]:
-    """Where packed rows have their items' lengths, and whether each place holds an id."""
-    length_places = index_runs(offsets[:-1] + 1, counts)
-    is_id = np.ones(offsets[-1], bool)
-    is_id[offsets[:-1]] = is_id[length_places] = False
-    return length_places, is_id
-
-
-def _unpack(ragged: Ragged) -> tuple[Ragged, Array]:
-    """The ids of each item in what `to_ragged` gave, and the offsets of the rows among the items."""
-    packed, sizes = ragged.values, ragged.lengths
-    if packed.ndim == 1 and packed.dtype.kind in "iu" and sizes.all():
-        counts = packed[ragged.offsets[:-1]].astype(np.int64)
-        if ((counts >= 0) & (counts < sizes)).all():
-            length_places, is_id = _locate(ragged.offsets, counts)
-            lengths, firsts = packed[length_places].astype(np.int64), offsets_from(counts)
-            offsets = offsets_from(lengths)
-            if (lengths >= 0).all() and (np.diff(offsets[firsts]) == sizes - counts - 1).all():
-                return unchecked_ragged(packed[is_id], offsets), firsts
-    raise DataError("These are not a ListField's rows. If they are cached, cache again.")

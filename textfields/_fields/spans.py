@@ -9,7 +9,16 @@ import numpy as np
 from .._arrays.arrangement import LeaderResult
 from .._arrays.encoding import Encoding, find_run_starts
 from .._arrays.outputs import Span, as_array
-from .._arrays.ragged import Array, Layout, Ragged, offsets_from, unchecked_ragged
+from .._arrays.ragged import (
+    Array,
+    Layout,
+    Ragged,
+    offsets_from,
+    one_per_row,
+    to_lists,
+    unchecked_ragged,
+)
+from .._arrays.sides import WINDOW_LENGTH, misfit_error
 from .._subwords import refuse_offsets
 from .._utils.checks import check_bool, check_int
 from .._utils.errors import DataError, UsageError, excerpt
@@ -55,25 +64,25 @@ class SpanField(Follower):
         super().__init__(**list_arguments(locals()))
 
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
-        # Each window has its start, its end and its length, since left padding shifts the first two.
         if leader is None:
             raise self._needs_schema()
         slots, rows = leader.arrangement.slots, leader.arrangement.rows
         window, position = _index_slots(slots)
-        found = np.full((len(slots), 3), -1, np.int32)
+        found = np.full((len(slots), 2), -1, np.int32)
         for column, tokens in enumerate(_find_answer_tokens(values, leader.encoding).T):
             hits = (slots.values == tokens[rows][window]) & (slots.values >= 0)
             found[window[hits], column] = position[hits]
-        lacking = (found[:, :2] < 0).any(axis=1)
-        found[lacking, :2] = position[_find_first_specials(slots)][lacking, None]
-        found[:, 2] = slots.lengths
-        return unchecked_ragged(found.ravel(), 3 * np.arange(len(found) + 1))
+        lacking = (found < 0).any(axis=1)
+        found[lacking] = position[_find_first_specials(slots)][lacking, None]
+        sides = {WINDOW_LENGTH: one_per_row(slots.lengths.astype(np.int32))}
+        return unchecked_ragged(found.ravel(), 2 * np.arange(len(found) + 1), sides)
 
     def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> Array:
-        found = ragged.values.reshape(-1, 3).astype(np.int64)
-        positions: Array = (
-            found[:, :2] + _count_left_padding(found[:, 2], layout or Layout())[:, None]
-        )
+        lengths = ragged.sides.get(WINDOW_LENGTH)
+        if lengths is None or ragged.values.shape != (2 * lengths.values.size,):
+            raise misfit_error(WINDOW_LENGTH)
+        padding = _count_left_padding(lengths.values.ravel(), layout or Layout())
+        positions: Array = ragged.values.reshape(-1, 2).astype(np.int64) + padding[:, None]
         return positions
 
     def _check_leader(self, leader: BaseField) -> None:
@@ -88,7 +97,7 @@ class SpanField(Follower):
         return {"word_ids", "word_offsets", "offsets"}
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:
-        return list(ragged.values.reshape(-1, 3)[:, :2].tolist())
+        return to_lists(ragged)
 
     def row_from_json(self, value: Any) -> Any:
         return value  # positions mean nothing without the text

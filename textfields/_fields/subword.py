@@ -10,10 +10,11 @@ from typing import Any, Self, cast
 import numpy as np
 
 from .. import _subwords as subwords
-from .._arrays.arrangement import Template, unpack_types
+from .._arrays.arrangement import Template
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded, PaddedPair
 from .._arrays.ragged import Ragged, one_per_row, select, to_lists
+from .._arrays.sides import TYPE_IDS, get_token_side
 from .._serialization.serializable import SaveOptions
 from .._serialization.state import State, damaged
 from .._steps import Pipeline, Step, StepLike
@@ -265,13 +266,11 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
 
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
         self._refuse_if_unbuilt()
+        layout = self._padding_layout
+        padded = ragged.pad(self._special_tokens.fill, self.dtype, layout)
         if not self.pairs:
-            return Padded(*ragged.pad(self._special_tokens.fill, self.dtype, self._padding_layout))
-        values, lengths, mask = ragged.pad(
-            self._special_tokens.fill, np.uint32, self._padding_layout
-        )
-        ids, type_ids = unpack_types(values)
-        return PaddedPair(ids.astype(self.dtype), lengths, mask, type_ids.astype(self.dtype))
+            return Padded(*padded)
+        return PaddedPair(*padded, get_token_side(ragged, TYPE_IDS).pad(0, self.dtype, layout)[0])
 
     def _use(self, learned: LearnedTokenizer) -> None:
         engine = cast(Engine, learned.engine)
@@ -386,16 +385,6 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
             ids, pad, specials.bos, specials.eos, self.padding_side == "left", stop_at_eos
         )
         return engine.decode([index for index in kept if index not in specials.skipped])
-
-    def rows_to_json(self, ragged: Ragged) -> list[Any]:
-        if not self.pairs:
-            return to_lists(ragged)
-        ids, types = (to_lists(Ragged(x, ragged.offsets)) for x in unpack_types(ragged.values))
-        return [{"ids": a, "type_ids": b} for a, b in zip(ids, types, strict=True)]
-
-    def row_from_json(self, value: Any) -> Any:
-        is_pair = self.pairs and isinstance(value, dict)
-        return super().row_from_json(value.get("ids", value) if is_pair else value)
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         ids, unk = self._encode_ids(values), self._built().unk

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from .._arrays.arrangement import Arranger, LeaderResult, Template, unpack_types
+from .._arrays.arrangement import Arranger, LeaderResult, Template
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Alignment, Padded, Tensor, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, offsets_from, unchecked_ragged
@@ -67,8 +67,7 @@ class TextField(PaddedField, IdOptions, Splitter):
         ragged = with_row_context(self._checked_ragged, [text], lambda _: place)
         if len(ragged) > 1:
             raise UsageError(f"This text makes {len(ragged):,} windows. Use process([text]).")
-        ids = unpack_types(ragged.values)[0] if self._arranger.template.types else ragged.values
-        return cast(Tensor, as_tensors(ids.astype(self.dtype), return_tensors))
+        return cast(Tensor, as_tensors(ragged.values.astype(self.dtype), return_tensors))
 
     def pad(self, sequences: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """Pad sequences of ids into a batch.
@@ -203,7 +202,10 @@ class TextField(PaddedField, IdOptions, Splitter):
         raise NotImplementedError
 
     def row_from_json(self, value: Any) -> Any:
-        return self.decode(np.array(check_json_ids(value), object))
+        is_pair = self._arranger.template.types and isinstance(value, dict)
+        return self.decode(
+            np.array(check_json_ids(value.get("ids", value) if is_pair else value), object)
+        )
 
     def _encode_ids(self, values: Sequence[Any], may_stop_early: bool = False) -> Ragged:
         """The ids of each text, without special tokens: all, or at least those that truncation keeps."""

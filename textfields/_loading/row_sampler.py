@@ -14,6 +14,7 @@ from .._fields.base import BaseField
 from .._fields.label import LabelField
 from .._schema.encoded_rows import EncodedRows
 from .._schema.encoder import Encoder
+from .._schema.old_layouts import join_sides
 from .._schema.schema import Schema
 from .._schema.user_data import as_encoded
 from .._schema.views import Concatenate
@@ -125,6 +126,6 @@ def _digest_rows(rows: EncodedRows, encoder: Encoder) -> str | None:
     if (identity := rows.identity()) is not None or not rows.is_sampled:
         return identity
     sample = rows.take(range(0, len(rows), len(rows) // _DIGEST_SAMPLE_ROWS + 1), encoder.outputs)
-    arrays = [r.values for r in sample.outputs.values() if not r.values.dtype.hasobject]
+    arrays = [join_sides(r) for r in sample.outputs.values() if not r.values.dtype.hasobject]
     arrays += [sample.source_rows] if rows.form.has_windows else []
     return digest(b"".join(array.tobytes() for array in arrays))

@@ -40,7 +40,7 @@ class RowKeys(NamedTuple):
 
 
 def _pad(output: Output, ragged: Ragged) -> Any:
-    return pad_packed(output.field, ragged) if is_packed(ragged) else output.pad(ragged)
+    return pad_packed(output, ragged) if is_packed(ragged) else output.pad(ragged)
 
 
 class Encoder:
@@ -98,13 +98,18 @@ class Encoder:
         return any(output.splits_rows for output in self.outputs.values())
 
     @functools.cached_property
+    def empty(self) -> EncodedBatch:
+        """No rows, which shows each output's dtype and sides. A field that is not built raises."""
+        return self.encode([], str)
+
+    @functools.cached_property
     def signatures(self) -> dict[str, str]:
         """For each output, a digest of everything that affects its `Ragged`. Padding does not."""
-        signatures, empty = {}, self.encode([], str).outputs
+        signatures = {}
         for name, (_, field, keys, leader) in self.outputs.items():
             options = [_digest_options(field), leader and _digest_options(leader.field)]
             signatures[name] = digest(to_json([keys + (leader.keys if leader else ()), *options]))
-            if empty[name].values.dtype.hasobject:
+            if self.empty.outputs[name].values.dtype.hasobject:
                 signatures[name] += AS_JSON
         return signatures
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from .._arrays.outputs import PackedRows
 from .._arrays.ragged import Array, Ragged, unchecked_ragged
-from .._fields.base import BaseField
 from .._utils.errors import UsageError
+from .output import Output
 
 # The sides that packing adds: for each token its position and its document, and each row's slots.
 POSITIONS, DOCUMENTS, WIDTH = "position_ids", "document_ids", "packed_width"
@@ -16,7 +16,7 @@ def is_packed(ragged: Ragged) -> bool:
     return WIDTH in ragged.sides
 
 
-def pad_packed(field: BaseField, ragged: Ragged) -> PackedRows:
+def pad_packed(output: Output, ragged: Ragged) -> PackedRows:
     """The output for packed rows. The field pads them, as only it can read its values."""
     sides = dict(ragged.sides)
     positions, documents, widths = (
@@ -30,13 +30,15 @@ def pad_packed(field: BaseField, ragged: Ragged) -> PackedRows:
         return np.concatenate([values, values[:1].repeat(width, axis=0)])
 
     own = {name: unchecked_ragged(lengthen(side.values), offsets) for name, side in sides.items()}
-    padded = field.from_ragged(unchecked_ragged(lengthen(ragged.values), offsets, own))
+    padded = output.pad(unchecked_ragged(lengthen(ragged.values), offsets, own))
     members = set(getattr(padded, "_fields", ()))
     if members - {"loss_mask"} != {"ids", "lengths", "mask"} or padded.ids.ndim != 2:
-        raise UsageError(f"pack takes a text or a chat, and this is a {type(field).__name__}.")
+        raise UsageError(
+            f"pack takes a text or a chat, and this is a {type(output.field).__name__}."
+        )
 
     def orient(array: Array) -> Array:
-        return array if field._padding_layout.batch_first else np.ascontiguousarray(array.T)
+        return array if output.layout.batch_first else np.ascontiguousarray(array.T)
 
     ids, mask = orient(padded.ids)[:-1], orient(padded.mask)[:-1]
     position_ids, document_ids = np.zeros(mask.shape, np.int64), np.full(mask.shape, -1, np.int64)

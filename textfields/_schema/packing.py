@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays.ragged import Array, Ragged, index_runs, offsets_from, one_per_row, unchecked_ragged
+from .._arrays.sides import TYPE_IDS
 from .._serialization.state import digest, to_json
 from .._utils.checks import check_bool, check_int
 from .._utils.errors import UsageError, excerpt, listing
@@ -15,6 +16,7 @@ from .cached import CachedRows
 from .encoded_batch import EncodedBatch
 from .encoded_rows import EncodedRows, Form, Indices
 from .encoder import Encoder
+from .old_layouts import join_sides
 from .packed_output import DOCUMENTS, POSITIONS, WIDTH
 from .packing_plan import PackingPlan, plan_packing
 from .stored import StoredRows
@@ -129,7 +131,7 @@ class Pack(EncodedRows):
         source, documents = self.stored.identity(), self.stored.columns[self.form.names[0]]
         count = len(documents.values)
         tokens = np.arange(0, count, count // _DIGEST_SAMPLE_TOKENS + 1)
-        sample = self._read_tokens(tokens, offsets_from([len(tokens)])).values
+        sample = join_sides(self._read_tokens(tokens, offsets_from([len(tokens)])))
         return digest(to_json([source, digest(documents.offsets), digest(sample), self.options]))
 
     def _read_tokens(self, tokens: Array, offsets: Array) -> Ragged:
@@ -154,7 +156,7 @@ def _check_documents(stored: StoredRows) -> Form:
             "Choose one with schema.cache(rows, only=[name])."
         )
     ((name, column),) = stored.columns.items()
-    if "type_ids" in column.sides or column.values.dtype == np.uint32:  # as old caches hold pairs
+    if TYPE_IDS in column.sides or column.values.dtype == np.uint32:  # as old caches hold pairs
         raise UsageError(
             f"pack takes single texts, and {excerpt(name)} has pairs. Make each pair one text, with "
             'join=" ", or use a ChatField.'

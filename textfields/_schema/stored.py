@@ -22,6 +22,7 @@ from .._utils.errors import StateError, StepDiffersError, StepError, UsageError,
 from .encoded_batch import EncodedBatch
 from .encoded_rows import EncodedRows, Form, Indices
 from .encoder import AS_JSON, Encoder
+from .old_layouts import split_sides
 
 SOURCE_ROWS = "textfields.row"  # with windows, this extra part has the source row of each
 CODE = "code"  # in a cache's data, the digest of the users' code that made it
@@ -81,6 +82,7 @@ class StoredRows(EncodedRows):
             source = checkpoints.state_from_bytes(source["content"])
         self._source = _check_layout(source) if isinstance(source, State) else source
         self._checked: weakref.WeakSet[Encoder] = weakref.WeakSet()
+        self._side_names: dict[str, list[str]] = {}  # those that the outputs' fields give
 
     def to_saved(self) -> Mapping[str, Any]:
         """What a pickle holds. The keys must never change."""
@@ -89,7 +91,7 @@ class StoredRows(EncodedRows):
         return {"content": state_to_bytes(source)} if isinstance(source, State) else source
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredRows, (self.to_saved(),)
+        return StoredRows, (self.to_saved(),), {"_side_names": self._side_names}
 
     def read_state(self) -> State:
         """All that is stored. Call this before each reading, since it refuses a file that has changed."""
@@ -135,7 +137,10 @@ class StoredRows(EncodedRows):
         if NARROW in part.data:
             ragged.values = ragged.values.astype(np.int32)
         for side_name, side in ragged.sides.items():
-            self.restore("", part.parts[side_name], side)
+            if NARROW in part.parts[side_name].data:
+                side.values = side.values.astype(np.int32)
+        if not ragged.sides and (names := self._side_names.get(name)):
+            return split_sides(ragged, names)
         if not str(part.data.get("signature")).endswith(AS_JSON):
             return ragged
         try:
@@ -160,6 +165,7 @@ class StoredRows(EncodedRows):
                 )
         if PROBES in state.data:
             _check_steps(encoder, state.data[PROBES])
+        self._side_names |= {n: list(r.sides) for n, r in encoder.empty.outputs.items()}
         self._checked.add(encoder)
 
     def lengths(self, names: Sequence[str]) -> Array | None:
@@ -174,8 +180,8 @@ class StoredRows(EncodedRows):
 
 def find_own_steps(encoder: Encoder) -> dict[str, Pipeline]:
     """The pipelines that these outputs run, if a user's step is in them, by their fields' names."""
-    leaders = [getattr(output.field, "follows", None) for output in encoder.outputs.values()]
-    used = {*encoder.outputs, *(name for name in leaders if isinstance(name, str))}
+    leaders = [output.leader.name for output in encoder.outputs.values() if output.leader]
+    used = {*encoder.outputs, *leaders}
     return {
         name: pipeline
         for name, field in encoder.fields.items()

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays.arrangement import MAX_TYPE, Template, with_type
+from .._arrays.arrangement import Template
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, MissingPackageError, TextFieldsError, UsageError, excerpt
 from .._utils.optional import require
@@ -65,7 +65,7 @@ class HuggingFace(Engine):
             named = [padding.get("pad_token"), *filter(_PAD_NAME.fullmatch, added)]
             self.pad = next((ids[name] for name in named if name in added and name in ids), None)
             self._can_cut = can_cut(spec)
-            self._single = self._observe_values(pairs=False)
+            self._single = self._find_template(pairs=False)
 
     def _decode(self, ids: list[int]) -> str:
         return str(self._tokenizer.decode(ids, skip_special_tokens=False))
@@ -74,7 +74,7 @@ class HuggingFace(Engine):
         if not pairs:
             return self._single
         with _reading():
-            return self._observe_values(pairs=True)
+            return self._find_template(pairs=True)
 
     def _start(self, library: Any, spec: dict[str, Any]) -> None:
         compiles = hasattr(library.Tokenizer, "compile")
@@ -113,28 +113,30 @@ class HuggingFace(Engine):
     def _encode_with_offsets(self, texts: list[str]) -> list[Any]:
         return list(self._tokenizer.encode_batch(texts, add_special_tokens=False))
 
-    def _observe_values(self, pairs: bool) -> Template:
+    def _find_template(self, pairs: bool) -> Template:
         """Find the special tokens by watching the library add them. That works for any post-processor."""
         text = self._some_text()
         texts = [text, f"{text} {text}"] if pairs else [text]
         whole = self._tokenizer.encode_batch([tuple(texts) if pairs else text])[0]  # with type ids
         ids, type_ids = whole.ids, whole.type_ids if pairs else [0] * len(whole.ids)
-        if max(ids) >= len(self.tokens) or max(type_ids) > MAX_TYPE:
-            raise ValueError(f"a special token is no token, or has a type id over {MAX_TYPE}")
-        values = tuple(map(with_type, ids, type_ids))
-        gaps, types, end = [], [], 0
+        if max(ids) >= len(self.tokens) or max(type_ids) > 255:
+            raise ValueError("a special token is no token, or has a type id over 255")
+        gaps, types, end = [], [], 0  # the special tokens lie in the gaps around the texts
         parts = [encoding.ids for encoding in self._batch(texts)]
         for part in parts:
             if (start := _find(part, ids, end)) is None:
                 raise _odd_template()
-            gaps.append(values[end:start])
+            gaps.append(range(end, start))
             types.append(type_ids[start])
             end = start + len(part)
         if _find(parts[0], ids, end) is not None:
             raise _odd_template()
-        if pairs:
-            return Template(gaps[0], gaps[1], values[end:], tuple(types))
-        return Template(before=gaps[0], after=values[end:])
+        gaps.append(range(end, len(ids)))
+        runs = [tuple(ids[place] for place in gap) for gap in gaps]
+        if not pairs:
+            return Template(before=runs[0], after=runs[1])
+        special_types = tuple(type_ids[place] for gap in gaps for place in gap)
+        return Template(runs[0], runs[1], runs[2], tuple(types), special_types)
 
     def _some_text(self) -> str:
         """A text that has ids, none of them a special token's."""

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 
 from .._arrays.outputs import Padded, PaddedChat, as_tensors
-from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, select, to_lists
+from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, select
+from .._arrays.sides import LOSS_MASK, get_token_side, with_token_side
 from .._data.chunks import iterate
 from .._fields.base import BaseField
 from .._fields.decoding import check_json_ids, split_id_rows
@@ -30,7 +31,6 @@ from ._template import ChatTemplate, check_date, check_source, check_variables
 from ._tokenizer import ChatTokenizer, TokenizerFile
 from ._turns import find_turn_format
 
-_LEARNED = 1 << 30  # a `Ragged` has one value for each token: its id, plus this if it is learned
 _OWN: Any = "(the model's own)"  # only shown in signatures; see `forwards_to`
 
 
@@ -215,22 +215,24 @@ class ChatField(BaseField):
         return texts if is_batch else texts[0]
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        ragged = self._encode(values)
+        ragged, is_learned = self._encode(values)
         if self.max_length is not None and ragged.lengths.max(initial=0) > self.max_length:
             places = np.arange(len(ragged.values)) - ragged.offsets[:-1].repeat(ragged.lengths)
-            ragged = select(ragged, places < self.max_length)
-        if not select(ragged, ragged.values >= _LEARNED).lengths.all():
+            ragged, is_learned = select(ragged, kept := places < self.max_length), is_learned[kept]
+        if not select(ragged, is_learned).lengths.all():
             cut = f", or none within max_length={self.max_length}" if self.max_length else ""
             warn(
                 f"Some conversations have nothing to learn from: they have no assistant's turn{cut}. "
                 "A batch of only those has a loss of NaN.",
                 hint="Drop them, or raise max_length. To generate, use process_prompts.",
             )
-        return ragged
+        return with_token_side(ragged, LOSS_MASK, is_learned.view(np.uint8))
 
     def from_ragged(self, ragged: Ragged) -> PaddedChat:
-        values, lengths, mask = ragged.pad(self._parts.pad, "int64", self._layout)
-        return PaddedChat(values & (_LEARNED - 1), lengths, mask, values >= _LEARNED)
+        ids, lengths, mask = ragged.pad(self._parts.pad, "int64", self._layout)
+        loss_mask = mask.copy()
+        loss_mask[mask] = get_token_side(ragged, LOSS_MASK).values
+        return PaddedChat(ids, lengths, mask, loss_mask)
 
     def run_probes(self) -> list[Any]:
         question, answer = Message("user", TEXTS[1]), Message("assistant", " ".join(TEXTS[2:]))
@@ -249,24 +251,18 @@ class ChatField(BaseField):
         return results
 
     def measure_lengths(self, values: Sequence[Any]) -> tuple[Array, int | None]:
-        return self._encode(values).lengths, self.max_length
-
-    def rows_to_json(self, ragged: Ragged) -> list[Any]:
-        ids = to_lists(Ragged(ragged.values & (_LEARNED - 1), ragged.offsets))
-        masks = to_lists(Ragged(ragged.values // _LEARNED, ragged.offsets))
-        return [{"ids": a, "loss_mask": b} for a, b in zip(ids, masks, strict=True)]
+        return self._encode(values)[0].lengths, self.max_length
 
     def row_from_json(self, value: Any) -> Any:
         ids = check_json_ids(value.get("ids", value) if isinstance(value, dict) else value)
         return self.decode(np.array(ids, object), stop_at_eos=False)
 
-    def _encode(self, values: Sequence[Any]) -> Ragged:
-        """Whole conversations, with the loss mask in the values."""
+    def _encode(self, values: Sequence[Any]) -> tuple[Ragged, Array]:
+        """Whole conversations, and whether each of their tokens is learned."""
         renderer, tokenizer, *_ = self._parts
         rows = [renderer.render(m, self._find_learned(m)) for m in map(to_messages, values)]
         ragged, in_turn = tokenizer.encode(rows)
-        ragged.values[slice(None) if self.train_on == "all" else in_turn] += _LEARNED
-        return ragged
+        return ragged, in_turn | (self.train_on == "all")
 
     def _find_learned(self, messages: list[Message]) -> list[int]:
         turns = [index for index, message in enumerate(messages) if message.role == "assistant"]
