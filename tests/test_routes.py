@@ -1,6 +1,6 @@
 """Every kind of field and of row source gives the same batches on every route.
 
-To add a kind, add one entry to `CASES`.
+To add a kind, add one entry to `CASES`; for a view of a cache, to `VIEWS`.
 """
 
 import csv
@@ -383,6 +383,33 @@ def get_job(executor, tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_every_route_gives_the_same_batches(name, route, get_job):
     ROUTES[route](get_job(name))
+
+
+# Each view holds all the rows of a cache, in order.
+VIEWS = {
+    "split": lambda cache: tf.split(cache, [1.0])[0],
+    "Subset": lambda cache: Subset(Subset(cache, range(len(cache))[::-1]), range(len(cache))[::-1]),
+    "ConcatDataset": lambda cache: ConcatDataset(
+        [Subset(cache, [0]), Subset(cache, range(1, len(cache)))]
+    ),
+    "list": list,
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("name", CASES)
+def test_every_view_of_a_cache_gives_the_same_batches(name, view, get_job):
+    job = get_job(name)
+    cache = job.cache(job.schema)
+    data = VIEWS[view](cache)
+    job.check_whole(job.collator()(data))
+    job.check_in_twos(DataLoader(data, batch_size=2, collate_fn=job.collator()))
+    job.check_loader(job.loader(data))
+    job.check_loader(job.executor.submit(list, job.loader(data)).result())
+
+    other, options = job.cache(job.schema), {"shares": [0.7, 0.3], "shuffle": True}
+    expected = plain(list(job.loader([cache, other], **options)))
+    assert plain(list(job.loader([data, VIEWS[view](other)], **options))) == expected
 
 
 def test_every_kind_of_field_and_reader_has_a_case():

@@ -131,6 +131,14 @@ def test_joined_caches_count_their_source_rows_end_to_end(windows):
     assert windows.process(ConcatDataset(caches)).indices == windows.process(ROWS).indices
 
 
+def test_parts_of_one_cache_keep_its_source_rows_when_they_are_joined(windows):
+    folds = tf.split(windows.cache(ROWS), [0.5, 0.25, 0.25])
+    each = [indices(tf.Loader(fold, windows, batch_size=7)) for fold in folds]
+    assert indices(tf.Loader(ConcatDataset(folds[1:]), windows, batch_size=7)) == each[1] + each[2]
+    mixed = tf.Loader(folds[1:], windows, batch_size=7, shuffle=True, shares=[0.5, 0.5])
+    assert set(indices(mixed)) <= {*each[1], *each[2]}
+
+
 def test_a_subset_may_get_other_indices_between_passes():
     schema = make_schema()
     loader = tf.Loader(subset := Subset(schema.cache(ROWS), [0, 1]), schema, batch_size=2)
