@@ -15,7 +15,7 @@ from .._data.rows import check_collection, is_indexable
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, UsageError
 from .._utils.optional import torch
-from .iterable_worker import IterableWorker, NextBatch, SkipBatches, StartPass, WorkerShard
+from .iterable_worker import IterableWorker, StartPass, Task, WorkerShard
 from .job import Job
 from .ranks import SharedNotes
 from .same_order import OrderCheck
@@ -159,20 +159,18 @@ class _Passes:
         ranks = world_size > 1, self._order.notes is not None
         is_skipping = [skip >= workers] * workers
 
-        def tasks() -> Iterator[StartPass | SkipBatches | NextBatch]:
+        def tasks() -> Iterator[Task]:
             """A DataLoader sends these to its workers round-robin, so each keeps to its own shard."""
             yield from (StartPass(shard, skip // workers, *ranks) for shard in worker_shards)
             while any(is_skipping):
-                yield from map(SkipBatches, worker_shards)
-            yield from itertools.cycle(map(NextBatch, worker_shards))
+                yield from itertools.repeat("skip", workers)
+            yield from itertools.repeat("next")
 
         self._order.start_pass(epoch, repetition)
         keys = self._seed, epoch, repetition, rank
         replies = self._workers.run(tasks, lambda _: "the iterable dataset's next batch", *keys)
         count = exhausted = 0
-        with contextlib.closing(
-            replies
-        ):  # or the traceback of an error here would keep the workers
+        with contextlib.closing(replies):  # or an error's traceback would keep the workers
             for worker, reply in zip(itertools.cycle(range(workers)), replies):
                 self._order.compare_rows(reply.checksums)
                 if reply.skipped is not None:

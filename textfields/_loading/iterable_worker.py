@@ -5,7 +5,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -29,9 +29,8 @@ from .same_order import (
 )
 from .torch_private import hide_worker_info
 
-_REPLAY_SECONDS = (
-    0.05  # `timeout` applies to each task, so resuming replays in tasks of about this long
-)
+# `timeout` applies to each task, so resuming replays in tasks of about this long.
+_REPLAY_SECONDS = 0.05
 
 
 class WorkerShard(NamedTuple):
@@ -52,16 +51,8 @@ class StartPass(NamedTuple):
     can_compare_ranks: bool
 
 
-class SkipBatches(NamedTuple):
-    """A worker's task: skip some more of those batches."""
-
-    worker_shard: WorkerShard
-
-
-class NextBatch(NamedTuple):
-    """A worker's task: return the shard's next batch, or None at its end."""
-
-    worker_shard: WorkerShard
+# Its other tasks: skip some more of those batches, or return the next one, which is None at the end.
+Task = StartPass | Literal["skip", "next"]
 
 
 class Reply(NamedTuple):
@@ -69,7 +60,7 @@ class Reply(NamedTuple):
 
     checksums: list[Checksum]
     batch: Any = None
-    skipped: int | None = None  # None for `NextBatch`
+    skipped: int | None = None  # None for "next"
     has_more_to_skip: bool = False
 
 
@@ -153,12 +144,12 @@ class IterableWorker:
         self._main_hash = hash(__name__)  # a worker that was not forked hashes texts differently
         self._pass: _WorkerPass | None = None
 
-    def __getitem__(self, task: StartPass | SkipBatches | NextBatch) -> Reply:
+    def __getitem__(self, task: Task) -> Reply:
         if isinstance(task, StartPass):
             checksums = RowChecksums()
             self._pass = _WorkerPass(self._iter_batches(task, checksums), checksums, task.skip)
         assert self._pass is not None
-        return self._pass.next_batch() if isinstance(task, NextBatch) else self._pass.skip_batches()
+        return self._pass.next_batch() if task == "next" else self._pass.skip_batches()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_pass": None}

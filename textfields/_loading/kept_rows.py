@@ -48,7 +48,7 @@ class KeptRows(EncodedRows):
         if (snapshot.is_complete if snapshot else stamp is not None) and _is_worth_keeping(live):
             # Values of unlike shapes cannot be stored, and a disk may be full. Both can stay live.
             with contextlib.suppress(DataError, OSError):
-                self._rows = store(live.encoder, live.data)
+                self._rows = store(live.encoder, live.data, narrow=False)
                 self._snapshot, self._stamp = snapshot, stamp
 
     def __len__(self) -> int:

@@ -40,9 +40,16 @@ _CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one
 
 
 def store(
-    encoder: Encoder, rows: Any, path: StrPath | None = None, executor: Executor | None = None
+    encoder: Encoder,
+    rows: Any,
+    path: StrPath | None = None,
+    executor: Executor | None = None,
+    narrow: bool = True,
 ) -> StoredRows:
-    """`rows` encoded, in the file at `path`, or else in memory or a temporary file."""
+    """`rows` encoded, in the file at `path`, or else in memory or a temporary file.
+
+    With `narrow`, ids that fit take half the space, and a little longer to read.
+    """
     windows = []
     if (found := find_encoded(rows)) is not None:
         found.check(encoder)
@@ -50,7 +57,7 @@ def store(
         if found.form.has_windows:  # the outputs that are asked for may not show that
             windows = [digest(found.take(np.arange(len(found)), ()).source_rows)]
     if path is None:
-        return StoredRows(_encode_all(encoder, rows, executor, None))
+        return StoredRows(_encode_all(encoder, rows, executor, None, narrow))
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     keys = _make_keys(encoder, rows, windows)
@@ -59,7 +66,7 @@ def store(
     with build_lock(target):
         if (old := _find_reusable(target, keys)) is not None:
             return old
-        state = _encode_all(encoder, rows, executor, target.parent)
+        state = _encode_all(encoder, rows, executor, target.parent, narrow)
         state.data |= keys
         flat = flatten(state)
         with atomic_write(target) as file:
@@ -110,7 +117,7 @@ def _find_reusable(path: Path, keys: dict[str, str | None]) -> StoredRows | None
 
 
 def _encode_all(
-    encoder: Encoder, rows: Any, executor: Executor | None, folder: Path | None
+    encoder: Encoder, rows: Any, executor: Executor | None, folder: Path | None, narrow: bool
 ) -> State:
     nothing = _to_storable(encoder.encode([], str), str)
     threads = benefits_from_threads(output.field for output in encoder.outputs.values())
@@ -120,7 +127,7 @@ def _encode_all(
     first_row, has_windows = 0, encoder.has_windows
     with Spools(folder) as spools:
         lengths, sources = spools.add(encoder.lengths(nothing)), spools.add(np.empty(0, np.int64))
-        columns = {name: RaggedSpool(spools, ragged) for name, ragged in nothing.outputs.items()}
+        columns = {name: RaggedSpool(spools, r, narrow) for name, r in nothing.outputs.items()}
         for batch, their_lengths, count, is_numbered in chunks:
             for name, ragged in batch.outputs.items():
                 if folder is not None:

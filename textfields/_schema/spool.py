@@ -123,9 +123,9 @@ def _map(file: IO[bytes]) -> memoryview:
 class RaggedSpool:
     """A `Ragged` that grows, with its sides."""
 
-    def __init__(self, spools: Spools, empty: Ragged) -> None:
-        self.values, self.offsets = spools.add(empty.values, True), spools.add(empty.offsets)
-        self.sides = {name: RaggedSpool(spools, side) for name, side in empty.sides.items()}
+    def __init__(self, spools: Spools, empty: Ragged, may_narrow: bool) -> None:
+        self.values, self.offsets = spools.add(empty.values, may_narrow), spools.add(empty.offsets)
+        self.sides = {name: RaggedSpool(spools, s, may_narrow) for name, s in empty.sides.items()}
         self.offsets.append(empty.offsets)
 
     def append(self, ragged: Ragged) -> None:

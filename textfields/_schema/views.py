@@ -39,20 +39,25 @@ class Select(EncodedRows):
 
 
 class Concatenate(EncodedRows):
-    """The rows of each part in turn. With `renumber`, their source rows are counted end to end."""
+    """The rows of each part in turn.
+
+    With `renumber`, the source rows of windows count through each cache in turn. Parts that were
+    selected from one cache have its `Form`, and keep its numbers.
+    """
 
     def __init__(self, parts: Sequence[EncodedRows], renumber: bool = True) -> None:
         forms = [part.form for part in parts]
         if len({form.is_packed for form in forms}) > 1:
             raise UsageError("The data mixes packed rows with others. Pack all of it, or none.")
         self._parts, self.edges = parts, offsets_from(list(map(len, parts)))
-        sources = offsets_from([part.form.num_sources or len(part) for part in parts])
-        has_windows = any(form.has_windows for form in forms)
-        self._first_sources = sources * (renumber or not has_windows)
-        self.form = forms[0]._replace(
-            names=[name for name in forms[0].names if all(name in form.names for form in forms)],
-            num_sources=int(sources[-1]) if has_windows else None,
-        )
+        self._first_sources, num_sources = self.edges, None
+        if any(form.has_windows for form in forms):
+            counts = {id(part.form): part.form.num_sources or len(part) for part in parts}
+            firsts = dict(zip(counts, offsets_from([*counts.values()]), strict=False))
+            self._first_sources = np.array([firsts[id(form)] for form in forms]) * renumber
+            num_sources = sum(counts.values())
+        names = [name for name in forms[0].names if all(name in form.names for form in forms)]
+        self.form = forms[0]._replace(names=names, num_sources=num_sources)
 
     def __len__(self) -> int:
         return sum(map(len, self._parts))
