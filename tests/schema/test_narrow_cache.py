@@ -7,6 +7,7 @@ import pytest
 
 import textfields as tf
 from textfields._schema import spool
+from textfields._schema.caching import store
 
 TEXTS = [" ".join(f"w{(row + at) % 50}" for at in range(row % 9)) for row in range(300)]
 
@@ -29,10 +30,9 @@ def test_a_token_takes_two_bytes(schema, tmp_path):
     assert schema.process(cache[:2])["text"].ids.equal(schema.process(texts[:2])["text"].ids)
 
 
-def test_rows_and_packing_are_those_of_a_wide_cache(schema, monkeypatch):
-    narrow, add = pickle.loads(pickle.dumps(schema.cache(TEXTS))), spool.Spools.add
-    monkeypatch.setattr(spool.Spools, "add", lambda spools, empty, _=False: add(spools, empty))
-    wide = schema.cache(TEXTS)
+def test_rows_and_packing_are_those_of_a_wide_cache(schema):
+    narrow = pickle.loads(pickle.dumps(schema.cache(TEXTS)))
+    wide = tf.CachedRows(store(schema._encoder(), TEXTS, narrow=False))
     assert (stored_dtype(wide), stored_dtype(narrow)) == (np.int32, np.uint16)
     for ours, theirs in ((narrow, wide), (tf.pack(narrow, 16), tf.pack(wide, 16))):
         assert list(ours) == list(theirs)
@@ -43,7 +43,11 @@ def test_rows_and_packing_are_those_of_a_wide_cache(schema, monkeypatch):
 
 
 @pytest.mark.parametrize(("last", "dtype"), [(65535, np.uint16), (65536, np.int32), (-1, np.int32)])
-def test_a_late_value_that_does_not_fit_widens_the_earlier_ones(last, dtype, monkeypatch):
+@pytest.mark.parametrize("in_memory", [1, 40, 1000])
+def test_a_late_value_that_does_not_fit_widens_the_earlier_ones(
+    last, dtype, in_memory, monkeypatch
+):
+    monkeypatch.setattr(spool, "_IN_MEMORY", in_memory)
     monkeypatch.setattr(spool, "_PIECE", 6)
     monkeypatch.setattr(spool, "_MAX_FILES", 1)
     parts = [np.arange(size, dtype=np.int32) for size in (9, 0, 4)] + [np.int32([last, 3])] * 2

@@ -11,6 +11,7 @@ from fuzz.samples import word_pieces
 from helpers import built, open_cache
 
 import textfields as tf
+from textfields._schema.caching import store
 from textfields._serialization import tensorfile
 
 
@@ -37,7 +38,7 @@ def test_ngram_steps_cannot_multiply_each_other(tmp_path, steps):
 
 def forged_batch(folder, field, value, *keys, forgery):
     schema = built(tf.Schema(a=field), {"a": value})
-    schema.cache([{"a": value}], path := folder / "cache")
+    store(schema._encoder(), [{"a": value}], path := folder / "cache", narrow=False)
     path = forge(path, "parts", "a", *keys, value=forgery)
     return schema.process(open_cache(str(path), verify=True))
 
