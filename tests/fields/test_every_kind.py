@@ -98,7 +98,9 @@ def test_help_explains_each_option_once(name):
     assert explained(kind) == list_options(kind.__init__)[1:]
     for method in ("from_pretrained", "from_sentencepiece"):
         if hasattr(kind, method):
-            assert explained(getattr(kind, method)) == list_options(getattr(kind, method))
+            listed = list_options(getattr(kind, method))
+            assert explained(getattr(kind, method)) == listed
+            assert set(explained(kind)) - set(TRAINING) <= set(listed)
 
 
 def test_type_checkers_see_the_options_that_a_pretrained_field_takes():

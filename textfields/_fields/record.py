@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import operator
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -25,6 +26,7 @@ class RecordField(BaseField):
     """A field that keeps all that it has learned in `_learned`."""
 
     _learned: Learned
+    _learned_stamp: Any = property(operator.attrgetter("_learned.stamp"))  # read for each batch
 
     def _use(self, learned: Any) -> None:
         """Take a record, and derive from it what look-ups need. Or raise, and keep the old one."""
@@ -36,9 +38,6 @@ class RecordField(BaseField):
 
     def _set_learned(self, learned: Mapping[str, Any]) -> None:
         self._use(dataclasses.replace(self._learned, **learned))
-
-    def _learned_stamp(self) -> object:
-        return self._learned.stamp
 
     def _make_snapshot(self) -> Self:
         twin = copy.copy(self)

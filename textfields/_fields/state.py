@@ -98,13 +98,14 @@ class SavedField(Serializable):
         for name, value in learned.items():
             setattr(self, name, value if isinstance(value, Serializable) else copy.deepcopy(value))
 
+    @property
     def _learned_stamp(self) -> object:
         """A value that is quick to compare, and stays equal until the field is built or loaded."""
         stamp: list[Any] = [self._init_options, self._times_built]
         for name in self.learned:
             # The ids come first, so that values are only ever compared with themselves.
             value = getattr(self, name, None)
-            stamp += id(value), value._learned_stamp() if isinstance(value, SavedField) else value
+            stamp += id(value), value._learned_stamp if isinstance(value, SavedField) else value
         return stamp
 
     def _make_snapshot(self) -> Self:
