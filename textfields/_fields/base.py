@@ -1,6 +1,5 @@
 """What every kind of field shares: learning from values, and turning them into batches."""
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, ClassVar, cast
@@ -147,7 +146,7 @@ class BaseField(SavedField):
         self.__dict__ = vars(other)
 
     def _make_collate_fn(self, return_tensors: str) -> Callable[[Iterable[Any]], Any]:
-        return functools.partial(self.process, return_tensors=return_tensors)
+        return lambda values: self.process(values, return_tensors=return_tensors)
 
     def _checked_ragged(self, values: Sequence[Any]) -> Ragged:
         """`to_ragged`, for a field that may be unbuilt or a user's own."""

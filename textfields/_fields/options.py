@@ -41,6 +41,9 @@ class Option(NamedTuple):
     def __get__(self, field: object, kind: type | None = None) -> Any:
         return self if field is None else self.absent
 
+    def __repr__(self) -> str:
+        return "<read-only option>"
+
 
 def option(check: Callable[..., T], *args: Any, absent: Any = None) -> T:
     """Declare the read-only attribute for an option, which holds `check(name, value, *args)`.
