@@ -160,11 +160,6 @@ class BagField(TokenField):
                 "This BagField has no idf for its vocabulary yet. Call build_vocab on the training texts."
             )
 
-    def _check_extendable(self) -> None:
-        if self.weighting:
-            raise UsageError("New tokens would change the other weights. Build a new vocabulary.")
-        super()._check_extendable()
-
     def _use(self, learned: LearnedTokens) -> None:
         idf = learned.idf if self.weighting else None  # `replace` may have dropped the weighting
         if idf is not None:

@@ -172,7 +172,13 @@ class SavedField(Serializable):
             probes.check(step, probe)
         for probe in state.probes[len(steps) :]:
             if (now := to_plain_json("run_probes()", self.run_probes())) != probe["field"]:
-                raise _changed_field_error(state.kind, probe["field"], now)
+                raise StateError(
+                    f"The field {excerpt(state.kind)} has changed since this was saved. On its probes "
+                    f"it gave {excerpt(probe['field'])}, and now gives {excerpt(now)}. The model would "
+                    "get other input than it was trained on. Restore the field's code or its "
+                    "libraries' versions,",
+                    hint="or load with verify=False.",
+                )
 
 
 class ReadOnlyError(UsageError, AttributeError):
@@ -181,15 +187,6 @@ class ReadOnlyError(UsageError, AttributeError):
 
 def _list_step_probes(state: State) -> list[Any]:
     return [probe for probe in state.probes if "field" not in probe]
-
-
-def _changed_field_error(kind: str, saved: Any, now: Any) -> StateError:
-    return StateError(
-        f"The field {excerpt(kind)} has changed since this was saved. On its probes it gave "
-        f"{excerpt(saved)}, and now gives {excerpt(now)}. The model would get other input than it "
-        "was trained on. Restore the field's code or its libraries' versions,",
-        hint="or load with verify=False.",
-    )
 
 
 def _is_default(name: str, value: object, default: object) -> bool:

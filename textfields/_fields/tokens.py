@@ -173,7 +173,12 @@ class TokenField(RecordField, IdOptions):
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
         old = self._built()
-        self._check_extendable()
+        if self._learned.idf is not None:
+            raise UsageError("New tokens would change the other weights. Build a new vocabulary.")
+        if self.hash_buckets:
+            raise UsageError(
+                "New tokens would take the ids of the hash buckets. Build a new vocabulary."
+            )
         self._check_learn_options(
             {"min_freq": min_freq, "max_size": max_size, "specials": specials}
             | {"vectors": vectors, "unk_init": unk_init}
@@ -196,12 +201,6 @@ class TokenField(RecordField, IdOptions):
         require_torch("embedding()")
         layer: torch.nn.Embedding = self._layer(torch.nn.Embedding, embedding_dim, freeze, options)
         return layer
-
-    def _check_extendable(self) -> None:
-        if self.hash_buckets:
-            raise UsageError(
-                "New tokens would take the ids of the hash buckets. Build a new vocabulary."
-            )
 
     def _layer(self, kind: Any, dim: int | None, freeze: bool, options: dict[str, Any]) -> Any:
         size, vectors = len(self._built()), self.vectors

@@ -88,7 +88,7 @@ class Pipeline:
     def options(self) -> dict[str, Any]:
         """The arguments as they were checked, which are options of a field."""
         names = ("tokenize", "lower", "normalize", "transform")
-        return {name: getattr(self, name) for name in names} | self.input.options()
+        return {name: getattr(self, name) for name in names} | {"missing": self.input.missing}
 
     def steps(self) -> list[Step]:
         """Every step, in the order in which they run."""
@@ -123,27 +123,18 @@ class Pipeline:
         words: list[Sequence[str]] | None = None,
     ) -> Ragged:
         """The ids of each value's tokens. `Table.split_and_find` explains the numbers."""
-        found = None
-        if self.fused is not None and words is None:
-            texts = self._for_kernel(values)
-            found = table.split_and_find(texts, self.fused, missing, buckets, needed)
-        elif table.native:
-            found = table.split_and_find(*self._run_python_steps(values, words), missing, buckets)
-        if found is not None:
-            return found
+        if table.native is not None:
+            rows, how = self._for_kernel(values, words)
+            needed = needed if how is self.fused else 0
+            if (found := table.split_and_find(rows, how, missing, buckets, needed)) is not None:
+                return found
         return table.find(self.tokens(values, words), missing, buckets)
 
     def count(
         self, values: Sequence[Any], tally: TokenCounts, words: list[Sequence[str]] | None = None
     ) -> None:
         """Add the values' tokens to `tally`."""
-        if self.fused is not None and words is None:
-            is_done = tally.split_and_add(self._for_kernel(values), self.fused)
-        else:
-            is_done = bool(tally.native) and tally.split_and_add(
-                *self._run_python_steps(values, words)
-            )
-        if not is_done:
+        if tally.native is None or not tally.split_and_add(*self._for_kernel(values, words)):
             tally.add(self.tokens(values, words))
 
     def join(self, tokens: Sequence[str]) -> str:
@@ -154,10 +145,13 @@ class Pipeline:
             tokens
         )
 
-    def _run_python_steps(
+    def _for_kernel(
         self, values: Sequence[Any], words: list[Sequence[str]] | None
-    ) -> tuple[list[Sequence[str]], Fused]:
-        """Rows of tokens, and the steps that are left for the kernel."""
+    ) -> tuple[list[Any], Fused]:
+        """Texts or rows of tokens, after Python's steps, and the steps that are left for the kernel."""
+        if self.fused is not None and words is None:
+            texts = self._read_texts(values) if self.normalize else self.input.read(values)
+            return texts if type(texts) is list else list(texts), self.fused
         if self._python_transforms:
             rows = _transform(self._python_transforms, self._lowercase_words(values, words))
             return rows, Fused(transforms=self._kernel_transforms)
@@ -176,10 +170,6 @@ class Pipeline:
             if self.lower and split is not tokenizers.basic_english:  # which has lowercased
                 rows = [list(map(str.lower, row)) for row in rows]
         return rows
-
-    def _for_kernel(self, values: Sequence[Any]) -> list[Any]:
-        texts = self._read_texts(values) if self.normalize else self.input.read(values)
-        return texts if type(texts) is list else list(texts)
 
     def _read_texts(self, values: Sequence[Any]) -> Sequence[str]:
         return self.normalize_texts(check_texts(self.input.read(values)))

@@ -30,10 +30,6 @@ class TextInput:
                 option="missing",
             )
 
-    def options(self) -> dict[str, Any]:
-        """The options of the field."""
-        return {"missing": self.missing, "join": self.join}
-
     def read(self, values: Sequence[Any]) -> Sequence[Any]:
         """Fill in and join `values`. Any other value is left for the field to take or refuse."""
         if self.missing is None and self.join is None:
