@@ -112,13 +112,14 @@ class Arranger(NamedTuple):
 
     def apply(self, texts: Ragged, arrangement: Arrangement | None = None) -> Ragged:
         """The output rows for the ids of `texts`. Pass their `arrangement` if it is at hand."""
-        ids, specials = texts.values, self.template.special_ids
-        if self.template.types:
+        before, between, after, types, special_types = self.template
+        ids, specials = texts.values, before + between + after
+        if types:
             arrangement = arrangement or self.arrange(texts.lengths)
-            types = np.array(self.template.types * (len(texts) // 2), np.uint8).repeat(
+            by_token = np.array(types * (len(texts) // 2), np.uint8).repeat(
                 texts.lengths
             )
-            laid_out = arrangement.take(types, self.template.special_types or 0).values
+            laid_out = arrangement.take(by_token, special_types or 0).values
             return with_token_side(arrangement.take(ids, specials or 0), TYPE_IDS, laid_out)
         if self.max_length is None and not specials:
             return texts

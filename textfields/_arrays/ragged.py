@@ -59,7 +59,9 @@ def lengths_of(rows: Sequence[Sized]) -> NDArray[np.int64]:
 
 
 def int32s(numbers: Iterable[int], count: int) -> Array:
-    """`count` Python integers as an array. `struct` reads them faster than NumPy does."""
+    """`count` Python integers as an array. `struct` reads many faster than NumPy does."""
+    if count <= 64:
+        return np.fromiter(numbers, INT32, count)
     return np.frombuffer(bytearray(struct.Struct(f"{count}i").pack(*numbers)), INT32)
 
 
@@ -176,7 +178,7 @@ def unchecked_ragged(
 
 def one_per_row(values: Array) -> Ragged:
     """A `Ragged` with one value in each row."""
-    return unchecked_ragged(values, np.arange(len(values) + 1, dtype=np.int64))
+    return unchecked_ragged(values, np.arange(0, len(values) + 1, 1, INT64))
 
 
 def fits_kernel(ragged: Ragged) -> bool:

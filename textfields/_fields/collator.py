@@ -42,7 +42,7 @@ class Collator:
         return self._source._make_collate_fn(**self._options)
 
     @property
-    def _contents(self) -> tuple[Any, dict[str, Any], Watch]:
+    def _settings(self) -> tuple[Any, dict[str, Any], Watch]:
         """The snapshot, the options, and the watch on the snapshot's source, for a Loader."""
         return self._source, self._options, self._watch
 

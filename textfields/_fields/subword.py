@@ -27,7 +27,7 @@ from .._subwords import (
     SentencePiece,
     SpecialTokens,
     SplitWords,
-    SubwordEncoder,
+    SubwordTokenizer,
     describe_second_texts,
 )
 from .._utils.checks import (
@@ -142,7 +142,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
 
     _learned: LearnedTokenizer = LearnedTokenizer()
     _special_tokens: SpecialTokens
-    _subword_encoder: SubwordEncoder
+    _subword_tokenizer: SubwordTokenizer
     _vocab: Vocab | None = None
 
     def __init__(
@@ -290,7 +290,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         reader = (
             type(engine)(engine.content.tobytes(), specials.allowed) if specials.allowed else engine
         )
-        self._subword_encoder = SubwordEncoder(reader, specials, self._text_pipeline)
+        self._subword_tokenizer = SubwordTokenizer(reader, specials, self._text_pipeline)
         self._learned, self._special_tokens, self._vocab = learned, specials, None
         self._arranger = arranger
 
@@ -360,13 +360,13 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         self._refuse_if_unbuilt()
         keeps_start = self.truncation_side == "right" and self.overlap is None and not self.pairs
         needed = self.max_length if may_stop_early and keeps_start else None
-        return self._subword_encoder.encode_ids(self._texts(values), needed)
+        return self._subword_tokenizer.encode_ids(self._texts(values), needed)
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
         texts = self._texts(values)
         if self._learned.engine is not None or "ids" in columns:
             self._refuse_if_unbuilt()
-            encoding = self._subword_encoder.encode(texts, columns)
+            encoding = self._subword_tokenizer.encode(texts, columns)
         else:
             # Followers are built in the same pass as the tokenizer, so let each word be one token.
             pipeline = Pipeline(self.pretokenize or "whitespace", normalize=self.normalize)
@@ -392,7 +392,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         # An unknown subword has no spelling, so the words that hold one are listed.
         texts = itertools.compress(self._normalized_texts(values), unknown.tolist())
         words = Counter(word for text in texts for word in text.split())
-        pieces = self._subword_encoder.encode_normalized(list(words))
+        pieces = self._subword_tokenizer.encode_normalized(list(words))
         holds_unknown = select(pieces, pieces.values == unk).lengths.tolist()
         lengths, unknown = (x.reshape(-1, 1 + self.pairs).sum(1) for x in (ids.lengths, unknown))
         found = TokenObservation(

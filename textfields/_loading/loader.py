@@ -143,7 +143,7 @@ class Loader:
         encoder = make_encoder(self._snapshot, **{"only": only} | self._collator_options)
         encoder.encode([], str)  # an unbuilt field is better refused here than in a worker
         self._watch = (
-            self._collator._contents[2]
+            self._collator._settings[2]
             if self._collator is not None
             else Watch(source, self._snapshot, encoder.outputs)
         )
@@ -405,7 +405,7 @@ def _unwrap_collator(
     """The field or schema, and the options of the collator if it came in one."""
     if not isinstance(given, Collator):
         return given, {}
-    source, options, _ = given._contents
+    source, options, _ = given._settings
     if only is not None or options["return_tensors"] != "pt":
         raise UsageError("With a collator, a Loader takes no only= of its own, and gives tensors.")
     return source, {name: value for name, value in options.items() if name != "return_tensors"}

@@ -25,7 +25,7 @@ from .._utils.registry import entry_of
 from .._utils.row_errors import Where, in_batch, with_row_context
 from .encoded_batch import EncodedBatch
 from .output import Columns, Output
-from .packed_output import is_packed, pad_packed
+from .packed_output import WIDTH, pad_packed
 
 AS_JSON = "+json"  # ends the signature of an output of Python objects
 # What transformers' Trainer leaves of a dict row, unless it has remove_unused_columns=False.
@@ -37,10 +37,6 @@ class RowKeys(NamedTuple):
 
     keys: tuple[int, ...]
     rows: Sequence[int]
-
-
-def _pad(output: Output, ragged: Ragged) -> Any:
-    return pad_packed(output, ragged) if is_packed(ragged) else output.pad(ragged)
 
 
 class Encoder:
@@ -88,8 +84,8 @@ class Encoder:
         """The outputs that have lengths of their own, and not those of a field that they follow."""
         return [
             name
-            for name, (_, field, _, leader) in self.outputs.items()
-            if field.is_sequence and not (leader and leader.name in self.outputs)
+            for name, o in self.outputs.items()
+            if o.field.is_sequence and not (o.leader and o.leader.name in self.outputs)
         ]
 
     @functools.cached_property
@@ -106,8 +102,9 @@ class Encoder:
     def signatures(self) -> dict[str, str]:
         """For each output, a digest of everything that affects its `Ragged`. Padding does not."""
         signatures = {}
-        for name, (_, field, keys, leader) in self.outputs.items():
-            options = [_digest_options(field), leader and _digest_options(leader.field)]
+        for name, output in self.outputs.items():
+            keys, leader = output.keys, output.leader
+            options = [_digest_options(output.field), leader and _digest_options(leader.field)]
             signatures[name] = digest(to_json([keys + (leader.keys if leader else ()), *options]))
             if self.empty.outputs[name].values.dtype.hasobject:
                 signatures[name] += AS_JSON
@@ -153,12 +150,15 @@ class Encoder:
         self, encoded: EncodedBatch, return_tensors: str = "pt", row_keys: RowKeys | None = None
     ) -> Any:
         """Pad encoded rows into a batch. A Loader gives `row_keys`."""
-        batch = Batch({n: _pad(o, encoded.outputs[n]) for n, o in self.outputs.items()})
+        batch = Batch()
+        for name, output in self.outputs.items():
+            ragged = encoded.outputs[name]
+            batch[name] = pad_packed(output, ragged) if WIDTH in ragged.sides else output.pad(ragged)
         if not self.order:
             return as_tensors(batch[""], return_tensors)
         batch = batch if self.finish is None else self.finish(batch, row_keys)
-        for name, output in batch.items():
-            batch[name] = as_tensors(output, return_tensors)
+        for name, padded in batch.items():
+            batch[name] = as_tensors(padded, return_tensors)
         if row_keys or self._splitter:
             batch.indices = encoded.source_rows.tolist()
         return batch
@@ -183,14 +183,13 @@ class Encoder:
 
     def encode_columns(self, columns: Columns, where: Where) -> EncodedBatch:
         """Encode rows whose `wanted` columns have been picked out."""
-        if not self._followers and not self._splitter:  # a small batch notices every extra step
-            outputs = {
-                name: with_row_context(o.field._checked_ragged, o.values(columns), where, o.column)
-                for name, o in self.outputs.items()
-            }
-            return EncodedBatch(outputs, np.arange(len(next(iter(columns.values()), ()))))
-        results, outputs = self._lead(columns, where, {"ids"}), {}
+        outputs: dict[str, Ragged] = {}
         source_rows: Array = np.arange(len(next(iter(columns.values()), ())))
+        if not self._followers and not self._splitter:  # a small batch notices every extra step
+            for name, o in self.outputs.items():
+                outputs[name] = with_row_context(o.field._checked_ragged, o.values(columns), where, o.column)
+            return EncodedBatch(outputs, source_rows)
+        results = self._lead(columns, where, {"ids"})
         for name, output in self.outputs.items():
             outputs[name], rows = output.run(output.encode, columns, where, results.get(name))
             source_rows = source_rows if rows is None else rows

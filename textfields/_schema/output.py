@@ -20,13 +20,14 @@ Columns = Mapping[Key, list[Any]]
 Work = Callable[[Sequence[Any], LeaderResult | None], T]
 
 
-class Output(NamedTuple):
+class Output:
     """A field in its place. A lone field has no keys, and reads the column "", which is the rows."""
 
-    name: str
-    field: BaseField
-    keys: tuple[Key, ...]
-    leader: "Output | None" = None
+    def __init__(
+        self, name: str, field: BaseField, keys: tuple[Key, ...], leader: "Output | None" = None
+    ) -> None:
+        self.name, self.field, self.keys, self.leader = name, field, keys, leader
+        self.column = keys[0] if len(keys) == 1 else keys or None  # what errors name
 
     @property
     def layout(self) -> Layout:
@@ -38,16 +39,12 @@ class Output(NamedTuple):
         """Whether it may make several rows of one, as a follower does if its leader does."""
         return splits_rows((self.leader or self).field)
 
-    @property
-    def column(self) -> Key | tuple[Key, ...] | None:
-        """The column or columns that errors name."""
-        return self.keys if len(self.keys) > 1 else next(iter(self.keys), None)
-
     def values(self, columns: Columns) -> list[Any]:
         """What the field is given: tuples if it reads several columns."""
-        if len(self.keys) > 1:
-            return list(zip(*(columns[key] for key in self.keys), strict=True))
-        return columns[self.keys[0] if self.keys else ""]
+        if len(self.keys) == 1:
+            return columns[self.keys[0]]
+        cells = [columns[key] for key in self.keys]
+        return list(zip(*cells, strict=True)) if cells else columns[""]
 
     def lead(self, columns: Columns, where: Where, wanted: Collection[str]) -> LeaderResult:
         """A text field's result for its followers, with the `wanted` members of its `Encoding`."""

@@ -11,11 +11,6 @@ from .output import Output
 POSITIONS, DOCUMENTS, WIDTH = "position_ids", "document_ids", "packed_width"
 
 
-def is_packed(ragged: Ragged) -> bool:
-    """Whether these rows came from `pack`."""
-    return WIDTH in ragged.sides
-
-
 def pad_packed(output: Output, ragged: Ragged) -> PackedRows:
     """The output for packed rows. The field pads them, as only it can read its values."""
     sides = dict(ragged.sides)

@@ -1,6 +1,6 @@
 """Subword tokenizers: one interface over two libraries, and what training one takes."""
 
-from .encoder import SplitWords, SubwordEncoder, describe_second_texts
+from .tokenizer import SplitWords, SubwordTokenizer, describe_second_texts
 from .engine import MAX_TOKENS, Engine, check_encodable, refuse_offsets
 from .huggingface import HuggingFace, find_tokenizer
 from .sample import Sample
@@ -19,7 +19,7 @@ __all__ = [
     "SentencePiece",
     "SpecialTokens",
     "SplitWords",
-    "SubwordEncoder",
+    "SubwordTokenizer",
     "check_encodable",
     "describe_second_texts",
     "find_tokenizer",

@@ -23,7 +23,7 @@ from .engine import Engine, refuse_offsets
 from .special_tokens import SpecialTokens
 
 
-class SubwordEncoder:
+class SubwordTokenizer:
     """A tokenizer with one field's steps and special tokens.
 
     Its methods take texts, of which a pair has two in a row. If the pipeline has a tokenizer step,
