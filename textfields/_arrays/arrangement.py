@@ -116,9 +116,7 @@ class Arranger(NamedTuple):
         ids, specials = texts.values, before + between + after
         if types:
             arrangement = arrangement or self.arrange(texts.lengths)
-            by_token = np.array(types * (len(texts) // 2), np.uint8).repeat(
-                texts.lengths
-            )
+            by_token = np.array(types * (len(texts) // 2), np.uint8).repeat(texts.lengths)
             laid_out = arrangement.take(by_token, special_types or 0).values
             return with_token_side(arrangement.take(ids, specials or 0), TYPE_IDS, laid_out)
         if self.max_length is None and not specials:

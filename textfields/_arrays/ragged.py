@@ -178,7 +178,7 @@ def unchecked_ragged(
 
 def one_per_row(values: Array) -> Ragged:
     """A `Ragged` with one value in each row."""
-    return unchecked_ragged(values, np.arange(0, len(values) + 1, 1, INT64))
+    return unchecked_ragged(values, np.arange(len(values) + 1, dtype=INT64))
 
 
 def fits_kernel(ragged: Ragged) -> bool:

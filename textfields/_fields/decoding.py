@@ -1,5 +1,6 @@
 """Checking and trimming ids that come back from a model, a cache or the command line."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from .._arrays.outputs import as_array
 from .._arrays.ragged import Ragged
 from .._utils.errors import DataError, UsageError, excerpt
+from .._vocab.vocab import check_ids
+from .predictions import IGNORE
 
 
 def check_json_ids(value: Any) -> list[int]:
@@ -45,6 +48,16 @@ def split_id_rows(ids: Any, mask: Any, batch_first: bool) -> tuple[list[Any], bo
     if not batch_first:
         array, keep = array.T, keep.T
     return [row[kept] for row, kept in zip(array, keep, strict=True)], True
+
+
+def decode_texts(
+    ids: Any, batch_first: bool, size: int, decode_row: Callable[[list[int]], str]
+) -> str | list[str]:
+    """The text of one row of ids below `size`, or of each row of a batch. It skips -100."""
+    rows, is_batch = split_id_rows(ids, None, batch_first)
+    listed = (row.tolist() if hasattr(row, "tolist") else row for row in rows)
+    texts = [decode_row(check_ids([i for i in row if i != IGNORE], size)) for row in listed]
+    return texts if is_batch else texts[0]
 
 
 def strip_special_tokens(

@@ -210,7 +210,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
             values: The raw texts, or with `pairs=True` pairs of them, which also give `type_ids`.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        return cast(Padded | PaddedPair, super().process(values, return_tensors=return_tensors))
+        return cast("Padded | PaddedPair", super().process(values, return_tensors=return_tensors))
 
     def tokenize(self, text: Any) -> list[str] | tuple[list[str], ...]:
         """Give the subwords of one raw text, untruncated and without special tokens.

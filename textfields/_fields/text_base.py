@@ -18,11 +18,11 @@ from .._utils.checks import check_optional_int
 from .._utils.errors import UsageError
 from .._utils.row_errors import with_row_context
 from .._vocab.vocab import check_ids
-from .decoding import check_json_ids, split_id_rows
+from .decoding import check_json_ids, decode_texts
 from .learning import add_to_tally
 from .options import IdOptions, option
 from .padded import PaddedField
-from .predictions import IGNORE, Prediction
+from .predictions import Prediction
 from .splitter import Splitter
 
 # Options of both fields that change how ids are laid out, and not what they mean.
@@ -129,13 +129,8 @@ class TextField(PaddedField, IdOptions, Splitter):
             ids: One row of ids, which gives one text, or a batch, which gives a list of texts.
             stop_at_eos: Leave out everything after a row's first eos.
         """
-        size, texts = self._num_ids(), []
-        rows, is_batch = split_id_rows(ids, None, self.batch_first)
-        for row in rows:
-            listed = row.tolist() if hasattr(row, "tolist") else row
-            kept = check_ids([index for index in listed if index != IGNORE], size)
-            texts.append(self._decode_row(kept, stop_at_eos))
-        return texts if is_batch else texts[0]
+        decode_row = functools.partial(self._decode_row, stop_at_eos=stop_at_eos)
+        return decode_texts(ids, self.batch_first, self._num_ids(), decode_row)
 
     @property
     def splits_rows(self) -> bool:

@@ -71,6 +71,7 @@ class Encoder:
             wanted += output.keys
             if isinstance(field := output.field, Follower) and field.follows is not None:
                 output = Output(name, field, output.keys, leader := self._all[field.follows])
+                field._check_leader(leader.field)
                 self._followers.setdefault(leader.name, []).append(output)
                 wanted += leader.keys
             self.outputs[name] = output
@@ -153,7 +154,9 @@ class Encoder:
         batch = Batch()
         for name, output in self.outputs.items():
             ragged = encoded.outputs[name]
-            batch[name] = pad_packed(output, ragged) if WIDTH in ragged.sides else output.pad(ragged)
+            batch[name] = (
+                pad_packed(output, ragged) if WIDTH in ragged.sides else output.pad(ragged)
+            )
         if not self.order:
             return as_tensors(batch[""], return_tensors)
         batch = batch if self.finish is None else self.finish(batch, row_keys)
@@ -187,7 +190,9 @@ class Encoder:
         source_rows: Array = np.arange(len(next(iter(columns.values()), ())))
         if not self._followers and not self._splitter:  # a small batch notices every extra step
             for name, o in self.outputs.items():
-                outputs[name] = with_row_context(o.field._checked_ragged, o.values(columns), where, o.column)
+                outputs[name] = with_row_context(
+                    o.field._checked_ragged, o.values(columns), where, o.column
+                )
             return EncodedBatch(outputs, source_rows)
         results = self._lead(columns, where, {"ids"})
         for name, output in self.outputs.items():

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays.outputs import Batch, PackedRows
 from .._arrays.ragged import Array
 from .._fields.base import BaseField
+from .._fields.follower import Follower
 from .._fields.lists import ListField, unwrap
 from .._fields.predictions import IGNORE
 from .._fields.spans import SpanField
@@ -43,7 +44,7 @@ class Flatten:
                 raise UsageError(
                     f"transformers takes [batch, time], and {excerpt(name)} has batch_first=False."
                 )
-            if (leader := getattr(field, "follows", None)) not in (None, inputs):
+            if isinstance(field, Follower) and (leader := field.follows) not in (None, inputs):
                 raise UsageError(
                     f"{excerpt(name)} follows {excerpt(leader)}, so pass inputs={excerpt(leader)}."
                 )
@@ -54,7 +55,7 @@ class Flatten:
 
     def __call__(self, outputs: Batch, row_keys: RowKeys | None) -> Batch:
         inputs = outputs[self.inputs]
-        if not hasattr(inputs, "ids") or not hasattr(inputs, "mask"):
+        if not (members := _list_members(inputs)):
             raise UsageError(f"inputs= names a padded text, which {excerpt(self.inputs)} is not.")
         if isinstance(inputs, PackedRows):
             # transformers finds the documents from the positions, but only with no mask and no cache.
@@ -62,7 +63,7 @@ class Flatten:
         else:
             batch = Batch(input_ids=inputs.ids, attention_mask=inputs.mask.astype(np.int64))
         # Type ids that are all 0 are left out, since GPT-2 would add an embedding for them.
-        if hasattr(inputs, "type_ids") and (self._tokens is None or self._tokens.has_type_ids):
+        if "type_ids" in members and (self._tokens is None or self._tokens.has_type_ids):
             batch["token_type_ids"] = inputs.type_ids
         if self.mask_probability is not None:
             batch["input_ids"], batch["labels"] = self._mask(inputs.ids, inputs.mask, row_keys)
@@ -75,12 +76,12 @@ class Flatten:
             return {"start_positions": output[:, 0].copy(), "end_positions": output[:, 1].copy()}
         if isinstance(output, np.ndarray):
             return {"labels": output}
-        if not hasattr(output, "ids") or not hasattr(output, "mask"):
+        if not (members := _list_members(output)):
             raise UsageError(
                 f"labels= names a label, number, tag, entity, span or text, which {excerpt(name)} is not."
             )
         # Padding is found by position, since the pad token may be the eos token.
-        keep = output.mask & getattr(output, "loss_mask", True)
+        keep = output.mask & output.loss_mask if "loss_mask" in members else output.mask
         return {"labels": np.where(keep, output.ids.astype(np.int64), IGNORE)}
 
     def _check_masking(self) -> None:
@@ -118,3 +119,9 @@ class Flatten:
         picks = (token[is_random] * len(self._ordinary_ids)).astype(np.int64)
         masked[is_random] = self._ordinary_ids[picks]
         return masked, np.where(is_chosen, ids.astype(np.int64), IGNORE)
+
+
+def _list_members(output: object) -> tuple[str, ...]:
+    """The members of a padded text, which may be a user's own named tuple. Anything else has none."""
+    members: tuple[str, ...] = getattr(output, "_fields", ())
+    return members if "ids" in members and "mask" in members else ()

@@ -88,7 +88,6 @@ class Schema(Serializable, Mapping[str, Any]):
                     raise UsageError(
                         f"{excerpt(name)} follows nothing. {no_such_output(field.follows, self)}"
                     )
-                field._check_leader(self._fields[field.follows])
                 if isinstance(field, CharField):
                     self._keys[name] = self._keys[field.follows]
                     if key not in (None, self._keys[name]):
@@ -99,6 +98,7 @@ class Schema(Serializable, Mapping[str, Any]):
             raise UsageError(
                 f"Only one output can have windows, and {listing(windowed)} have overlap=."
             )
+        self._encoder()  # which refuses a leader that cannot be followed
 
     def _build_vocab(
         self,

@@ -1,11 +1,11 @@
 """Subword tokenizers: one interface over two libraries, and what training one takes."""
 
-from .tokenizer import SplitWords, SubwordTokenizer, describe_second_texts
 from .engine import MAX_TOKENS, Engine, check_encodable, refuse_offsets
 from .huggingface import HuggingFace, find_tokenizer
 from .sample import Sample
 from .sentencepiece import SentencePiece
 from .special_tokens import SpecialTokens, own_tokens
+from .tokenizer import SplitWords, SubwordTokenizer, describe_second_texts
 from .training import train
 
 ENGINES = {engine.name: engine for engine in (SentencePiece, HuggingFace)}

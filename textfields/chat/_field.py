@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, cast
 
@@ -12,9 +13,8 @@ from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, select
 from .._arrays.sides import LOSS_MASK, get_token_side, with_token_side
 from .._data.chunks import iterate
 from .._fields.base import BaseField
-from .._fields.decoding import check_json_ids, split_id_rows
+from .._fields.decoding import check_json_ids, decode_texts
 from .._fields.options import forwards_to
-from .._fields.predictions import IGNORE
 from .._serialization.serializable import with_file_context
 from .._steps.probes import TEXTS
 from .._subwords.engine import match_any
@@ -23,7 +23,6 @@ from .._utils.checks import check_bool, check_choice, check_optional_int, check_
 from .._utils.errors import DataError, UsageError, excerpt, listing, warn
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context
-from .._vocab.vocab import check_ids
 from ._messages import Message, to_messages
 from ._pretrained import read_pretrained
 from ._renderer import Renderer
@@ -203,16 +202,14 @@ class ChatField(BaseField):
         """
         _, tokenizer, pad, stops = self._parts
         check_bool("stop_at_eos", stop_at_eos)
-        rows, is_batch = split_id_rows(ids, None, True)
-        texts = []
-        for row in rows:
-            listed = row.tolist() if hasattr(row, "tolist") else row
-            kept = check_ids([index for index in listed if index != IGNORE], tokenizer.size)
-            if stop_at_eos:
-                end = next((place for place, index in enumerate(kept) if index in stops), len(kept))
-                kept = [index for index in kept[:end] if index != pad]
-            texts.append(tokenizer.decode(kept))
-        return texts if is_batch else texts[0]
+
+        def decode_turn(row: list[int]) -> str:
+            turn = itertools.takewhile(lambda index: index not in stops, row)
+            return tokenizer.decode([index for index in turn if index != pad])
+
+        return decode_texts(
+            ids, True, tokenizer.size, decode_turn if stop_at_eos else tokenizer.decode
+        )
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         ragged, is_learned = self._encode(values)
