@@ -134,5 +134,5 @@ def _observe(output: Output, chunk: Rows, columns: Columns, places: list[int]) -
         return chunk._where(places[at])
 
     some = {key: [cells[at] for at in places] for key, cells in columns.items()}
-    result = output.leader and output.leader.lead(some, where, output.wants(some))
+    result = output.leader.lead(some, where, output.wants(some)) if output.leader else None
     return output.run(output.observe, some, where, result)

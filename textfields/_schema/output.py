@@ -67,7 +67,7 @@ class Output:
                 return work(values, result)
             # The batch has failed, and these rows are being tried alone.
             some = {key: [cells[row] for row in rows] for key, cells in columns.items()}
-            own = self.leader and self.leader.lead(some, where, self.wants(some))
+            own = self.leader.lead(some, where, self.wants(some)) if self.leader else None
             return work(self.values(some), own)
 
         return with_row_context(attempt, everything, where, self.column)
