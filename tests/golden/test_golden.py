@@ -2,14 +2,20 @@
 
 import contextlib
 import json
+import pickle
 import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
+from torch.utils.data import ConcatDataset
 
 import textfields.chat  # noqa: F401  (registers ChatField)
+from textfields._arrays.ragged import to_lists
+from textfields._schema.user_data import as_encoded
 
+from . import cases
 from .cases import BY_FORMAT
 from .write import ask, load, make, save
 
@@ -81,3 +87,23 @@ def test_it_opens_and_is_made_alike_today(release, name, record):
 def test_a_pickled_cache_opens_after_the_script_has_cached_its_rows_again(name, record):
     make(name)
     check_opens(name, record)
+
+
+@pytest.mark.parametrize("kind", ["pairs", "chats", "answers", "lists"])
+@skip_without_tokenizers()
+def test_an_old_cache_gets_its_sides_beside_a_new_one_and_in_a_worker(
+    kind, extracted, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(shutil.copytree(extracted["6c15cd0"][0], tmp_path / "files"))
+    schema, name = getattr(cases, kind)(), f"CachedRows-{kind}-temporary"
+    old, new, encoder = load(name, "pickle", None), make(name), schema._encoder()
+    rows = as_encoded(ConcatDataset([old, new]), encoder)
+    rows.check(encoder)
+    both = pickle.loads(pickle.dumps(rows)).take(range(len(rows)), encoder.outputs)
+    assert any(ragged.sides for ragged in both.outputs.values())
+    first, second = (both.take(half).outputs for half in np.split(np.arange(len(rows)), 2))
+    assert {n: listed(r) for n, r in first.items()} == {n: listed(r) for n, r in second.items()}
+
+
+def listed(ragged):
+    return [to_lists(column) for column in (ragged, *map(ragged.sides.get, sorted(ragged.sides)))]
