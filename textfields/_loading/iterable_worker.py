@@ -23,7 +23,7 @@ from .plans import Plan, Planner
 from .same_order import (
     Checksum,
     PrivateGenerators,
-    RowChecksums,
+    checksum_rows,
     seed_global_generators,
     sort_if_unordered,
 )
@@ -59,9 +59,9 @@ class Reply(NamedTuple):
     """What a worker returns for any task."""
 
     checksums: list[Checksum]
-    batch: Any = None
-    skipped: int | None = None  # None for "next"
-    has_more_to_skip: bool = False
+    batch: Any
+    skipped: int | None  # None for "next"
+    has_more_to_skip: bool
 
 
 class _Row(NamedTuple):
@@ -110,28 +110,6 @@ class _Pool:
         )
 
 
-class _WorkerPass:
-    """How far a worker is in its shard."""
-
-    def __init__(
-        self, batches: Iterator[Callable[[], Any]], checksums: RowChecksums, skip: int
-    ) -> None:
-        self.batches, self.checksums, self.skip = batches, checksums, skip
-
-    def next_batch(self) -> Reply:
-        make_batch = next(self.batches, None)
-        return Reply(self.checksums.take(), None if make_batch is None else make_batch())
-
-    def skip_batches(self) -> Reply:
-        skipped, deadline = 0, time.monotonic() + _REPLAY_SECONDS
-        while self.skip and time.monotonic() < deadline:
-            if next(self.batches, None) is None:
-                self.skip = 0
-            else:
-                self.skip, skipped = self.skip - 1, skipped + 1
-        return Reply(self.checksums.take(), skipped=skipped, has_more_to_skip=self.skip > 0)
-
-
 class IterableWorker:
     """The dataset that the DataLoader's workers hold. It is indexed by tasks."""
 
@@ -142,27 +120,39 @@ class IterableWorker:
         self.pool_size = job.batching.round_to_batches(1 if in_order else pool_size)
         self.planner = Planner(job.batching)
         self._main_hash = hash(__name__)  # a worker that was not forked hashes texts differently
-        self._pass: _WorkerPass | None = None
+        self._batches: Iterator[Callable[[], Any]] = iter(())
+        self._checksums: list[Checksum] = []  # those that no reply has carried yet
 
     def __getitem__(self, task: Task) -> Reply:
         if isinstance(task, StartPass):
-            checksums = RowChecksums()
-            self._pass = _WorkerPass(self._iter_batches(task, checksums), checksums, task.skip)
-        assert self._pass is not None
-        return self._pass.next_batch() if task == "next" else self._pass.skip_batches()
+            self._batches, self._skip, self._checksums = self._iter_batches(task), task.skip, []
+        batch = skipped = None
+        if task != "next":
+            skipped = self._skip_batches()
+        elif make_batch := next(self._batches, None):
+            batch = make_batch()
+        reply = Reply(self._checksums.copy(), batch, skipped, self._skip > 0)
+        self._checksums.clear()
+        return reply
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pass": None}
+        return vars(self) | {"_batches": None}
+
+    def _skip_batches(self) -> int:
+        skipped, deadline = 0, time.monotonic() + _REPLAY_SECONDS
+        while self._skip and time.monotonic() < deadline:
+            if next(self._batches, None) is None:
+                self._skip = 0
+            else:
+                self._skip, skipped = self._skip - 1, skipped + 1
+        return skipped
 
     def where(self, shard: int, number: int) -> str:
         """Return a row's place in the data, for errors."""
         return f"shard {shard}, row {number}" if len(self.shards) > 1 else f"row {number}"
 
-    def _iter_batches(
-        self, task: StartPass, checksums: RowChecksums
-    ) -> Iterator[Callable[[], Any]]:
-        worker_shard = task.worker_shard
-        rows = self._iter_rows(task, checksums)
+    def _iter_batches(self, task: StartPass) -> Iterator[Callable[[], Any]]:
+        rows = self._iter_rows(task)
         generators = (
             PrivateGenerators() if self._seeds_main_process(task) else contextlib.nullcontext()
         )
@@ -171,7 +161,7 @@ class IterableWorker:
                 held = list(itertools.islice(rows, self.pool_size))
             if not held:
                 return
-            pool = _Pool(self, held, (*worker_shard, number))
+            pool = _Pool(self, held, (*task.worker_shard, number))
             yield from (functools.partial(pool.batch, place) for place in range(len(pool)))
 
     def _takes_whole_shards(self, task: StartPass) -> bool:
@@ -182,7 +172,7 @@ class IterableWorker:
         unchecked = task.has_other_ranks and not task.can_compare_ranks
         return unchecked and not self.in_workers and not self._takes_whole_shards(task)
 
-    def _iter_rows(self, task: StartPass, checksums: RowChecksums) -> Iterator[_Row]:
+    def _iter_rows(self, task: StartPass) -> Iterator[_Row]:
         epoch, repetition, worker, total_workers = task.worker_shard
         count, rng = len(self.shards), StableRNG(self.batching.seed, epoch, repetition)
         order = (rng.permutation(count) if self.batching.shuffle else np.arange(count)).tolist()
@@ -194,7 +184,7 @@ class IterableWorker:
         if self.in_workers or self._seeds_main_process(task):
             seed_global_generators(int(rng.bits(1)[0]) >> 32)
         rows = itertools.chain.from_iterable(map(read, order))
-        everything = enumerate(checksums.watch(rows) if total_workers > 1 else rows)
+        everything = enumerate(checksum_rows(rows, self._checksums) if total_workers > 1 else rows)
         if self.batching.shuffle:
             yield from (row for place, row in everything if place % total_workers == worker)
             return

@@ -39,31 +39,20 @@ class Checksum(NamedTuple):
     is_final: bool
 
 
-class RowChecksums:
-    """Sums up the rows that a worker reads, for `OrderCheck`."""
-
-    def __init__(self) -> None:
-        self._ready: list[Checksum] = []
-
-    def watch(self, rows: Iterable[Any]) -> Iterator[Any]:
-        """Yield `rows`, which have their content in `value`."""
-        count = in_order = in_any_order = 0
-        next_check = _FIRST_CHECK
-        for count, row in enumerate(rows, 1):
-            crc = zlib.crc32(_to_bytes(row.value))
-            in_order = hash((in_order, crc))  # a tuple of ints has one hash in every process
-            # A CRC is linear: unhashed, the sums for even and for odd numbers would be equal.
-            in_any_order += hash((crc, crc))
-            if count == next_check:
-                self._ready.append(Checksum(count, in_order, in_any_order, False))
-                next_check *= 4
-            yield row
-        self._ready.append(Checksum(count, in_order, in_any_order, True))
-
-    def take(self) -> list[Checksum]:
-        """Return the checksums that are new since the last call."""
-        ready, self._ready = self._ready, []
-        return ready
+def checksum_rows(rows: Iterable[Any], ready: list[Checksum]) -> Iterator[Any]:
+    """Yield `rows`, which have their content in `value`, and add checksums of them to `ready`."""
+    count = in_order = in_any_order = 0
+    next_check = _FIRST_CHECK
+    for count, row in enumerate(rows, 1):
+        crc = zlib.crc32(_to_bytes(row.value))
+        in_order = hash((in_order, crc))  # a tuple of ints has one hash in every process
+        # A CRC is linear: unhashed, the sums for even and for odd numbers would be equal.
+        in_any_order += hash((crc, crc))
+        if count == next_check:
+            ready.append(Checksum(count, in_order, in_any_order, False))
+            next_check *= 4
+        yield row
+    ready.append(Checksum(count, in_order, in_any_order, True))
 
 
 class OrderCheck:
