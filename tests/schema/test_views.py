@@ -3,6 +3,7 @@
 import collections
 import os
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 import textfields as tf
 from textfields._loading import mixing
+from textfields._schema.user_data import find_encoded
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -145,6 +147,12 @@ def test_a_subset_may_get_other_indices_between_passes():
     list(loader)
     subset.indices = [5, 6]
     assert plain(list(loader)) == batches(ROWS[5:7], schema)
+
+
+def test_a_worker_is_sent_one_copy_of_a_temporary_cache():
+    cache = make_schema().cache(ROWS * 100)
+    data = Subset(cache, [0, 1])
+    assert len(ForkingPickler.dumps([data, find_encoded(data)])) < 1.1 * len(pickle.dumps(cache))
 
 
 def test_a_subset_with_a_bad_index_is_refused():

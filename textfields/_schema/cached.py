@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ class CachedRows(Rows):
 
     def _identity(self) -> str | None:
         return self._encoded.identity()
+
+
+# A worker gets both the dataset and a view of its rows. This way they share one copy of those.
+ForkingPickler.register(CachedRows, lambda rows: (CachedRows, (rows._encoded,)))
 
 
 class CachedRow(Mapping[str, Array]):
