@@ -29,7 +29,7 @@ from ._data.read import (
 )
 from ._data.reader import Column, Reader
 from ._data.reader import _restore_rows as _restore_rows
-from ._data.rows import row_rng
+from ._data.row_keys import row_rng
 from ._fields.bag import BagField
 from ._fields.base import BaseField
 from ._fields.chars import CharField

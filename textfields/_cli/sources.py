@@ -16,7 +16,7 @@ from typing import Any, cast
 
 from .._data import read as readers
 from .._data.folder import read_folder
-from .._data.reader import Column
+from .._data.reader import get_column
 from .._data.rows import Rows
 from .._io.stream import COMPRESSED_SUFFIX
 from .._utils.errors import UsageError, excerpt, listing
@@ -124,7 +124,7 @@ def values_of(rows: Rows, columns: Sequence[str]) -> Rows:
             return rows
         if len(columns := list(first)) != 1:
             raise UsageError(f"Choose a column with --column, from {listing(first)}.")
-    return Column.checked(rows, columns[0]) if len(rows) else rows
+    return get_column(rows, columns[0]) if len(rows) else rows
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._data.chunks import RowsInMemory
+from .._data.adapters import ListRows
 from .._data.formats.base import ParseError
 from .._data.formats.lines import parse_json_line
 from .._io import text
@@ -15,11 +15,11 @@ from .sources import STDIN, open_input
 _MAX_ROWS = 4096
 
 
-class Lines(RowsInMemory):
+class Lines(ListRows):
     """A batch of rows, with their line numbers for error messages."""
 
     def __init__(self, rows: list[Any], label: str, numbers: Sequence[int]) -> None:
-        super().__init__(rows, 0)
+        super().__init__(rows)
         self.label, self.numbers = label, numbers
 
     def _where(self, index: int) -> str:

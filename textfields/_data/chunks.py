@@ -17,9 +17,8 @@ from .._serialization.serializable import Serializable, reduce_for_worker
 from .._utils.errors import UsageError, excerpt, warn
 from .._utils.optional import require
 from .._utils.progress import progress
-from .iterators import read_once
-from .rows import DatasetRows, Rows, as_rows, check_collection, is_indexable
-from .tables import is_plain_dataset, is_table
+from .adapters import ListRows, as_rows, is_indexable, iterate
+from .rows import Rows, View
 
 T = TypeVar("T")
 
@@ -29,69 +28,37 @@ CHUNK_BYTES = 2**20
 _MAX_ROWS = 2**14
 
 
-class RowsInMemory(DatasetRows):
-    """A list of rows that have been read already, and the index of the first in their source."""
-
-    def __init__(self, rows: list[Any], start: int) -> None:
-        super().__init__(rows)
-        self.start = start
-
-    def _where(self, index: int) -> str:
-        return f"row {self.start + index}"
-
-
-class TableRange(Rows):
+class _Range(View):
     """Consecutive rows of a table, of which only the columns that are asked for are read."""
 
-    def __init__(self, table: Rows, span: range) -> None:
-        self._table, self._span = table, span
+    def __init__(self, whole: Rows, span: range) -> None:
+        self.whole, self._span = whole, span
 
     def __len__(self) -> int:
         return len(self._span)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return RowsInMemory, (self[:], self._span.start)  # and not the whole table
+        return ListRows, (self[:], self._span.start)  # and not the whole table
 
-    def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return self._table._fetch(self._shift(indices))
-
-    def _fetch_columns(
-        self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
-        return self._table._fetch_columns(self._shift(indices), names)
-
-    def _where(self, index: int) -> str:
-        return self._table._where(self._span[index])
-
-    def _shift(self, indices: Sequence[int]) -> Sequence[int]:
+    def _to_whole(self, indices: Sequence[int]) -> Sequence[int]:
         return self._span if indices == range(len(self)) else [self._span[at] for at in indices]
-
-
-def iterate(source: Any, caller: str) -> Iterator[Any]:
-    """The rows of anything that has rows. A table's own iterator gives its columns."""
-    check_collection(source, caller)
-    use_indexing = is_table(source) or (is_indexable(source) and not hasattr(source, "__iter__"))
-    if use_indexing:
-        return iter(as_rows(source, caller))
-    return iter(source) if is_indexable(source) else read_once(source, caller)
 
 
 def chunks(source: Any, caller: str) -> Iterator[Rows]:
     """`source` in pieces that can be sent to other processes: ranges of files where possible."""
-    if isinstance(source, Rows) and (parts := source._parts(CHUNK_BYTES)) is not None:
-        yield from parts
-        return
     start, count = 0, 64
-    if is_table(source) or is_plain_dataset(source):
-        table = as_rows(source, caller)
-        while span := range(len(table))[start : start + count]:
-            yield TableRange(table, span)
-            start, count = span.stop, _count_next_rows(table._fetch(span[:: len(span) // 8 + 1]))
-        return
-    rows = iterate(source, caller)
-    while held := list(itertools.islice(rows, count)):
-        yield RowsInMemory(held, start)
-        start, count = start + len(held), _count_next_rows(held[:: len(held) // 16 + 1])
+    whole = as_rows(source, caller) if is_indexable(source) else None
+    if whole is not None and (parts := whole._parts(CHUNK_BYTES)) is not None:
+        yield from parts
+    elif whole is not None and whole._is_table:
+        while span := range(len(whole))[start : start + count]:
+            yield _Range(whole, span)
+            start, count = span.stop, _count_next_rows(whole._fetch(span[:: len(span) // 8 + 1]))
+    else:
+        rows = iterate(source, caller)
+        while held := list(itertools.islice(rows, count)):
+            yield ListRows(held, start)
+            start, count = start + len(held), _count_next_rows(held[:: len(held) // 16 + 1])
 
 
 def _count_next_rows(sample: list[Any]) -> int:

@@ -1,14 +1,14 @@
-"""Several map-style datasets as one, with their rows numbered end to end."""
+"""Several datasets as one, with their rows numbered end to end."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .._utils.errors import DataError, add_place
-from .rows import Rows
+from .rows import Rows, to_index_array
 
 
 class JoinedRows(Rows):
@@ -16,45 +16,64 @@ class JoinedRows(Rows):
 
     def __init__(self, datasets: Sequence[Rows]) -> None:
         self.datasets = list(datasets)
-        self.edges = [0, *itertools.accumulate(map(len, datasets))]
+        self.edges = np.cumsum([0, *map(len, datasets)], dtype=np.int64)
 
     def __len__(self) -> int:
         return sum(map(len, self.datasets))
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        rows: list[Any] = [None] * len(indices)
-        for number, places, own in group_indices(self.edges, indices):
+        def fetch(number: int, own: NDArray[np.int64]) -> list[list[Any]]:
             try:
-                fetched = self.datasets[number]._fetch(own)
+                return [self.datasets[number]._fetch(own.tolist())]
             except DataError as error:
                 raise add_place(error, f"dataset {number}") from error.__cause__
-            for place, row in zip(places, fetched, strict=True):
-                rows[place] = row
-        return rows
+
+        return (gather(self.edges, indices, fetch, 1) or [[]])[0]
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
     ) -> list[list[Any]] | None:
-        columns: list[list[Any]] = [[None] * len(indices) for _ in names]
-        for number, places, own in group_indices(self.edges, indices):
-            if (fetched := self.datasets[number]._fetch_columns(own, names)) is None:
-                return None
-            for column, cells in zip(columns, fetched, strict=True):
-                for place, cell in zip(places, cells, strict=True):
-                    column[place] = cell
-        return columns
+        def fetch(number: int, own: NDArray[np.int64]) -> list[list[Any]] | None:
+            return self.datasets[number]._fetch_columns(own.tolist(), names)
+
+        return gather(self.edges, indices, fetch, len(names))
 
     def _where(self, index: int) -> str:
-        ((number, _, (own,)),) = group_indices(self.edges, [index])
-        return f"dataset {number}, {self.datasets[number]._where(own)}"
+        ((number, _, own),) = group_indices(self.edges, [index])
+        return f"dataset {number}, {self.datasets[number]._where(own.item())}"
 
 
 def group_indices(
-    edges: ArrayLike, indices: ArrayLike
-) -> Iterator[tuple[int, list[int], list[int]]]:
+    edges: NDArray[np.int64], indices: ArrayLike
+) -> Iterator[tuple[int, NDArray[np.int64], NDArray[np.int64]]]:
     """Yield each dataset's number, the places in `indices` that are its, and its own indices."""
-    wanted, starts = np.asarray(indices, np.int64), np.asarray(edges)
-    owners = np.searchsorted(starts, wanted, "right") - 1
-    for number in np.unique(owners).tolist():
-        places = np.flatnonzero(owners == number)
-        yield number, places.tolist(), (wanted[places] - starts[number]).tolist()
+    wanted = to_index_array(indices)
+    owners = edges.searchsorted(wanted, "right") - 1
+    order = np.argsort(owners, kind="stable")
+    starts = np.flatnonzero(np.diff(owners[order], prepend=-1)).tolist()
+    for start, stop in itertools.pairwise([*starts, len(order)]):
+        number, places = owners.item(order.item(start)), order[start:stop]
+        yield number, places, wanted[places] - edges[number]
+
+
+def gather(
+    edges: NDArray[np.int64],
+    indices: Sequence[int],
+    fetch: Callable[[int, NDArray[np.int64]], list[list[Any]] | None],
+    count: int,
+) -> list[list[Any]] | None:
+    """Join the `count` columns that `fetch(number, own indices)` gives for each dataset, or None."""
+    if len(edges) == 2 and len(indices):
+        return fetch(0, to_index_array(indices))
+    columns: list[list[Any]] = [[] for _ in range(count)]
+    order = [np.empty(0, np.int64)]
+    for number, places, own in group_indices(edges, indices):
+        if (found := fetch(number, own)) is None:
+            return None
+        order.append(places)
+        for column, cells in zip(columns, found, strict=True):
+            column += cells
+    if (np.diff(places := np.concatenate(order)) > 0).all():
+        return columns
+    back = np.argsort(places).tolist()
+    return [list(map(column.__getitem__, back)) for column in columns]

@@ -19,7 +19,7 @@ from . import index_store, partitions
 from .formats import csv_quoting
 from .formats.csv_header import MAX_COLUMNS
 from .reader import FileReader, ParallelReader, Reader, get_shard_class
-from .shard import RULES, FileShard, ShardList
+from .shard import RULES, FileShard
 
 Paths = StrPath | Iterable[StrPath]
 
@@ -60,17 +60,18 @@ def read_csv(
             f"got {excerpt(delimiter)}.",
             option="delimiter",
         )
-    options = {
-        "columns": None if columns is None else _check_names(columns),
-        "delimiter": delimiter,
-        "quoting": None if quoting is None else check_bool("quoting", quoting),
-        "skip": check_optional_int("skip", skip),
-        "encoding": check_encoding(encoding),
-    }
-    rows = _open_files(path, "csv", options)
+    rows = _open_files(
+        path,
+        "csv",
+        encoding,
+        columns=None if columns is None else _check_names(columns),
+        delimiter=delimiter,
+        quoting=None if quoting is None else check_bool("quoting", quoting),
+        skip=check_optional_int("skip", skip),
+    )
     _settle_quoting(rows.shards)
     for shard in rows.shards:
-        if cut := _get_notes(shard).get("cut"):
+        if cut := shard.notes.get("cut"):
             warn(
                 f"{shard.source.label}: {cut[0]:,} row(s), the first on line {cut[1]}, have text "
                 f"after the last named column, {excerpt((shard.names or [])[-1])}. It is left out.",
@@ -94,7 +95,7 @@ def read_jsonl(path: Paths, *, encoding: str = "utf-8") -> Reader:
             gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open_files(path, "jsonl", {"encoding": check_encoding(encoding)})
+    return _open_files(path, "jsonl", encoding)
 
 
 def read_lines(path: Paths, *, encoding: str = "utf-8") -> Reader:
@@ -107,8 +108,8 @@ def read_lines(path: Paths, *, encoding: str = "utf-8") -> Reader:
             gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    rows = _open_files(path, "lines", {"encoding": check_encoding(encoding)})
-    for shard, row in zip(rows.shards, rows.shards.edges, strict=False):
+    rows = _open_files(path, "lines", encoding)
+    for shard, row in zip(rows.shards, rows.edges, strict=False):
         if shard.count == 1 and "\r" in rows[row].strip("\r"):
             warn(f"{shard.source.label} is read as one line. If it is several, {MIXED_LINE_ENDS}")
     return rows
@@ -128,10 +129,7 @@ def read_parallel(*unnamed: Never, encoding: str = "utf-8", **paths: Paths) -> R
         raise UsageError(
             'read_parallel takes each file by name: read_parallel(src="train.de", trg="train.en").'
         )
-    sides = {
-        name: _open_files(path, "lines", {"encoding": check_encoding(encoding)})
-        for name, path in paths.items()
-    }
+    sides = {name: _open_files(path, "lines", encoding) for name, path in paths.items()}
     lists = [side.shards for side in sides.values()]
     groups = [[(repr(name), len(side)) for name, side in sides.items()]]
     if len({len(shards) for shards in lists}) == 1:  # then each shard has its own partners
@@ -175,10 +173,8 @@ def read_conll(
         )
     names = _check_names(list(columns))
     places = [check_int(f"columns[{excerpt(name)}]", columns[name], -MAX_COLUMNS) for name in names]
-    options = {"names": names, "places": places, "encoding": check_encoding(encoding)}
-    if comments is not None:
-        options["comments"] = _check_prefixes(comments)
-    rows = _open_files(path, "conll", options)
+    options = {} if comments is None else {"comments": _check_prefixes(comments)}
+    rows = _open_files(path, "conll", encoding, names=names, places=places, **options)
     if is_default:
         _warn_of_numbered_words(rows)
     return rows
@@ -196,7 +192,7 @@ def read_conllu(path: Paths, *, encoding: str = "utf-8") -> Reader:
             gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open_files(path, "conllu", {"encoding": check_encoding(encoding)})
+    return _open_files(path, "conllu", encoding)
 
 
 def read_parquet(path: Paths) -> Reader:
@@ -216,19 +212,15 @@ def read_parquet(path: Paths) -> Reader:
     for shard, (_, values) in zip(shards, files, strict=True):
         added = {
             # pandas writes its index only if that is not 0, 1, 2...
-            "dropped": [name for name in _get_notes(shard)["index"] if name not in in_all],
+            "dropped": [name for name in shard.notes["index"] if name not in in_all],
             "partition": {k: v for k, v in values.items() if k not in shard.layout["names"]},
         }
         shard.layout = shard.layout | {key: value for key, value in added.items() if value}
-        _check_same_columns(shards[0], shard)
-    return FileReader(ShardList(shards))
+    return _join(shards)
 
 
-def _open_files(path: Paths, kind: str, options: dict[str, Any]) -> FileReader:
-    shards = _open_shards(path, kind, options)
-    for shard in shards:
-        _check_same_columns(shards[0], shard)
-    return FileReader(ShardList(shards))
+def _open_files(path: Paths, kind: str, encoding: str, **options: Any) -> FileReader:
+    return _join(_open_shards(path, kind, options | {"encoding": check_encoding(encoding)}))
 
 
 def _open_shards(path: Paths, kind: str, options: dict[str, Any]) -> list[FileShard]:
@@ -250,13 +242,9 @@ def _open_shards(path: Paths, kind: str, options: dict[str, Any]) -> list[FileSh
     return shards
 
 
-def _get_notes(shard: FileShard) -> dict[str, Any]:
-    return dict(shard.layout.get("notes", {}))
-
-
 def _settle_quoting(shards: Sequence[FileShard]) -> None:
     """Index TSV files again where needed, so that all those that can be are read one way."""
-    shown = [set(_get_notes(shard).get("quotes", ())) for shard in shards]
+    shown = [set(shard.notes.get("quotes", ())) for shard in shards]
     signs = set().union(*shown)
     quoted = csv_quoting.is_quoted(signs)
     for shard, own in zip(shards, shown, strict=True):
@@ -315,13 +303,16 @@ def _list_sources(path: Any) -> list[Source]:
     return [Source(one, printable(label)) for one, label in zip(paths, labels, strict=True)]
 
 
-def _check_same_columns(first: FileShard, other: FileShard) -> None:
-    if set(first.names or ()) != set(other.names or ()):
-        raise DataError(
-            f"{other.source.label} has the columns {listing(other.names or ())}, but "
-            f"{first.source.label} has {listing(first.names or ())}.",
-            hint="Shards need the same columns; for CSV files without headers, pass columns=.",
-        )
+def _join(shards: list[FileShard]) -> FileReader:
+    first = shards[0]
+    for other in shards:
+        if set(first.names or ()) != set(other.names or ()):
+            raise DataError(
+                f"{other.source.label} has the columns {listing(other.names or ())}, but "
+                f"{first.source.label} has {listing(first.names or ())}.",
+                hint="Shards need the same columns; for CSV files without headers, pass columns=.",
+            )
+    return FileReader(shards)
 
 
 def _check_names(columns: object) -> list[str]:

@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 
 from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
 from .._utils.pickling import pickle_as_public
+from .adapters import DatasetRows, as_rows
 from .columns import fetch_columns, find_positions
 from .formats.parquet import ParquetShard
-from .rows import DatasetRows, Rows, as_rows
-from .shard import FileShard, ShardList, hash_values
+from .joined import gather, group_indices
+from .rows import Rows, View, to_index_array
+from .shard import FileShard, hash_values
 
 _BIT_COUNTS = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
@@ -35,7 +37,7 @@ class Reader(Rows):
         Args:
             name: The column's name or, for rows that are tuples, its position.
         """
-        return Column.checked(self, name)
+        return get_column(self, name)
 
 
 class Column(Rows):
@@ -48,22 +50,6 @@ class Column(Rows):
 
     def __init__(self, rows: Rows, name: str | int) -> None:
         self._rows, self._name = rows, name
-
-    @classmethod
-    def checked(cls, rows: Rows, name: object) -> "Column":
-        """Return the column, after checking that the first row has it.
-
-        Args:
-            rows: The reader that has the column.
-            name: The column's name or, for rows that are tuples, its position.
-        """
-        if isinstance(name, bool) or not isinstance(name, str | int):
-            raise UsageError(
-                f"A column is given by its name, or for tuples its position; got {excerpt(name)}."
-            )
-        column = cls(rows, name)
-        column[:1]
-        return column
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -89,14 +75,25 @@ class Column(Rows):
         return None if parts is None else [Column(part, self._name) for part in parts]
 
 
+def get_column(rows: Rows, name: object) -> Column:
+    """A column of any rows, after checking that the first row has it."""
+    if isinstance(name, bool) or not isinstance(name, str | int):
+        raise UsageError(
+            f"A column is given by its name, or for tuples its position; got {excerpt(name)}."
+        )
+    (column := Column(rows, name))[:1]
+    return column
+
+
 class FileReader(Reader):
     """The rows of one or more files of the same format, one file after another."""
 
-    def __init__(self, shards: ShardList) -> None:
+    def __init__(self, shards: list[FileShard]) -> None:
         self.shards = shards
+        self.edges = np.cumsum([0, *(shard.count for shard in shards)], dtype=np.int64)
 
     def __len__(self) -> int:
-        return self.shards.edges[-1]
+        return self.edges.item(-1)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} rows of {listing([s.source.label for s in self.shards], 3)}>"
@@ -105,22 +102,42 @@ class FileReader(Reader):
         return _restore_rows, ("files", list(map(dataclasses.asdict, self.shards)))
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return (self.shards.fetch(_to_index_array(indices), None) or [[]])[0]
+        return (self._fetch_columns(indices, None) or [[]])[0]
 
     def _fetch_columns(
-        self, indices: Sequence[int], names: Sequence[str]
+        self, indices: Sequence[int], names: Sequence[str] | None
     ) -> list[list[Any]] | None:
-        return self.shards.fetch(_to_index_array(indices), names)
+        count = 1 if names is None else len(names)
+        return gather(self.edges, indices, lambda n, own: self.shards[n].fetch(own, names), count)
 
     def _where(self, index: int) -> str:
-        return ", ".join(self.shards.locate(index))
+        ((number, _, own),) = group_indices(self.edges, [index])
+        return f"{self.shards[number].source.label}, {self.shards[number].locate(own.item())}"
 
     def _identity(self) -> str:
         return hash_values([shard.identity() for shard in self.shards])
 
     def _parts(self, size: int) -> list[Rows]:
-        spans = itertools.pairwise(self.shards.find_splits(size))
-        return [FileReader(self.shards.slice(*span)) for span in spans]
+        return list(itertools.starmap(self.slice, itertools.pairwise(self.find_splits(size))))
+
+    def find_splits(self, size: int) -> list[int]:
+        """Return the first row of each range of about `size` bytes, then the number of rows."""
+        firsts = zip(self.shards, self.edges.tolist(), strict=False)
+        return [first + row for shard, first in firsts for row in shard.find_splits(size)] + [
+            len(self)
+        ]
+
+    def slice(self, start: int, stop: int) -> "FileReader":
+        """Return the rows from `start` to `stop`."""
+        low, high = self.edges.searchsorted(start, "right") - 1, self.edges.searchsorted(stop)
+        firsts = zip(self.shards[low:high], self.edges[low:high].tolist(), strict=True)
+        return FileReader(
+            [
+                s.slice(max(start - first, 0), min(stop - first, s.count))
+                for s, first in firsts
+                if s.count
+            ]
+        )
 
 
 class ParallelReader(Reader):
@@ -150,7 +167,7 @@ class ParallelReader(Reader):
         return None if positions is None else [sides[at]._fetch(indices) for at in positions]
 
     def _where(self, index: int) -> str:
-        places = [side.shards.locate(index) for side in self._sides.values()]
+        places = [side._where(index).rsplit(", ", 1) for side in self._sides.values()]
         files, lines = zip(*places, strict=True)
         if len(set(lines)) == 1:
             return f"{' and '.join(files)}, {lines[0]}"
@@ -160,15 +177,15 @@ class ParallelReader(Reader):
         return hash_values([[name, side._identity()] for name, side in self._sides.items()])
 
     def _parts(self, size: int) -> list[Rows]:
-        sides = {name: side.shards for name, side in self._sides.items()}
+        sides = self._sides
         splits = max((s.find_splits(max(size // len(sides), 1)) for s in sides.values()), key=len)
         return [
-            ParallelReader({name: FileReader(side.slice(*span)) for name, side in sides.items()})
+            ParallelReader({name: side.slice(*span) for name, side in sides.items()})
             for span in itertools.pairwise(splits)
         ]
 
 
-class Subset(Reader):
+class Subset(View, Reader):
     """Some of `total` rows, in their original order. It stores one bit for each of the `total`."""
 
     def __init__(self, rows: Rows, bits: bytes, total: int) -> None:
@@ -215,26 +232,15 @@ class Subset(Reader):
                 f"{len(self.whole):,}. Split them again."
             )
 
-    def _to_original_indices(self, indices: Sequence[int]) -> list[int]:
+    def _to_whole(self, indices: Sequence[int]) -> list[int]:
         self._check_total()
-        wanted = _to_index_array(indices)
+        wanted = to_index_array(indices)
         words = np.searchsorted(self._chosen_before, wanted, "right") - 1
         distinct, which = np.unique(words, return_inverse=True)
         ones = np.flatnonzero(np.unpackbits(self._words[distinct]))
         firsts = np.searchsorted(ones, np.arange(len(distinct)) * 64)
         within = ones[firsts[which] + wanted - self._chosen_before[words]] % 64
         return list((words * 64 + within).tolist())
-
-    def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return self.whole._fetch(self._to_original_indices(indices))
-
-    def _fetch_columns(
-        self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
-        return self.whole._fetch_columns(self._to_original_indices(indices), names)
-
-    def _where(self, index: int) -> str:
-        return self.whole._where(self._to_original_indices([index])[0])
 
     def _identity(self) -> str | None:
         identity = self.whole._identity()
@@ -263,7 +269,7 @@ def _restore_rows(kind: str, *state: Any) -> Rows:
     """Build a reader from what its `__reduce__` gave. No file is touched until rows are read."""
     try:
         if kind == "files":
-            return FileReader(ShardList(get_shard_class(s["kind"]).from_saved(s) for s in state[0]))
+            return FileReader([get_shard_class(s["kind"]).from_saved(s) for s in state[0]])
         if kind == "parallel":
             return ParallelReader(*state)
         if kind == "column":
@@ -276,9 +282,3 @@ def _restore_rows(kind: str, *state: Any) -> Rows:
         f"A saved reader of the kind {excerpt(kind)} is damaged, or from a newer textfields. "
         "Open its files again, or upgrade."
     )
-
-
-def _to_index_array(indices: Sequence[int]) -> NDArray[np.int64]:
-    if isinstance(indices, range):
-        return np.arange(indices.start, indices.stop, indices.step, dtype=np.int64)
-    return np.asarray(indices, np.int64)

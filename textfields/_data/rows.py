@@ -1,38 +1,16 @@
-"""Map-style datasets: one interface over our readers, lists, DataFrames and torch datasets."""
+"""`Rows`, the one interface over readers, lists, tables and torch datasets."""
 
-import contextlib
-import contextvars
-import functools
 import operator
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from .._utils.errors import (
-    DataError,
-    TextFieldsError,
-    UsageError,
-    describe,
-    excerpt,
-    listing,
-    suggestion,
-)
-from .._utils.rng import warn_of_randomness
-from .tables import is_plain_dataset, is_table, take_columns, take_rows
+from .._utils.errors import excerpt, listing, suggestion
 
 _CHUNK = 1024
-
-RowKey = tuple[int, ...]
-_row_key: contextvars.ContextVar[RowKey | np.random.Generator | None] = contextvars.ContextVar(
-    "textfields.row_key", default=None
-)
-# The name of the step that a field is running, for `row_rng` to warn about.
-running_step = contextvars.ContextVar("textfields.running_step", default="")
-_epoch_key: contextvars.ContextVar[RowKey | None] = contextvars.ContextVar(
-    "textfields.epoch_key", default=None
-)
 
 
 class Rows(Sequence[Any]):
@@ -40,6 +18,9 @@ class Rows(Sequence[Any]):
 
     The methods with a leading underscore are hooks that the rest of the package calls.
     """
+
+    _is_in_memory = False  # whether rows are plain values, which are the same at each reading
+    _is_table = False  # whether many rows, or single columns, are quick to read
 
     @abstractmethod
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
@@ -60,6 +41,14 @@ class Rows(Sequence[Any]):
 
         It does not depend on the files' paths, and equal digests mean equal rows.
         """
+        return None
+
+    def _checksum(self, names: Sequence[object]) -> int | None:
+        """What changes whenever these columns do, if that is quick to compute."""
+        return None
+
+    def _snapshot(self, names: Sequence[object]) -> Callable[[NDArray[np.int64]], bool] | None:
+        """A test of whether some rows of these columns are still as they are now, if one can tell."""
         return None
 
     def _parts(self, size: int) -> "list[Rows] | None":
@@ -88,78 +77,32 @@ class Rows(Sequence[Any]):
             yield from self._fetch(everything[start : start + _CHUNK])
 
 
-class DatasetRows(Rows):
-    """Adapts a list, a DataFrame or any other map-style dataset."""
+class View(Rows):
+    """Some of the rows of `whole`."""
 
-    def __init__(self, data: Any) -> None:
-        self.data = data
+    whole: Rows
 
-    def __len__(self) -> int:
-        return len(self.data)
+    @abstractmethod
+    def _to_whole(self, indices: Sequence[int]) -> Sequence[int]:
+        """Where these rows are in `whole`."""
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        data = self.data
-        if type(data) in (list, tuple):
-            if isinstance(indices, range) and indices.step == 1:
-                return list(data[indices.start : indices.stop])
-            return [data[index] for index in indices]
-        if is_table(data):
-            return take_rows(data, indices)
-        if is_plain_dataset(data):
-            with contextlib.suppress(Exception):  # reading row by row names the row and the cause
-                return list(data.__getitems__(indices))
-        return [self._fetch_one(index) for index in indices]
+        return self.whole._fetch(self._to_whole(indices))
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
     ) -> list[list[Any]] | None:
-        return take_columns(self.data, indices, names)
+        return self.whole._fetch_columns(self._to_whole(indices), names)
 
-    def _fetch_one(self, index: int) -> Any:
-        epoch = _epoch_key.get()
-        try:
-            with keyed_row(None if epoch is None else (*epoch, index)):
-                return self.data[index]
-        except TextFieldsError:
-            raise
-        except Exception as error:
-            raise DataError(f"row {index}: the dataset raised {describe(error)}.") from error
+    def _where(self, index: int) -> str:
+        return self.whole._where(self._to_whole([index])[0])
 
 
-def is_indexable(data: object) -> bool:
-    """Whether `data` is a map-style dataset. An IterableDataset inherits a `__getitem__` that raises."""
-    kinds = {kind.__name__ for kind in type(data).__mro__}
-    return (
-        hasattr(data, "__len__") and hasattr(data, "__getitem__") and "IterableDataset" not in kinds
-    )
-
-
-def check_collection(data: object, caller: str) -> None:
-    """Refuse a string, a path or a mapping where a collection of rows is expected."""
-    if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
-        raise UsageError(
-            f"{caller} takes many values, and got the single {excerpt(data)}. Put one value in a "
-            "list; for a file, use a reader such as read_lines(path) or read_csv(path)."
-        )
-    if isinstance(data, Mapping):
-        raise UsageError(
-            f"{caller} takes many values, and got one mapping with the keys {listing(data)}. "
-            "Put a single row in a list; turn a dict of columns into a list of rows."
-        )
-    if not hasattr(data, "__iter__") and not is_indexable(data):
-        raise UsageError(f"{caller} takes many values, such as a list; got {excerpt(data)}.")
-
-
-def as_rows(data: Any, caller: str) -> Rows:
-    """`data` behind the `Rows` interface."""
-    if isinstance(data, Rows):
-        return data
-    check_collection(data, caller)
-    if not is_indexable(data):
-        raise UsageError(
-            f"{caller} needs rows with a length and indexing; got {excerpt(data)}. Try list(rows)."
-        )
-    return DatasetRows(data)
+def to_index_array(indices: ArrayLike) -> NDArray[np.int64]:
+    """Indices as an array, without a Python loop over a range."""
+    if isinstance(indices, range):
+        return np.arange(indices.start, indices.stop, indices.step, dtype=np.int64)
+    return np.asarray(indices, np.int64)
 
 
 def no_such_column(name: object, known: Sequence[object]) -> str:
@@ -168,42 +111,3 @@ def no_such_column(name: object, known: Sequence[object]) -> str:
         f"there is no column {excerpt(name)}.{suggestion(name, known)} "
         f"The columns are: {listing(known)}."
     )
-
-
-class _SetKey:
-    """Sets a variable inside `with`. It runs for every row, and a class is faster than a generator."""
-
-    def __init__(self, variable: contextvars.ContextVar[Any], key: RowKey | None) -> None:
-        self._variable, self._key = variable, key
-
-    def __enter__(self) -> None:
-        self._token = self._variable.set(self._key)
-
-    def __exit__(self, *_: object) -> None:
-        self._variable.reset(self._token)
-
-
-# Within `keyed_row(key)`, `row_rng()` is seeded by `key`. Within `keyed_epoch((seed, epoch))`, each
-# row that is fetched from a map-style dataset gets a key of its own.
-keyed_row = functools.partial(_SetKey, _row_key)
-keyed_epoch = functools.partial(_SetKey, _epoch_key)
-
-
-def row_rng() -> np.random.Generator:
-    """Return a generator for the row being read, seeded by the Loader's seed, the epoch and the row.
-
-    Call it inside a dataset's `__getitem__`, so that augmentation differs by row and epoch and
-    repeats on resume, with any number of workers. Further calls for the same row continue the same
-    sequence. Outside a Loader, as in `dataset[0]`, it is seeded by the operating system.
-
-        def __getitem__(self, index):
-            return [word for word in self.rows[index] if row_rng().random() > 0.1]
-    """
-    key = _row_key.get()
-    if step := running_step.get():
-        warn_of_randomness(step)
-    if key is None or isinstance(key, np.random.Generator):
-        return np.random.default_rng(key)
-    generator = np.random.default_rng(np.random.SeedSequence(key[0], spawn_key=key[1:]))
-    _row_key.set(generator)
-    return generator

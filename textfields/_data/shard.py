@@ -7,7 +7,7 @@ import functools
 import hashlib
 import itertools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -70,7 +70,7 @@ class FileShard:
         """Index the file, unless an index of the same bytes is cached. Return whether one was built."""
         source, self._path = self.source, self._name_index()
         entry = index_store.find(self._path) if self.large else None
-        known = entry.metadata if entry else {"stamp": None, "digest": None}
+        known: dict[str, Any] = entry.metadata if entry else {"stamp": None, "digest": None}
         is_same = known["stamp"] == source.look()
         source.stamp, source.digest = (
             (known["stamp"], known["digest"]) if is_same else source.measure()
@@ -88,6 +88,11 @@ class FileShard:
         names = self.layout.get("names")
         return None if names is None else [name for name in names if name]
 
+    @property
+    def notes(self) -> dict[str, Any]:
+        """What indexing has noticed, for warnings."""
+        return dict(self.layout.get("notes", {}))
+
     def identity(self) -> str:
         """A digest of the bytes, the options and the range."""
         self.source.check()
@@ -101,20 +106,22 @@ class FileShard:
         """Return a row's place in the file, such as 'line 812'."""
         return f"line {self._get_records(np.array([row]))[1][0, 2]}"
 
-    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[Any] | None:
-        """Some rows, or with `names` their columns (None if one is missing)."""
+    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[list[Any]] | None:
+        """A list for each name (None if one is missing), or else one list of whole rows."""
+        if len(rows) > _ROWS_PER_PARSE:
+            starts = range(0, len(rows), _ROWS_PER_PARSE)
+            found: list[Any] = [self.fetch(rows[at : at + _ROWS_PER_PARSE], names) for at in starts]
+            pieces = None if None in found else zip(*found, strict=True)
+            return None if pieces is None else [list(itertools.chain(*lists)) for lists in pieces]
         entry, records = self._get_records(rows)
         data, sizes = self._read_records(entry, records), records[:, 1] - records[:, 0]
         try:
             if names is None:
-                return self._format.parse_rows(data, sizes)
+                return [self._format.parse_rows(data, sizes)]
             return self._format.parse_columns(data, sizes, names)
         except ParseError as error:
-            raise DataError(
-                error.message,
-                place=f"{self.source.label}, {self.locate(int(rows[error.at]))}",
-                hint=error.hint,
-            ) from None
+            place = f"{self.source.label}, {self.locate(int(rows[error.at]))}"
+            raise DataError(error.message, place=place, hint=error.hint) from None
 
     def find_splits(self, size: int) -> list[int]:
         """The first row of each range of about `size` bytes."""
@@ -201,59 +208,6 @@ class FileShard:
             found = self.source.read(spans)
         # The file's last line may lack the LF that the index counts.
         return [data if data[-1:] == b"\n" else data + b"\n" for data in found]
-
-
-class ShardList(tuple[FileShard, ...]):
-    """Shards one after another, with rows numbered through all of them."""
-
-    def __init__(self, shards: Iterable[FileShard]) -> None:
-        self.edges = [0, *itertools.accumulate(shard.count for shard in self)]
-        self._edge_array = np.array(self.edges, np.int64)
-
-    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[list[Any]] | None:
-        """Return a list for each name (None if one is missing), or else one list of whole rows."""
-        order = None
-        if len(self) == 1:
-            runs = [(0, 0, len(rows))]
-        else:
-            if (rows[1:] < rows[:-1]).any():  # visit each file once
-                order = np.argsort(rows)
-                rows = rows[order]
-            owners = np.searchsorted(self._edge_array, rows, "right") - 1
-            starts = np.flatnonzero(np.diff(owners, prepend=-1)).tolist()
-            runs = [(owners[a], a, b) for a, b in itertools.pairwise([*starts, len(rows)])]
-        lists: list[list[Any]] = [[] for _ in ([0] if names is None else names)]
-        for owner, start, stop in runs:
-            for low in range(start, stop, _ROWS_PER_PARSE):
-                wanted = rows[low : min(low + _ROWS_PER_PARSE, stop)] - self.edges[owner]
-                if (found := self[owner].fetch(wanted, names)) is None:
-                    return None
-                for values, more in zip(lists, [found] if names is None else found, strict=True):
-                    values += more
-        if order is None:
-            return lists
-        back = np.argsort(order).tolist()
-        return [[values[at] for at in back] for values in lists]
-
-    def locate(self, row: int) -> tuple[str, str]:
-        """Return the name of a row's file, and its place in that file."""
-        owner = bisect.bisect_right(self.edges, row) - 1
-        return self[owner].source.label, self[owner].locate(row - self.edges[owner])
-
-    def find_splits(self, size: int) -> list[int]:
-        """Return the first row of each range of about `size` bytes, then the number of rows."""
-        firsts = zip(self, self.edges, strict=False)
-        splits = [first + row for shard, first in firsts for row in shard.find_splits(size)]
-        return [*splits, self.edges[-1]]
-
-    def slice(self, start: int, stop: int) -> "ShardList":
-        """Return the rows from `start` to `stop`."""
-        low, high = bisect.bisect_right(self.edges, start) - 1, bisect.bisect_left(self.edges, stop)
-        return ShardList(
-            shard.slice(max(start - first, 0), min(stop - first, shard.count))
-            for shard, first in zip(self[low:high], self.edges[low:high], strict=True)
-            if shard.count
-        )
 
 
 def split_by_size(starts: Ints, size: int) -> list[int]:

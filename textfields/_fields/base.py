@@ -6,7 +6,7 @@ from typing import Any, ClassVar, cast
 
 from .._arrays.outputs import as_tensors
 from .._arrays.ragged import Array, Layout, Ragged, to_lists
-from .._data.chunks import iterate
+from .._data.adapters import iterate
 from .._serialization.serializable import Serializable
 from .._utils.errors import DataError, StateError, UsageError
 from .._utils.registry import entry_of

@@ -11,7 +11,7 @@ from .._arrays.arrangement import Arranger, LeaderResult, Template
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Alignment, Padded, Tensor, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, offsets_from, unchecked_ragged
-from .._data.chunks import iterate
+from .._data.adapters import iterate
 from .._steps import Pipeline, Step
 from .._subwords import refuse_offsets
 from .._utils.checks import check_optional_int

@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from .._data.rows import check_collection, is_indexable
+from .._data.adapters import check_collection, is_indexable
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, UsageError
 from .._utils.optional import torch

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays.ragged import Array
 from .._data.iterators import read_once
-from .._data.rows import keyed_row
+from .._data.row_keys import keyed_row
 from .._fields.raw import name_raw_rows
 from .._schema.encoded_batch import EncodedBatch
 from .._schema.encoder import RowKeys

@@ -3,14 +3,13 @@
 import contextlib
 import pickle
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._arrays.ragged import Array
 from .._data.columns import fetch_stored_columns
-from .._data.tables import FrameSnapshot, checksum_arrow, is_pandas
 from .._schema.caching import store
 from .._schema.encoded_batch import EncodedBatch
 from .._schema.encoded_rows import EncodedRows, Indices
@@ -33,7 +32,7 @@ class KeptRows(EncodedRows):
         self._data, self._rows = data, as_encoded(data, encoder)
         self.live = self._rows if isinstance(self._rows, LiveRows) else None
         self._stamp: object = None  # of the raw rows, while those that are stored stand in for them
-        self._snapshot: FrameSnapshot | None = None
+        self._snapshot: Callable[[Array], bool] | None = None
         if self.live is not None and encoder.has_windows:
             self._rows, self._stamp = store(encoder, data), _stamp(self.live)
         self.form, self.is_sampled = self._rows.form, self._rows.is_sampled
@@ -43,9 +42,9 @@ class KeptRows(EncodedRows):
         if (live := self.live) is None or live is not self._rows:
             return
         wanted = live.encoder.wanted
-        snapshot = FrameSnapshot(live.data, wanted) if is_pandas(live.data) else None
-        stamp = live.identity() or checksum_arrow(live.data, wanted)
-        if (snapshot.is_complete if snapshot else stamp is not None) and _is_worth_keeping(live):
+        snapshot = live.rows._snapshot(wanted)
+        stamp = live.identity() or live.rows._checksum(wanted)
+        if (snapshot or stamp is not None) and _is_worth_keeping(live):
             # Values of unlike shapes cannot be stored, and a disk may be full. Both can stay live.
             with contextlib.suppress(DataError, OSError):
                 self._rows = store(live.encoder, live.data, narrow=False)
@@ -55,11 +54,7 @@ class KeptRows(EncodedRows):
         return len(self._rows if self.live is None or self.form.has_windows else self.live)
 
     def take(self, indices: Indices, names: Iterable[str]) -> EncodedBatch:
-        if (
-            self._snapshot
-            and self.live
-            and not self._snapshot.matches(np.asarray(indices, np.int64))
-        ):
+        if self._snapshot and self.live and not self._snapshot(np.asarray(indices, np.int64)):
             return self.live.take(indices, names)
         return self._rows.take(indices, names)
 
@@ -96,7 +91,7 @@ def _is_worth_keeping(live: LiveRows) -> bool:
 def _stamp(live: LiveRows) -> object:
     """What changes when the raw rows do. A file that has changed raises."""
     rows, wanted, everything = live.rows, live.encoder.wanted, range(len(live))
-    if (known := live.identity() or checksum_arrow(live.data, wanted)) is not None:
+    if (known := live.identity() or live.rows._checksum(wanted)) is not None:
         return known
     checksum = 0
     if live.is_sampled:

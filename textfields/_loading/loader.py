@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-from .._data.rows import keyed_epoch
+from .._data.row_keys import keyed_epoch
 from .._fields.base import BaseField
 from .._fields.changes import Watch
 from .._fields.collator import Collator

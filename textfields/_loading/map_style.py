@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.ragged import Array
-from .._data.rows import keyed_epoch
-from .._data.tables import is_plain_dataset, is_table
+from .._data.adapters import as_rows
+from .._data.row_keys import keyed_epoch
 from .._fields.raw import name_raw_rows
 from .._schema.encoded_rows import EncodedRows
 from .._schema.encoder import RowKeys
@@ -148,7 +148,7 @@ class MapStyleSource:
             return known
         everything, began = range(len(rows)), time.monotonic()
         # `timeout` applies to each task, so keep tasks small for a dataset that may be slow.
-        step = 1024 if rows.identity() or is_table(data) or is_plain_dataset(data) else 64
+        step = 1024 if rows.identity() or as_rows(data, "Loader")._is_table else 64
         lengths = np.empty((len(rows), len(names)), np.int32)
         parts = self._workers.run(
             lambda: (Task(everything[i : i + step]) for i in everything[::step]), Task.describe, 0

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays.ragged import Array
+from .._data.adapters import as_rows, is_indexable
 from .._data.joined import JoinedRows
-from .._data.rows import as_rows, is_indexable
 from .._fields.base import BaseField
 from .._fields.label import LabelField
 from .._schema.encoded_rows import EncodedRows

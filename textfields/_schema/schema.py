@@ -7,7 +7,8 @@ from concurrent.futures import Executor
 from typing import Any, Self
 
 from .._arrays.outputs import Batch
-from .._data.chunks import fold_chunks, iterate
+from .._data.adapters import iterate
+from .._data.chunks import fold_chunks
 from .._data.columns import ColumnKeys, Key
 from .._data.rows import Rows
 from .._fields.bag import BagField

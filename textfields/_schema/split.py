@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._data.reader import Column, Reader, Subset
-from .._data.rows import Rows, as_rows
+from .._data.adapters import as_rows
+from .._data.reader import Reader, Subset, get_column
+from .._data.rows import Rows
 from .._utils.checks import check_int
 from .._utils.errors import DataError, UsageError, excerpt, warn
 from .._utils.rng import StableRNG
@@ -45,7 +46,7 @@ def split(
         parts = np.repeat(np.arange(len(counts), dtype=np.uint16), counts)
         order = StableRNG(seed).permutation(len(data))
     else:
-        column = Column.checked(data, stratify)
+        column = get_column(data, stratify)
         parts = _interleave_parts(counts)
         order = _shuffle_by_class(column, seed)
     owners = np.empty(len(data), np.uint16)

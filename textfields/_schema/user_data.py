@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data.chunks import iterate
+from .._data.adapters import DatasetRows, as_rows, iterate
 from .._data.columns import fetch_stored_columns
 from .._data.reader import Subset
-from .._data.rows import DatasetRows, as_rows
-from .._data.tables import is_table
 from .._utils.errors import UsageError, excerpt
 from .._utils.row_errors import Where, in_batch
 from .cached import CachedRow, CachedRows
@@ -84,7 +82,7 @@ class LiveRows(EncodedRows):
     def __init__(self, data: Any, encoder: Encoder) -> None:
         self.data, self.rows, self.encoder = data, as_rows(data, "Loader"), encoder
         self.form = Form(list(encoder.outputs), encoder.sequences)
-        self.is_sampled = type(data) in (list, tuple) or is_table(data)
+        self.is_sampled = self.rows._is_in_memory
 
     def __len__(self) -> int:
         return len(self.rows)

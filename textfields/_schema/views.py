@@ -63,16 +63,18 @@ class Concatenate(EncodedRows):
         return sum(map(len, self._parts))
 
     def take(self, indices: Indices, names: Iterable[str]) -> EncodedBatch:
-        batches, places = [], []
-        for number, own_places, own in list(group_indices(self.edges, indices)) or [(0, [], [])]:
+        batches, places, none = [], [], np.empty(0, np.int64)
+        for number, own_places, own in list(group_indices(self.edges, indices)) or [
+            (0, none, none)
+        ]:
             batch = self._parts[number].take(own, names)
             batches.append(
                 EncodedBatch(batch.outputs, batch.source_rows + self._first_sources[number])
             )
-            places += own_places
+            places.append(own_places)
         if len(batches) == 1:
             return batches[0]
-        return EncodedBatch.concatenate(batches).take(np.argsort(places))
+        return EncodedBatch.concatenate(batches).take(np.argsort(np.concatenate(places)))
 
     def check(self, encoder: Encoder) -> None:
         for part in self._parts:

@@ -19,7 +19,7 @@ from .._arrays.tables import (
     Table,
     TokenCounts,
 )
-from .._data.rows import running_step
+from .._data.row_keys import running_step
 from .._utils.checks import check_bool
 from .._utils.errors import DataError, StepDiffersError, UsageError, describe, excerpt
 from .._utils.row_errors import wrong_value

@@ -65,7 +65,7 @@ def _unpack(
     options: ReadOptions,
     wanted: str | None,
     depth: int,
-    raw: io.BufferedReader | None = None,
+    raw: "io.BufferedReader[Any] | None" = None,
 ) -> VectorsContents:
     if depth > MAX_LAYERS:
         raise options.error(f"it is packed more than {MAX_LAYERS} times over. Unpack it first.")

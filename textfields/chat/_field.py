@@ -11,7 +11,7 @@ import numpy as np
 from .._arrays.outputs import Padded, PaddedChat, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, select
 from .._arrays.sides import LOSS_MASK, get_token_side, with_token_side
-from .._data.chunks import iterate
+from .._data.adapters import iterate
 from .._fields.base import BaseField
 from .._fields.decoding import check_json_ids, decode_texts
 from .._fields.options import forwards_to

@@ -38,15 +38,15 @@ class ParquetShard(FileShard):
     def locate(self, row: int) -> str:
         return f"row {self.first + row}"
 
-    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[Any] | None:
+    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[list[Any]] | None:
         known = self.names
         if names is None:
             kind = Nested if self.layout["nested"] else dict
             columns = self._get_columns(rows, known)
-            return [kind(zip(known, row, strict=True)) for row in zip(*columns, strict=True)]
+            return [[kind(zip(known, row, strict=True)) for row in zip(*columns, strict=True)]]
         if (places := find_positions(names, known)) is not None:
             return self._get_columns(rows, [known[place] for place in places])
-        return index_columns(self.fetch(rows, None) or [], names)  # for dotted names
+        return index_columns((self.fetch(rows, None) or [[]])[0], names)  # for dotted names
 
     def find_splits(self, size: int) -> list[int]:
         index = self._get_index().records
