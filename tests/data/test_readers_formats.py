@@ -63,6 +63,16 @@ def test_compression_goes_by_content(write, packer):
         read_lines(write(packed[:-9]))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("line", ["one two", "это не так уж и плохо"])
+def test_wide_text_without_a_mark_needs_its_encoding(write, encoding, line):
+    path = write(f"{line}\n".encode(encoding))
+    with pytest.raises(DataError, match="without a byte-order mark.*encoding="):
+        read_lines(path)
+    assert list(read_lines(path, encoding=encoding)) == [line]
+    assert list(read_lines(write(f"a\0{line}\0\n"))) == [f"a\0{line}\0"]
+
+
 def test_an_endless_line_is_refused(write):
     with pytest.raises(DataError, match=r"line 2: .*32 MiB"):
         read_lines(write(gzip.compress(b"a\n") + gzip.compress(b"x" * 2**20) * 4000))
@@ -160,6 +170,8 @@ def test_parquet(tmp_path, write):
     assert rows[::-701] == (table * 2)[::-701]
     assert rows.column("user.id")[1299:1302] == [1299, 1300, 1301]
     assert rows._where(3005) == "data, row 5"
+    halves = path.read_bytes()[:99], path.read_bytes()[99:]
+    assert list(read_parquet(write(bytes(4).join(map(lzma.compress, halves)), "xz"))) == table
     parquet.write_table(arrow.Table.from_pylist(table).slice(0, 0), path)
     assert list(read_parquet(path)) == []
     with pytest.raises(DataError, match="cannot be read as Parquet"):

@@ -49,11 +49,11 @@ def group_indices(
     """Yield each dataset's number, the places in `indices` that are its, and its own indices."""
     wanted = to_index_array(indices)
     owners = edges.searchsorted(wanted, "right") - 1
-    order = np.argsort(owners, kind="stable")
-    starts = np.flatnonzero(np.diff(owners[order], prepend=-1)).tolist()
-    for start, stop in itertools.pairwise([*starts, len(order)]):
-        number, places = owners.item(order.item(start)), order[start:stop]
-        yield number, places, wanted[places] - edges[number]
+    order = owners.argsort(kind="stable")
+    owners, own = owners[order], (wanted - edges[owners])[order]
+    stops = ((owners[1:] != owners[:-1]).nonzero()[0] + 1).tolist()
+    for start, stop in itertools.pairwise([0, *stops, len(order)] if len(order) else []):
+        yield owners.item(start), order[start:stop], own[start:stop]
 
 
 def gather(
@@ -73,7 +73,8 @@ def gather(
         order.append(places)
         for column, cells in zip(columns, found, strict=True):
             column += cells
-    if (np.diff(places := np.concatenate(order)) > 0).all():
+    places = np.concatenate(order)
+    if (places[1:] > places[:-1]).all():
         return columns
-    back = np.argsort(places).tolist()
+    back = places.argsort().tolist()
     return [list(map(column.__getitem__, back)) for column in columns]

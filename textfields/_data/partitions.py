@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 from typing import Any
 
 from .._utils.errors import DataError, printable
@@ -10,15 +11,11 @@ from .._utils.optional import require
 
 def list_files(paths: list[str], is_list: bool) -> list[tuple[str, dict[str, Any]]]:
     """Each file in or under `paths`, with its partition's values, as pyarrow finds them."""
-    if any(map(os.path.isdir, paths)):
-        found: list[list[tuple[str, dict[str, Any]]]]
-        found = [_list_folder(path) if os.path.isdir(path) else [(path, {})] for path in paths]
-        return [file for files in found for file in files]
-    values: list[dict[str, Any]] = [{} for _ in paths]
-    if is_list and all("=" in os.path.basename(os.path.dirname(path)) for path in paths):
+    if is_list and all("=" in Path(path).parent.name and os.path.isfile(path) for path in paths):
         with contextlib.suppress(OSError, ValueError, TypeError):  # each file may still be sound
-            values = [keys for _, keys in _discover(paths)]
-    return list(zip(paths, values, strict=True))
+            return list(zip(paths, (keys for _, keys in _discover(paths)), strict=True))
+    found = (_list_folder(path) if os.path.isdir(path) else [(path, {})] for path in paths)
+    return [file for files in found for file in files]
 
 
 def _list_folder(path: str) -> list[tuple[str, dict[str, Any]]]:

@@ -4,6 +4,7 @@ import codecs
 import dataclasses
 import functools
 import io
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
@@ -189,7 +190,6 @@ def iter_first_lines(text: Text) -> Iterator[tuple[str, int]]:
         size = min(size * 4, BLOCK if block else MAX_RECORD + 1)
 
 
-def decode_records(data: bytes, sizes: Ints) -> list[str]:
-    """Return each record's text, without its last LF."""
-    stops = np.cumsum(sizes).tolist()
-    return [data[a : b - 1].decode() for a, b in zip([0, *stops], stops, strict=False)]
+def cut_records(data: bytes, sizes: Ints) -> list[bytes]:
+    """Return the bytes of each record."""
+    return [data[a:b] for a, b in itertools.pairwise([0, *np.cumsum(sizes).tolist()])]

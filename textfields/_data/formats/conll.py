@@ -13,7 +13,7 @@ from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import Spool
-from .base import Format, Ints, ParseError, ScanResult, Text, iter_first_lines
+from .base import Format, Ints, ParseError, ScanResult, Text, cut_records, iter_first_lines
 
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
 _METADATA = re.compile(r"# ?[\w.:-]++( \w++)? = ")
@@ -21,7 +21,7 @@ _LABEL = re.compile(r"# (id |text=|(sent_id|newdoc|newpar)\b)|#(begin|end) docum
 _NOT_A_WORD = re.compile(r"[0-9]++[-.][0-9]++\t")
 _TAB, _LF, _CR, _SPACE = b"\t\n\r "
 _NOT_SEPARATORS = bytes(set(range(256)) - {_TAB, _LF, _CR, _SPACE})
-_LINE_THAT_IS_NO_WORD = re.compile(rf"\n(#| *+{_NOT_A_WORD.pattern})")
+_LINE_THAT_IS_NO_WORD = re.compile(rf"\n(?:#| *+{_NOT_A_WORD.pattern})[^\n]*+".encode())
 
 
 @dataclasses.dataclass
@@ -116,8 +116,7 @@ class Conll(Format):
             spans = list(itertools.starmap(slice, itertools.pairwise([0, *edges])))
             return [list(map(cells[at % width :: width].__getitem__, spans)) for at in places]
         columns: list[list[Any]] = [[] for _ in names]
-        for start, stop in itertools.pairwise([0, *np.cumsum(sizes).tolist()]):
-            sentence = data[start:stop]
+        for sentence in cut_records(data, sizes):
             cells, width = self._split_at_once(sentence) or self._split_by_line(sentence)
             for column, place in zip(columns, places, strict=True):
                 column.append(cells[place % width :: width])
@@ -254,7 +253,15 @@ class Conllu(Conll):
         return line[0] != "#" and not _NOT_A_WORD.match(line.lstrip(" "))
 
     def _has_only_words(self, sentence: str) -> bool:
-        return not _LINE_THAT_IS_NO_WORD.search(sentence)
+        return True  # `parse_columns` has taken out the other lines
+
+    def parse_columns(
+        self, data: bytes, sizes: Ints, names: Sequence[str]
+    ) -> list[list[Any]] | None:
+        sentences = [_LINE_THAT_IS_NO_WORD.sub(b"", one) for one in cut_records(data, sizes)]
+        return super().parse_columns(
+            b"".join(sentences), np.array(list(map(len, sentences))), names
+        )
 
     def _count_words(self, lines: list[str], start: int, stop: int, words_before: int) -> int:
         for count in range(stop - start):

@@ -17,7 +17,7 @@ from ..._utils.errors import DataError, excerpt
 from ..columns import find_positions
 from ..index_store import Spool
 from . import csv_quoting
-from .base import Format, Ints, ParseError, ScanResult, Text, decode_records
+from .base import Format, Ints, ParseError, ScanResult, Text, cut_records
 from .csv_cells import (
     CR,
     QUOTE,
@@ -219,7 +219,7 @@ class Delimited(Format):
         cells = split_records(data.decode(), self.delimiter, self.quoting)
         if cells is not None and len(cells) == len(sizes) * self.width:
             return [cells[place :: self.width] for place in places]
-        records = decode_records(data, sizes)
+        records = (record[:-1].decode() for record in cut_records(data, sizes))
         rows = [split_record(record, self.delimiter, self.quoting) for record in records]
         return [[row[place] for row in rows] for place in places]
 
