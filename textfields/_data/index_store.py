@@ -139,7 +139,7 @@ def _store(path: Path, index: FileIndex, records: Spool, copy: Spool) -> None:
     others = [np.frombuffer(data, np.uint8) for data in (index.copy, text, bytes(4))]
     header = tensorfile.make_header(dict(zip(_KEYS, [index.records, *others], strict=True)))
     _find_version.cache_clear()  # unmap the entry that is to be replaced
-    with atomic_write(path) as file:
+    with atomic_write(path, sync=False) as file:
         for piece in itertools.chain([header], _read_pieces(records), _read_pieces(copy), [text]):
             file.write(piece)
             crc = zlib.crc32(piece, crc)

@@ -14,8 +14,9 @@ def list_files(paths: list[str], is_list: bool) -> list[tuple[str, dict[str, Any
     if is_list and all("=" in Path(path).parent.name and os.path.isfile(path) for path in paths):
         with contextlib.suppress(OSError, ValueError, TypeError):  # each file may still be sound
             return list(zip(paths, (keys for _, keys in _discover(paths)), strict=True))
-    found = (_list_folder(path) if os.path.isdir(path) else [(path, {})] for path in paths)
-    return [file for files in found for file in files]
+    return [
+        f for path in paths for f in (_list_folder(path) if os.path.isdir(path) else [(path, {})])
+    ]
 
 
 def _list_folder(path: str) -> list[tuple[str, dict[str, Any]]]:

@@ -21,8 +21,10 @@ class FileInUseError(TextFieldsError, PermissionError):
 
 
 @contextlib.contextmanager
-def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
+def atomic_write(path: StrPath, *, sync: bool = True) -> Iterator[BinaryIO]:
     """Open a new file that takes the place of `path` once it is complete and on disk.
+
+    A file that has a checksum and can be made again need not wait for the disk: pass `sync=False`.
 
     Windows cannot replace a file that is open or mapped, so do not map the new one before the block
     ends. If the old one is in use, both are kept and `FileInUseError` says where.
@@ -35,14 +37,16 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
             with contextlib.suppress(FileNotFoundError):  # a private file stays private
                 os.chmod(temporary, stat.S_IMODE(target.stat().st_mode))
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         _replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
-    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:  # not every system can
-        stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
-        os.fsync(folder)
+    if sync:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:  # not every system can
+            stack.callback(os.close, folder := os.open(target.parent, os.O_RDONLY))
+            os.fsync(folder)
 
 
 def _replace(temporary: Path, target: Path) -> None:
