@@ -8,6 +8,7 @@ and last the CRC-32 of all the bytes before it.
 import contextlib
 import dataclasses
 import functools
+import io
 import itertools
 import json
 import mmap
@@ -62,8 +63,8 @@ def build(path: Path, is_large: bool, fill: Callable[[Spool, Spool], dict[str, A
     with spool() as copy, spool() as records:
         try:
             metadata = fill(copy, records)
-            offsets = np.frombuffer(_view(records, limit), "<i8").reshape(-1, 3)
-            index = FileIndex(offsets, _view(copy, limit), metadata)
+            offsets = np.frombuffer(_view(records), "<i8").reshape(-1, 3)
+            index = FileIndex(offsets, _view(copy), metadata)
         except DataError:
             raise
         except OSError as error:
@@ -128,10 +129,12 @@ def _make_folder(path: Path) -> bool:
     return os.access(path.parent, os.W_OK | os.X_OK)
 
 
-def _view(spool: Spool, limit: int) -> memoryview:
-    if (size := spool.seek(0, os.SEEK_END)) <= limit:
-        return memoryview(read_spool(spool, 0, size))
-    return memoryview(mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ))
+def _view(spool: Any) -> memoryview:
+    if isinstance(file := spool._file, io.BytesIO):  # noqa: SLF001 (tempfile documents it)
+        return memoryview(file.getvalue())
+    file.flush()
+    is_empty = not file.seek(0, os.SEEK_END)
+    return memoryview(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 def _store(path: Path, index: FileIndex, records: Spool, copy: Spool) -> None:
