@@ -151,7 +151,7 @@ def _to_mapping(row: Any, wanted: Sequence[Key], order: Sequence[Key]) -> Mappin
     if isinstance(row, str) and len(set(order)) == 1:
         return {order[0]: row}
     if isinstance(row, Rows):
-        raise DataError("this row is a whole dataset. To mix datasets, give the Loader shares=.")
+        raise DataError("this row is a whole dataset. Pass one, or join them with ConcatDataset.")
     if hasattr(row, "to_dict"):  # a row of a DataFrame
         return dict(row.to_dict())
     if not isinstance(row, tuple | list):
