@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from .._arrays.ragged import Array
 from .._data.adapters import as_rows
 from .._data.row_keys import keyed_epoch
 from .._fields.raw import name_raw_rows
-from .._schema.encoded_rows import EncodedRows
+from .._schema.encoded_rows import EncodedRows, Indices
 from .._schema.encoder import RowKeys
 from .._utils.errors import UsageError, listing, warn
 from .._utils.progress import progress
@@ -27,12 +27,12 @@ _SLOW_SECONDS = 10
 class Task(NamedTuple):
     """A worker's task: return the batch of these rows or, without an epoch, their lengths."""
 
-    indices: Sequence[int]
+    indices: Indices
     epoch: int | None = None
 
     def describe(self) -> str:
         """What is being waited for, for errors."""
-        return f"the rows {listing(self.indices, 32)}"
+        return f"the rows {listing(list(map(int, self.indices)), 32)}"
 
 
 class MapStyleWorker:
@@ -56,7 +56,7 @@ class MapStyleWorker:
         if self.checks_budget and len(encoded) > 1:
             self._check_budget(self.encoder.lengths(encoded))
         batch = self.encoder.collate(encoded, row_keys=RowKeys(keys, task.indices))
-        return name_raw_rows(batch, lambda i: self.rows.where(task.indices[i]))
+        return name_raw_rows(batch, lambda i: self.rows.where(int(task.indices[i])))
 
     def _check_budget(self, lengths: Array) -> None:
         if (cells := len(lengths) * int(lengths.max(initial=0))) > (self.batching.max_tokens or 0):
@@ -114,15 +114,15 @@ class MapStyleSource:
             raise UsageError(
                 f"The data had {planned_rows:,} {unit}, and now has {len(self._rows):,}. Make a new Loader."
             )
-        planned = functools.partial(self._schedule.batches, epoch, start, rank, world_size)
+        schedule, place = self._schedule, (epoch, start, rank, world_size)
         results = self._workers.run(
-            lambda: (Task(rows.tolist(), epoch) for _, rows in planned()),
+            lambda: (Task(rows, epoch) for rows in schedule.batches(*place)),
             Task.describe,
             self._job.batching.seed,
             epoch,
             rank,
         )
-        return zip((position for position, _ in planned()), results, strict=True)
+        return zip(schedule.positions(*place), results, strict=True)
 
     @functools.cached_property
     def _data_digest(self) -> str | None:

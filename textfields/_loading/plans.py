@@ -151,13 +151,17 @@ class Schedule:
         plan = self.plan(epoch, world_size)
         return len(shard_by_rank(self.batching, len(plan), 0, rank, world_size))
 
-    def batches(
-        self, epoch: int, start: int, rank: int, world_size: int
-    ) -> Iterator[tuple[int, Array]]:
-        """Yield a rank's batches from `start` on, each with the position once all ranks have had one."""
-        plan = self.plan(epoch, world_size)
-        for position in shard_by_rank(self.batching, len(plan), start, rank, world_size):
-            yield min(position - rank + world_size, len(plan)), plan[position % len(plan)]
+    def batches(self, epoch: int, start: int, rank: int, world_size: int) -> Iterator[Array]:
+        """The rows of each of a rank's batches from `start` on."""
+        total = len(plan := self.plan(epoch, world_size))
+        own = shard_by_rank(self.batching, total, start, rank, world_size)
+        return (plan[position % total] for position in own)
+
+    def positions(self, epoch: int, start: int, rank: int, world_size: int) -> Iterator[int]:
+        """For each of those batches, the position once all ranks have had one."""
+        total = len(self.plan(epoch, world_size))
+        own = shard_by_rank(self.batching, total, start, rank, world_size)
+        return (min(position - rank + world_size, total) for position in own)
 
 
 class Planner:

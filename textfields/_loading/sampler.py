@@ -93,7 +93,10 @@ class BucketSampler:
     def __iter__(self) -> Iterator[list[int]]:
         cursor = self._cursor
         cursor.position = cursor.start
-        for position, rows in self._schedule.batches(self.epoch, cursor.start, *self._rank):
+        schedule, place = self._schedule, (self.epoch, cursor.start, *self._rank)
+        for position, rows in zip(
+            schedule.positions(*place), schedule.batches(*place), strict=True
+        ):
             cursor.position = position
             yield rows.tolist()
         cursor.start = 0
