@@ -11,32 +11,13 @@ import itertools
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
 
-from .._data.adapters import check_collection, is_indexable
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, UsageError
-from .._utils.optional import torch
 from .iterable_worker import IterableWorker, StartPass, Task, WorkerShard
 from .job import Job
 from .ranks import SharedNotes
 from .same_order import OrderCheck
 from .workers import Workers
-
-
-def list_shards(data: Any) -> list[Any] | None:
-    """Return the shards of an iterable dataset, or None if `data` is map-style."""
-    if isinstance(data, torch.utils.data.ChainDataset):
-        return list(data.datasets)
-    if isinstance(data, list | tuple) and data and _is_iterable_dataset(data[0]):
-        return list(data)
-    if not callable(data):
-        check_collection(data, "Loader")
-    return None if is_indexable(data) else [data]
-
-
-def _is_iterable_dataset(data: Any) -> bool:
-    if is_indexable(data) or isinstance(data, set | frozenset):
-        return False
-    return callable(data) or hasattr(data, "__iter__")
 
 
 class IterableSource:

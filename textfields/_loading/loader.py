@@ -12,19 +12,20 @@ from .._fields.changes import Watch
 from .._fields.collator import Collator
 from .._schema.encoder import Encoder, names_among
 from .._schema.schema import Schema, make_encoder
+from .._schema.user_data import are_datasets, list_shards
 from .._serialization.checkpoints import leave_as_bytes
 from .._utils.checks import check_bool, check_int, check_keys, check_optional_int
 from .._utils.errors import StateError, UsageError, excerpt, listing, warn
 from .._utils.optional import require_torch, torch
 from .._utils.pickling import flatten_array, pickle_as_public, unflatten_array
 from .cursor import Cursor, check_rank, describe_mismatches
-from .iterable import IterableSource, list_shards
+from .iterable import IterableSource
 from .job import Job
 from .map_style import MapStyleSource
 from .mixing import check_shares
 from .plans import Batching, check_lengths
 from .ranks import gather_from_ranks, get_group_rank
-from .row_sampler import are_datasets, sample_classes, sample_once, sample_shares
+from .row_sampler import sample_classes, sample_once, sample_shares
 
 _FOR_DATALOADER = (
     "num_workers",

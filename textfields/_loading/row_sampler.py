@@ -2,13 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays.ragged import Array
-from .._data.adapters import as_rows, is_indexable
 from .._data.joined import JoinedRows
 from .._fields.base import BaseField
 from .._fields.label import LabelField
@@ -16,7 +15,7 @@ from .._schema.encoded_rows import EncodedRows
 from .._schema.encoder import Encoder
 from .._schema.old_layouts import join_sides
 from .._schema.schema import Schema
-from .._schema.user_data import as_encoded
+from .._schema.user_data import are_datasets, as_encoded
 from .._schema.views import Concatenate
 from .._serialization.state import digest, to_json
 from .._utils.errors import UsageError, excerpt, warn
@@ -49,13 +48,6 @@ def sample_once(data: Any, encoder: Encoder) -> RowSampler:
     return RowSampler(rows, functools.partial(_digest_rows, rows, encoder), keep=rows.keep)
 
 
-def are_datasets(data: object) -> bool:
-    """Whether `data` is a list of map-style datasets, and not of rows."""
-    return isinstance(data, list | tuple) and all(
-        is_indexable(item) and not isinstance(item, str | bytes | Mapping | tuple) for item in data
-    )
-
-
 def sample_shares(data: Any, encoder: Encoder, shares: list[float]) -> RowSampler:
     """Draw these shares of rows from each of several datasets."""
     if not are_datasets(data) or len(data) != len(shares):
@@ -71,12 +63,11 @@ def sample_shares(data: Any, encoder: Encoder, shares: list[float]) -> RowSample
     for number, (share, size) in enumerate(zip(shares, sizes, strict=True)):
         if share and not size:
             raise UsageError(f"Dataset {number} is empty, so it cannot have a share.")
-    is_raw = kinds.pop()[0]
     # Raw rows are joined before they are encoded, so that a batch is encoded in one call.
-    joined = JoinedRows([as_rows(item, "Loader") for item in data])
+    raw = [part.live.rows for part in parts if part.live is not None and not part.form.has_windows]
     settings = {"shares": shares, "dataset_rows": sizes}
     return RowSampler(
-        as_encoded(joined, encoder) if is_raw else Concatenate(parts),
+        as_encoded(JoinedRows(raw), encoder) if raw else Concatenate(parts),
         lambda: digest(to_json([_digest_rows(part, encoder) for part in parts])),
         lambda: Mixture(np.array(sizes, np.int64), np.divide(shares, math.fsum(shares)), settings),
     )

@@ -56,17 +56,19 @@ def store(
         rows = CachedRows(found)
         if found.form.has_windows:  # the outputs that are asked for may not show that
             windows = [digest(found.take(np.arange(len(found)), ()).source_rows)]
+    source = rows._identity() if isinstance(rows, Rows) else None
+    encode_all = functools.partial(_encode_all, encoder, rows, source, executor, narrow)
     if path is None:
-        return StoredRows(_encode_all(encoder, rows, executor, None, narrow))
+        return StoredRows(encode_all(None))
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    keys = _make_keys(encoder, rows, windows)
+    keys = _make_keys(encoder, source, windows)
     if (old := _find_reusable(target, keys)) is not None:
         return old
     with build_lock(target):
         if (old := _find_reusable(target, keys)) is not None:
             return old
-        state = _encode_all(encoder, rows, executor, target.parent, narrow)
+        state = encode_all(target.parent)
         state.data |= keys
         flat = flatten(state)
         with atomic_write(target) as file:
@@ -78,9 +80,9 @@ def store(
         return StoredRows(state)
 
 
-def _make_keys(encoder: Encoder, rows: Any, windows: list[str]) -> dict[str, str | None]:
+def _make_keys(encoder: Encoder, source: str | None, windows: list[str]) -> dict[str, str | None]:
     """Digests of all that the cache depends on. "key" is None if we cannot know all of that."""
-    if not isinstance(rows, Rows) or (source := rows._identity()) is None:
+    if source is None:
         return {"key": None}
     fields = encoder.fields.values()
     pipelines = [field._text_pipeline for field in fields if field._text_pipeline]
@@ -117,7 +119,12 @@ def _find_reusable(path: Path, keys: dict[str, str | None]) -> StoredRows | None
 
 
 def _encode_all(
-    encoder: Encoder, rows: Any, executor: Executor | None, folder: Path | None, narrow: bool
+    encoder: Encoder,
+    rows: Any,
+    source: str | None,
+    executor: Executor | None,
+    narrow: bool,
+    folder: Path | None,
 ) -> State:
     nothing = _to_storable(encoder.encode([], str), str)
     threads = benefits_from_threads(output.field for output in encoder.outputs.values())
@@ -149,10 +156,7 @@ def _encode_all(
         parts[SOURCE_ROWS] = State("Ragged", arrays=arrays)
     for name, part in parts.items():
         part.data["signature"] = encoder.signatures.get(name, "")
-    data: dict[str, Any] = {
-        "sequences": encoder.sequences,
-        "source": rows._identity() if isinstance(rows, Rows) else None,
-    }
+    data: dict[str, Any] = {"sequences": encoder.sequences, "source": source}
     if recorded := {name: steps.probes() for name, steps in find_own_steps(encoder).items()}:
         data[PROBES] = recorded
     return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)

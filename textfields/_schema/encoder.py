@@ -36,7 +36,7 @@ class RowKeys(NamedTuple):
     """What seeds the random draws for a batch: a Loader's seed and epoch, and each row's number."""
 
     keys: tuple[int, ...]
-    rows: Sequence[int]
+    rows: Sequence[int] | Array
 
 
 class Encoder:

@@ -1,21 +1,50 @@
-"""From whatever a user gives as data to `EncodedRows`. No other module asks what type that has."""
+"""From whatever a user gives as data to `EncodedRows`.
+
+Only this module asks whether data is a stream, several datasets, cached or raw. How raw rows are read
+out of a list or a table is up to `_data`.
+"""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._data.adapters import DatasetRows, as_rows, iterate
+from .._data.adapters import DatasetRows, as_rows, check_collection, is_indexable, iterate
 from .._data.columns import fetch_stored_columns
 from .._data.reader import Subset
 from .._utils.errors import UsageError, excerpt
+from .._utils.optional import torch
 from .._utils.row_errors import Where, in_batch
 from .cached import CachedRow, CachedRows
 from .encoded_batch import EncodedBatch
 from .encoded_rows import EncodedRows, Form, Indices
 from .encoder import Encoder
 from .views import Concatenate, Select
+
+
+def list_shards(data: Any) -> list[Any] | None:
+    """Return the shards of an iterable dataset, or None if `data` is map-style."""
+    if isinstance(data, torch.utils.data.ChainDataset):
+        return list(data.datasets)
+    if isinstance(data, list | tuple) and data and _is_iterable_dataset(data[0]):
+        return list(data)
+    if not callable(data):
+        check_collection(data, "Loader")
+    return None if is_indexable(data) else [data]
+
+
+def _is_iterable_dataset(data: Any) -> bool:
+    if is_indexable(data) or isinstance(data, set | frozenset):
+        return False
+    return callable(data) or hasattr(data, "__iter__")
+
+
+def are_datasets(data: object) -> bool:
+    """Whether `data` is a list of map-style datasets, and not of rows."""
+    return isinstance(data, list | tuple) and all(
+        is_indexable(item) and not isinstance(item, str | bytes | Mapping | tuple) for item in data
+    )
 
 
 def as_encoded(data: Any, encoder: Encoder) -> EncodedRows:
@@ -29,9 +58,9 @@ def find_encoded(data: Any) -> EncodedRows | None:
 
     A subclass of `Subset` or `ConcatDataset` may change its rows, so it is read as any dataset is.
     """
-    kind, datasets = type(data), sys.modules.get("torch.utils.data")
-    if kind in (list, tuple):
-        return _join_cached_rows(data) if data and type(data[0]) is CachedRow else None
+    if (kind := type(data)) in (list, tuple):
+        return _join_cached_rows(data) if CachedRow in map(type, data) else None
+    datasets = sys.modules.get("torch.utils.data")
     if isinstance(data, CachedRows):
         return data._encoded
     if isinstance(data, DatasetRows):
@@ -106,11 +135,11 @@ class LiveRows(EncodedRows):
 
 
 def encode_list(
-    encoder: Encoder, rows: Sequence[Any], where: Where, numbers: Indices | None = None
+    encoder: Encoder, rows: list[Any], where: Where, numbers: Indices | None = None
 ) -> EncodedBatch:
     """Encode rows that have been fetched, raw or cached. `numbers` are their source rows."""
-    if CachedRow in map(type, rows):
-        (cached := _join_cached_rows(rows)).check(encoder)
+    if (cached := find_encoded(rows)) is not None:
+        cached.check(encoder)
         batch = cached.take(np.arange(len(rows)), encoder.outputs)
         numbers = None if cached.form.has_windows else numbers
     else:
