@@ -136,7 +136,7 @@ class BagField(TokenField):
         return WeightedBag(ids.values, ids.offsets[:-1].copy(), weights)
 
     def _weigh(self, ragged: Ragged) -> tuple[Ragged, Array]:
-        check_cached_ids(ragged, 0, size := self._num_ids())
+        check_cached_ids(ragged, 0, size := self.num_ids)
         return weigh(ragged, cast(Array, self._learned.idf), size)
 
     def rows_to_json(self, ragged: Ragged) -> list[Any]:

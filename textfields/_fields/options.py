@@ -67,6 +67,34 @@ class IdOptions:
     eos_token = option(check_optional_str)
     dtype = option(check_dtype, ID_DTYPES, absent="int64")
 
+    @property
+    def num_ids(self) -> int:
+        """How many different ids the field can give, which is how many rows an embedding needs."""
+        raise NotImplementedError
+
+    @property
+    def unk_id(self) -> int | None:
+        """The id that stands for unknown tokens, if there is one."""
+        return self._get_special_id("unk")
+
+    @property
+    def pad_id(self) -> int | None:
+        """The id that rows are padded with, if they can be."""
+        return self._get_special_id("pad")
+
+    @property
+    def bos_id(self) -> int | None:
+        """The id that starts a text: `bos_token`'s, or else a pretrained model's own, or None."""
+        return self._get_special_id("bos")
+
+    @property
+    def eos_id(self) -> int | None:
+        """The id that ends a text: `eos_token`'s, or else a pretrained model's own, or None."""
+        return self._get_special_id("eos")
+
+    def _get_special_id(self, role: str) -> int | None:
+        raise NotImplementedError
+
 
 def check_layout(min_width: int, multiple: int, padding_side: str, batch_first: bool) -> Layout:
     """Check the options that all padded fields share."""

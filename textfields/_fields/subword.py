@@ -192,6 +192,10 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
             self._vocab = replace_contents(vocab, pad_token=self.pad_token)
         return self._vocab
 
+    @property
+    def num_ids(self) -> int:
+        return len(self._built().tokens)
+
     @forwards_to(BaseField.build_vocab)
     def build_vocab(  # type: ignore[override]
         self, *sources: Iterable[Any], executor: Executor | None = None
@@ -308,8 +312,9 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     def _refuse_if_unbuilt(self) -> None:
         self._built()
 
-    def _num_ids(self) -> int:
-        return len(self._built().tokens)
+    def _get_special_id(self, role: str) -> int | None:
+        unk, specials = self._built().unk, self._special_tokens
+        return {"unk": unk, "pad": specials.fill, "bos": specials.bos, "eos": specials.eos}[role]
 
     def _token_info(self) -> TokenInfo:
         if (engine := self._learned.engine) is None:

@@ -163,7 +163,7 @@ class Field(TokenField, TextField):
         special_ids = {*self._special_ids.values(), *range(vocab._contents.num_specials)}
         masks = self._table.find([list(MASK_TOKENS)], -1).values.tolist()
         mask_id = next((index for index in masks if index >= 0), None)
-        return TokenInfo(self._arranger.template, self._num_ids(), special_ids, mask_id)
+        return TokenInfo(self._arranger.template, self.num_ids, special_ids, mask_id)
 
     def _tally_from(
         self, total: TokenCounts | None, values: Sequence[Any], result: LeaderResult

@@ -76,7 +76,7 @@ class TextField(PaddedField, IdOptions, Splitter):
             sequences: Rows of ids, such as `numericalize` gives.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        size = self._num_ids()
+        size = self.num_ids
         rows = [check_ids(row, size) for row in iterate(sequences, "pad")]
         padded = self.from_ragged(Ragged.from_rows(rows, np.int32))
         return cast(Padded, as_tensors(padded, return_tensors))
@@ -130,7 +130,7 @@ class TextField(PaddedField, IdOptions, Splitter):
             stop_at_eos: Leave out everything after a row's first eos.
         """
         decode_row = functools.partial(self._decode_row, stop_at_eos=stop_at_eos)
-        return decode_texts(ids, self.batch_first, self._num_ids(), decode_row)
+        return decode_texts(ids, self.batch_first, self.num_ids, decode_row)
 
     @property
     def splits_rows(self) -> bool:
@@ -208,10 +208,6 @@ class TextField(PaddedField, IdOptions, Splitter):
 
     def _encode(self, values: Sequence[Any], columns: Collection[str]) -> Encoding:
         """The same, with the words of the tokens and the other columns that are named."""
-        raise NotImplementedError
-
-    def _num_ids(self) -> int:
-        """How many different ids the field can give."""
         raise NotImplementedError
 
     def _decode_row(self, ids: list[int], stop_at_eos: bool) -> str:

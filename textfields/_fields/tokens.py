@@ -85,6 +85,10 @@ class TokenField(RecordField, IdOptions):
         """A vector for each token, in id order, if `build_vocab` was given any."""
         return self._learned.vectors
 
+    @property
+    def num_ids(self) -> int:
+        return len(self._built()) + self.hash_buckets
+
     @forwards_to(BaseField.build_vocab)
     def build_vocab(  # type: ignore[override]
         self,
@@ -225,8 +229,9 @@ class TokenField(RecordField, IdOptions):
         names = ("unk_token", "pad_token", "bos_token", "eos_token")
         return {name: token for name in names if (token := getattr(self, name)) is not None}
 
-    def _num_ids(self) -> int:
-        return len(self._built()) + self.hash_buckets
+    def _get_special_id(self, role: str) -> int | None:
+        self._refuse_if_unbuilt()
+        return self._special_ids.get(f"{role}_token")
 
     def _name_ids(self, ids: Iterable[int]) -> list[str]:
         """The token of each id. A hash bucket has the unknown token."""
@@ -236,7 +241,7 @@ class TokenField(RecordField, IdOptions):
     def _name_json_ids(self, value: Any) -> list[str]:
         """The tokens for a row of ids from the command line, without pad, bos and eos."""
         skipped = {index for name, index in self._special_ids.items() if name != "unk_token"}
-        ids = check_ids(check_json_ids(value), self._num_ids())
+        ids = check_ids(check_json_ids(value), self.num_ids)
         return self._name_ids(index for index in ids if index not in skipped)
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
