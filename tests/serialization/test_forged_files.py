@@ -44,11 +44,12 @@ def forged_batch(folder, field, value, *keys, forgery):
 
 
 @pytest.mark.parametrize("ids", [[0, 66], [0, -100], [0.0, 1.0], [[0], [1]], [2, 2]])
-@pytest.mark.parametrize("kind", [tf.MultiLabelField, tf.CharField])
-def test_cached_ids_are_checked_before_they_index(tmp_path, kind, ids):
-    value = ["a"] if kind is tf.CharField else ["a", "b"]
+@pytest.mark.parametrize(
+    "kind, side", [(tf.MultiLabelField, ()), (tf.CharField, ("parts", "word_lengths"))]
+)
+def test_cached_ids_are_checked_before_they_index(tmp_path, kind, side, ids):
     with pytest.raises(tf.DataError, match="cache again"):
-        forged_batch(tmp_path, kind(), value, "arrays", "values", forgery=np.array(ids))
+        forged_batch(tmp_path, kind(), ["a", "b"], *side, "arrays", "values", forgery=np.array(ids))
 
 
 @pytest.mark.parametrize("key", ["sequences", "source"])
