@@ -53,6 +53,7 @@ from ._report import Report, report
 from ._schema.cached import CachedRows
 from ._schema.packing import _restore_packed as _restore_packed
 from ._schema.packing import pack
+from ._schema.prompt import Prompt
 from ._schema.schema import Schema
 from ._schema.split import split
 from ._serialization.serializable import _restore as _restore  # pickles call it by this name
@@ -89,6 +90,7 @@ __all__ = [
     "PaddedChat",
     "PaddedList",
     "PaddedPair",
+    "Prompt",
     "Ragged",
     "RawField",
     "Reader",

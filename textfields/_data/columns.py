@@ -8,7 +8,6 @@ from .._utils.row_errors import Where
 from .rows import Rows, no_such_column
 
 Key = str | int
-ColumnKeys = Key | tuple[Key, ...]  # several columns give a field tuples, such as pairs of texts
 
 _OTHER_COLUMNS = (
     'To read another column, write Schema(name=("column", field)); to do without one, pass '
@@ -21,12 +20,14 @@ def fetch_columns(
     indices: Sequence[int],
     wanted: Sequence[Key],
     order: Sequence[Key] = (),
+    optional: Sequence[str] = (),
     *,
     missing_ok: bool = False,
 ) -> dict[Key, list[Any]]:
     """Return the `wanted` columns at `indices`, without building whole rows if that is possible.
 
-    `order` is as in `pick_columns`. With `missing_ok`, a mapping that lacks a column gives None.
+    `order` and `optional` are as in `pick_columns`. With `missing_ok`, a mapping that lacks any
+    column gives None.
     """
     if (columns := fetch_stored_columns(rows, indices, wanted)) is not None:
         return columns
@@ -37,7 +38,7 @@ def fetch_columns(
             found = fetch_stored_columns(rows, indices, [key])
             columns |= found or {key: [row.get(_match_key(row, key)) for row in whole]}
         return columns
-    return pick_columns(whole, wanted, order, lambda at: rows._where(indices[at]))
+    return pick_columns(whole, wanted, order, lambda at: rows._where(indices[at]), optional)
 
 
 def fetch_stored_columns(
@@ -50,13 +51,23 @@ def fetch_stored_columns(
 
 
 def pick_columns(
-    rows: Sequence[Any], wanted: Sequence[Key], order: Sequence[Key], where: Where
+    rows: Sequence[Any],
+    wanted: Sequence[Key],
+    order: Sequence[Key],
+    where: Where,
+    optional: Sequence[str] = (),
 ) -> dict[Key, list[Any]]:
     """Return the `wanted` columns of rows that are in memory.
 
     `order` lists all the columns of a schema, and so names the values of a plain tuple. Without a
-    schema it is empty: one column is wanted, and a plain tuple has only positions.
+    schema it is empty: one column is wanted, and a plain tuple has only positions. Those of `wanted`
+    that are `optional` give None in a row that lacks them.
     """
+    if optional:
+        needed = [key for key in wanted if key not in optional]
+        picked = pick_columns(rows, needed, order, where)
+        named = [r if isinstance(r, Mapping) else _to_mapping(r, needed, order) for r in rows]
+        return picked | {key: [row.get(_match_key(row, key)) for row in named] for key in optional}
     kinds, keys = set(map(type, rows)), wanted
     if kinds == {str} and len(set(order)) == 1:
         return {key: list(rows) for key in wanted}

@@ -316,6 +316,14 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         unk, specials = self._built().unk, self._special_tokens
         return {"unk": unk, "pad": specials.fill, "bos": specials.bos, "eos": specials.eos}[role]
 
+    def _list_spelled(self, texts: list[str]) -> list[list[str]] | None:
+        """The special tokens that each text gets ids for, or None if no text can get any."""
+        if not self.allow_special or (engine := self._learned.engine) is None:
+            return None
+        ids, specials = self._subword_tokenizer.encode_ids(texts), self._special_tokens.ids
+        spelled = select(ids, np.isin(ids.values, list(specials - {engine.unk})))
+        return [[engine.tokens[index] for index in row] for row in to_lists(spelled)]
+
     def _token_info(self) -> TokenInfo:
         if (engine := self._learned.engine) is None:
             return TokenInfo(self._arranger.template)

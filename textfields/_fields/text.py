@@ -157,6 +157,13 @@ class Field(TokenField, TextField):
             encoding.word_offsets = encoding.offsets = np.vstack([offsets, [0, 0]])[word_ids]
         return encoding
 
+    def _list_spelled(self, texts: list[str]) -> list[list[str]] | None:
+        """The special tokens that each text gets ids for, or None if no text can get any."""
+        names = () if (vocab := self.vocab) is None else vocab.itos[: vocab._contents.num_specials]
+        if not (extra := set(names).difference(self._special_tokens().values())):
+            return None
+        return [[t for t in row if t in extra] for row in self._text_pipeline.tokens(texts)]
+
     def _token_info(self) -> TokenInfo:
         if (vocab := self.vocab) is None:
             return TokenInfo(self._arranger.template)

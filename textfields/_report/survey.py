@@ -110,7 +110,9 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
 def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None:
     everything = range(len(chunk))
     columns: Columns = (
-        fetch_columns(chunk, everything, encoder.wanted, encoder.order, missing_ok=True)
+        fetch_columns(
+            chunk, everything, encoder.wanted, encoder.order, encoder.optional, missing_ok=True
+        )
         if encoder.wanted
         else {"": chunk[:]}
     )

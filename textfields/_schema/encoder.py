@@ -10,14 +10,16 @@ import numpy as np
 from .._arrays.arrangement import LeaderResult
 from .._arrays.outputs import Batch, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather
-from .._data.columns import ColumnKeys, Key, fetch_columns, pick_columns
+from .._data.columns import Key, fetch_columns, pick_columns
 from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.changes import remember
+from .._fields.chars import CharField
 from .._fields.follower import Follower
 from .._fields.lists import ListField, unwrap
 from .._fields.predictions import Prediction, decode_prediction
 from .._fields.splitter import splits_rows
+from .._fields.text_base import TextField
 from .._serialization.serializable import IDS_ONLY
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, MissingKeyError, UsageError, excerpt, listing, suggestion
@@ -26,6 +28,7 @@ from .._utils.row_errors import Where, in_batch, with_row_context
 from .encoded_batch import EncodedBatch
 from .output import Columns, Output
 from .packed_output import WIDTH, pad_packed
+from .prompt import Sources, sources_to_json
 
 AS_JSON = "+json"  # ends the signature of an output of Python objects
 # What transformers' Trainer leaves of a dict row, unless it has remove_unused_columns=False.
@@ -49,33 +52,42 @@ class Encoder:
     def __init__(
         self,
         fields: Mapping[str, BaseField],
-        keys: Mapping[str, ColumnKeys],
+        keys: Mapping[str, Sources],
         only: Iterable[str] | None = None,
         finish: Callable[[Batch, RowKeys | None], Batch] | None = None,
     ) -> None:
         self.fields, self.keys, self.finish = dict(fields), dict(keys), finish
         self.order: list[Key] = []
         self._all: dict[str, Output] = {}
-        self._splitter: Output | None = None  # a schema has at most one
+        splitters = []
         for name, field in fields.items():  # plain loops: `Schema.process` runs this for each batch
             own = key if isinstance(key := keys[name], tuple) else (key,)
-            self.order += own
-            self._all[name] = Output(name, field, own)
+            output = self._all[name] = Output(name, field, own)
+            self.order += output.keys
             if splits_rows(field):
-                self._splitter = self._all[name]
+                splitters.append(output)
+        self._splitter = _choose_splitter(splitters) if splitters else None
         self.outputs: dict[str, Output] = {}
         self._followers: dict[str, list[Output]] = {}  # by the name of their leader
         wanted: list[Key] = []
+        optional: list[str] = []
         for name in names_among(fields, only):
             output = self._all[name]
             wanted += output.keys
+            optional += output.optional
             if isinstance(field := output.field, Follower) and field.follows is not None:
-                output = Output(name, field, output.keys, leader := self._all[field.follows])
+                leader = output.leader = self._all[field.follows]
                 field._check_leader(leader.field)
+                if leader.prompts and not isinstance(field, CharField):
+                    raise UsageError(
+                        f"{excerpt(name)} cannot follow {excerpt(leader.name)}, whose Prompt moves its "
+                        "words and characters. Give that output a plain column."
+                    )
                 self._followers.setdefault(leader.name, []).append(output)
                 wanted += leader.keys
             self.outputs[name] = output
-        self.wanted = list(dict.fromkeys(wanted))
+        self.optional = optional and [key for key in optional if key not in wanted]
+        self.wanted = list(dict.fromkeys(wanted + optional))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.fields, self.keys, list(self.outputs), self.finish)
@@ -104,9 +116,10 @@ class Encoder:
         """For each output, a digest of everything that affects its `Ragged`. Padding does not."""
         signatures = {}
         for name, output in self.outputs.items():
-            keys, leader = output.keys, output.leader
+            leader = output.leader
+            sources = sources_to_json(output.sources + (leader.sources if leader else ()))
             options = [_digest_options(output.field), leader and _digest_options(leader.field)]
-            signatures[name] = digest(to_json([keys + (leader.keys if leader else ()), *options]))
+            signatures[name] = digest(to_json([sources, *options]))
             if self.empty.outputs[name].values.dtype.hasobject:
                 signatures[name] += AS_JSON
         return signatures
@@ -116,7 +129,7 @@ class Encoder:
         if not self.order:
             return self.encode_columns({"": list(rows)}, where)
         try:
-            columns = pick_columns(rows, self.wanted, self.order, where)
+            columns = pick_columns(rows, self.wanted, self.order, where, self.optional)
         except DataError as error:
             if type(rows[0]) is dict and rows[0].keys() <= _KEPT_BY_TRAINER:
                 hint = (
@@ -128,7 +141,7 @@ class Encoder:
 
     def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Each output's tally, with `rows` in it too."""
-        columns = fetch_columns(rows, range(len(rows)), self.wanted, self.order)
+        columns = fetch_columns(rows, range(len(rows)), self.wanted, self.order, self.optional)
         results = self._lead(columns, rows._where, set())
         return {
             name: o.run(
@@ -184,6 +197,14 @@ class Encoder:
             )
         return decode_prediction(output.field, Prediction(values, len(rows), source_rows, result))
 
+    def read_prompts(self, rows: Sequence[Any], name: str) -> list[Any]:
+        """The values of the output `name`, without a completion that has a column of its own."""
+        output, where = self.outputs[name], in_batch(rows)
+        count = 1 if getattr(output.field, "reads_completion", False) else None
+        keys = Output(name, output.field, output.sources[:count]).keys
+        columns = pick_columns(rows, [*keys, *output.optional], self.order, where, output.optional)
+        return output.values(columns, where, count)
+
     def encode_columns(self, columns: Columns, where: Where) -> EncodedBatch:
         """Encode rows whose `wanted` columns have been picked out."""
         outputs: dict[str, Ragged] = {}
@@ -191,7 +212,7 @@ class Encoder:
         if not self._followers and not self._splitter:  # a small batch notices every extra step
             for name, o in self.outputs.items():
                 outputs[name] = with_row_context(
-                    o.field._checked_ragged, o.values(columns), where, o.column
+                    o.to_ragged, o.values(columns, where), where, o.column
                 )
             return EncodedBatch(outputs, source_rows)
         results = self._lead(columns, where, {"ids"})
@@ -213,6 +234,16 @@ class Encoder:
             result = self._all[name].lead(columns, where, wanted)
             results |= dict.fromkeys([name, *(o.name for o in followers)], result)
         return results
+
+
+def _choose_splitter(candidates: list[Output]) -> Output | None:
+    """The one output that may make several rows of one. Of several, only a text with windows may."""
+    for output in candidates:
+        output.is_paired = len(candidates) > 1 and not isinstance(output.field, TextField)
+    chosen = {output.name: output for output in candidates if not output.is_paired}
+    if len(chosen) > 1:
+        raise UsageError(f"Only one output can have windows, and {listing(chosen)} have overlap=.")
+    return next(iter(chosen.values()), None)
 
 
 def _digest_options(field: BaseField) -> str:

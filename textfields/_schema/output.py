@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from .._arrays.arrangement import LeaderResult
 from .._arrays.ragged import Array, Layout, Ragged
@@ -13,20 +13,43 @@ from .._fields.learning import add_to_tally
 from .._fields.observation import Observation, observe
 from .._fields.splitter import Splitter, splits_rows
 from .._fields.text_base import TextField
-from .._utils.row_errors import Where, with_row_context
+from .._utils.errors import DataError
+from .._utils.row_errors import Where, is_missing, with_row_context
+from .prompt import Prompt, Source
 
 T = TypeVar("T")
 Columns = Mapping[Key, list[Any]]
 Work = Callable[[Sequence[Any], LeaderResult | None], T]
 
 
+class ReadsOptionalColumns(Protocol):
+    """What a field adds if, in a schema, it also reads columns that a row need not have."""
+
+    optional_columns: tuple[str, ...]
+
+    def add_columns(self, value: Any, cells: Mapping[str, Any]) -> Any:
+        """Give one value that holds `value` and its row's `cells`, of which none is missing."""
+
+
 class Output:
     """A field in its place. A lone field has no keys, and reads the column "", which is the rows."""
 
-    def __init__(
-        self, name: str, field: BaseField, keys: tuple[Key, ...], leader: "Output | None" = None
-    ) -> None:
-        self.name, self.field, self.keys, self.leader = name, field, keys, leader
+    leader: "Output | None" = None
+    prompts: Sequence[Prompt] = ()
+    optional: Sequence[str] = ()
+
+    is_paired = False
+    """Whether its field may make several rows of one, but must not, since another output may too."""
+
+    def __init__(self, name: str, field: BaseField, sources: tuple[Source, ...]) -> None:
+        keys: tuple[Any, ...] = sources
+        if Prompt in map(type, sources):
+            self.prompts = [source for source in sources if isinstance(source, Prompt)]
+            listed = (key for s in sources for key in (s.columns if isinstance(s, Prompt) else [s]))
+            keys = tuple(dict.fromkeys(listed))
+        if keys and (optional := getattr(field, "optional_columns", None)):
+            self.optional = [key for key in optional if key not in keys]
+        self.name, self.field, self.sources, self.keys = name, field, sources, keys
         self.column = keys[0] if len(keys) == 1 else keys or None  # what errors name
 
     @property
@@ -37,19 +60,36 @@ class Output:
     @property
     def splits_rows(self) -> bool:
         """Whether it may make several rows of one, as a follower does if its leader does."""
-        return splits_rows((self.leader or self).field)
+        return splits_rows((self.leader or self).field) and not self.is_paired
 
-    def values(self, columns: Columns) -> list[Any]:
-        """What the field is given: tuples if it reads several columns."""
-        if len(self.keys) == 1:
-            return columns[self.keys[0]]
-        cells = [columns[key] for key in self.keys]
-        return list(zip(*cells, strict=True)) if cells else columns[""]
+    def values(self, columns: Columns, where: Where = str, count: int | None = None) -> list[Any]:
+        """What the field is given. Several sources give tuples, which end after `count` of them."""
+        if len(self.sources) == 1:
+            values = self._read(self.sources[0], columns, where)
+        else:
+            cells = [self._read(source, columns, where) for source in self.sources[:count]]
+            values = list(zip(*cells, strict=True)) if cells else columns[""]
+        if not self.optional:
+            return values
+        add = cast(ReadsOptionalColumns, self.field).add_columns
+        found = (
+            {key: columns[key][row] for key in self.optional if not is_missing(columns[key][row])}
+            for row in range(len(values))
+        )
+        return [add(value, own) if own else value for value, own in zip(values, found, strict=True)]
+
+    def _read(self, source: Source, columns: Columns, where: Where) -> list[Any]:
+        if not isinstance(source, Prompt):
+            return columns[source]
+        rows = list(zip(*(columns[key] for key in source.columns), strict=True))
+        return with_row_context(
+            functools.partial(source._fill, self.field), rows, where, self.column
+        )
 
     def lead(self, columns: Columns, where: Where, wanted: Collection[str]) -> LeaderResult:
         """A text field's result for its followers, with the `wanted` members of its `Encoding`."""
         work = functools.partial(cast(TextField, self.field)._lead, columns=wanted)
-        return with_row_context(work, self.values(columns), where, self.column)
+        return with_row_context(work, self.values(columns, where), where, self.column)
 
     def wants(self, columns: Columns | None) -> set[str]:
         """What a follower needs of its leader's `Encoding`, for these columns or for decoding."""
@@ -57,7 +97,7 @@ class Output:
 
     def run(self, work: Work[T], columns: Columns, where: Where, result: LeaderResult | None) -> T:
         """`work(values, result)`, but an error names the row at fault."""
-        values = self.values(columns)
+        values = self.values(columns, where)
         if result is None:
             return with_row_context(lambda some: work(some, None), values, where, self.column)
         everything = range(len(values))
@@ -84,7 +124,18 @@ class Output:
             return ragged, result.arrangement.rows if self.splits_rows else None
         if self.splits_rows:
             return cast(Splitter, self.field).split_to_ragged(values)
-        return self.field._checked_ragged(values), None
+        return self.to_ragged(values), None
+
+    def to_ragged(self, values: Sequence[Any]) -> Ragged:
+        """One row for each value."""
+        ragged = self.field._checked_ragged(values)
+        if self.is_paired and len(ragged) != len(values):
+            raise DataError(
+                "this value makes several rows, which cannot stay paired with those of the schema's "
+                "other outputs.",
+                hint='For a chat, learn one turn: move the others to the prompt, or use train_on="last".',
+            )
+        return ragged
 
     def tally(self, total: Any, values: Sequence[Any], result: LeaderResult | None) -> Any:
         """`total`, which is None at first, with `values` in it too."""

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
-from .._arrays.outputs import Batch
+from .._arrays.outputs import Batch, Padded
 from .._data.adapters import iterate
 from .._data.chunks import fold_chunks
-from .._data.columns import ColumnKeys, Key
 from .._data.rows import Rows
 from .._fields.bag import BagField
 from .._fields.base import BaseField
@@ -21,7 +20,6 @@ from .._fields.lists import ListField, take_over, unwrap
 from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
 from .._fields.predictions import check_prediction
-from .._fields.splitter import splits_rows
 from .._fields.text import Field
 from .._fields.tokens import add_vectors
 from .._serialization.checkpoints import FILE_IN_FOLDER
@@ -35,9 +33,10 @@ from .cached import CachedRows
 from .caching import store
 from .encoder import Encoder, names_among, no_such_output
 from .flat import Flatten
+from .prompt import Prompt, Source, Sources, sources_from_json, sources_to_json
 from .user_data import find_encoded, process
 
-Declaration = BaseField | tuple[ColumnKeys, BaseField]
+Declaration = BaseField | tuple[Sources, BaseField]
 
 
 @register("Schema")
@@ -45,8 +44,8 @@ class Schema(Serializable, Mapping[str, Any]):
     """Fields for whole rows, under the names of their outputs. Make it as you would a dict.
 
     An output reads the column of its own name. To read another, give `(column, field)`, or
-    `((first, second), field)` for pairs. One field object under two names shares its vocabulary,
-    also after loading.
+    `((first, second), field)` for pairs. A `Prompt` can stand for any column. One field object under
+    two names shares its vocabulary, also after loading.
 
     Args:
         fields: A mapping, or pairs, of names and fields.
@@ -78,12 +77,12 @@ class Schema(Serializable, Mapping[str, Any]):
             )
         pairs = {name: _column_and_field(name, value) for name, value in declared.items()}
         self._fields = {name: field for name, (_, field) in pairs.items()}
-        self._keys: dict[str, ColumnKeys] = {
+        self._keys: dict[str, Sources] = {
             name: name if key is None else key for name, (key, _) in pairs.items()
         }
         for name, (key, field) in pairs.items():
             if isinstance(field, MultiLabelField) and isinstance(key, tuple) and field.indicators:
-                name_classes(field, key)
+                name_classes(field, sources_to_json(key))
             if isinstance(field, Follower) and field.follows is not None:
                 if field.follows not in self._fields:
                     raise UsageError(
@@ -95,11 +94,7 @@ class Schema(Serializable, Mapping[str, Any]):
                         raise UsageError(
                             f"{excerpt(name)} reads the words that it follows. Give it no column."
                         )
-        if len(windowed := [n for n, field in self._fields.items() if splits_rows(field)]) > 1:
-            raise UsageError(
-                f"Only one output can have windows, and {listing(windowed)} have overlap=."
-            )
-        self._encoder()  # which refuses a leader that cannot be followed
+        self._encoder()  # which refuses a leader that cannot be followed, and two outputs with windows
 
     def _build_vocab(
         self,
@@ -175,6 +170,22 @@ class Schema(Serializable, Mapping[str, Any]):
         batch: Batch = process(self._encoder(only), rows, return_tensors)
         return batch
 
+    def process_prompts(
+        self, rows: Iterable[Any], name: str, *, return_tensors: str = "pt"
+    ) -> Padded:
+        """Turn rows into prompts for `generate`, as that output's field does, padded on the left.
+
+        Args:
+            rows: Raw rows. They need no column that holds the completion.
+            name: The output that the model was trained on: a chat, a completion or a text.
+            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
+        """
+        if not hasattr(field := self[name], "process_prompts"):
+            raise UsageError(f"{excerpt(name)} is a {type(field).__name__}, which has no prompts.")
+        values = self._encoder([name]).read_prompts(_list_raw(rows, "process_prompts"), name)
+        prompts: Padded = field.process_prompts(values, return_tensors=return_tensors)
+        return prompts
+
     def collator(
         self,
         only: Iterable[str] | None = None,
@@ -214,9 +225,7 @@ class Schema(Serializable, Mapping[str, Any]):
             prediction: A tensor, an array or a list, with every window of the rows in order.
                 Integers are ids and floats are logits. For a span, `(start_logits, end_logits)`.
         """
-        listed = list(iterate(rows, "decode"))
-        if find_encoded(listed) is not None:
-            raise UsageError("decode takes the raw rows, not the cache that was made of them.")
+        listed = _list_raw(rows, "decode")
         return self._encoder([name]).decode(listed, name, check_prediction(prediction))
 
     def save_pretrained(self, save_directory: StrPath) -> None:
@@ -262,6 +271,11 @@ class Schema(Serializable, Mapping[str, Any]):
             raise StateError(
                 f"The saved schema has other outputs, kinds of field or shared fields: {saved!r}, "
                 f"against {self!r}. Make a new one from it with Schema.from_state_dict."
+            )
+        if (theirs := _list_prompts(saved._encoder().keys)) != _list_prompts(self._keys):
+            raise StateError(
+                f"The saved schema has other prompts than this one: {listing(theirs.values())}. "
+                "Make a new one from it with Schema.from_state_dict."
             )
         for name, field in self._fields.items():
             take_over(field, saved[name])
@@ -350,14 +364,18 @@ class Schema(Serializable, Mapping[str, Any]):
     def _to_state(self, include: SaveOptions) -> State:
         states = {key: field._to_state(include) for key, field in self._distinct().items()}
         parts = {f"field.{name}": states[id(field)] for name, field in self._fields.items()}
-        options: dict[str, Any] = {"columns": [[name, key] for name, key in self._keys.items()]}
+        columns = [[name, sources_to_json(key)] for name, key in self._keys.items()]
+        options = {"columns": columns, **_list_prompts(self._keys)}
         options |= {"shared": shared} if (shared := _find_shared_inner_fields(self)) else {}
         return State("Schema", options, parts=parts, incidental=("columns", "shared"))
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
-        state.expect(("columns", "shared"), [*state.options, *state.data, *state.arrays])
-        columns = dict(state.options["columns"])
+        columns = {name: sources_from_json(key) for name, key in state.options["columns"]}
+        prompts = _list_prompts(columns)
+        state.expect(("columns", "shared", *prompts), [*state.options, *state.data, *state.arrays])
+        if not prompts.items() <= state.options.items():
+            raise damaged("its prompts are not those of its columns")
         state.expect({f"field.{name}" for name in columns}, state.parts)
         parts = {id(part): part for part in state.parts.values()}
         fields = {key: construct(part, verify) for key, part in parts.items()}
@@ -380,6 +398,22 @@ def make_encoder(
     return Encoder({"": source}, {"": ()})
 
 
+def _list_raw(rows: Iterable[Any], caller: str) -> list[Any]:
+    if find_encoded(listed := list(iterate(rows, caller))) is not None:
+        raise UsageError(f"{caller} takes the raw rows, not the cache that was made of them.")
+    return listed
+
+
+def _list_prompts(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """What the fingerprint covers of the outputs' sources: each `Prompt`, by its output and place."""
+    return {
+        f"prompt.{name}.{place}": source.text
+        for name, key in keys.items()
+        for place, source in enumerate(key if isinstance(key, list | tuple) else [key])
+        if isinstance(source, Prompt)
+    }
+
+
 def _find_shared_inner_fields(schema: Schema) -> dict[str, str]:
     """For each `ListField` whose inner field another output has too, the name of that output."""
     owners: dict[int, str] = {}
@@ -398,11 +432,12 @@ def _outline(schema: Schema) -> dict[str, Any]:
     }
 
 
-def _column_and_field(name: object, value: object) -> tuple[ColumnKeys | None, BaseField]:
+def _column_and_field(name: object, value: object) -> tuple[Sources | None, BaseField]:
     key, field = value if isinstance(value, tuple) and len(value) == 2 else (None, value)
-    if isinstance(key, list | tuple) and len(key) > 1 and all(isinstance(k, Key) for k in key):
+    key = sources_from_json(key)
+    if isinstance(key, list | tuple) and len(key) > 1 and all(isinstance(k, Source) for k in key):
         key = tuple(key)
-    elif not isinstance(key, Key | None):
+    elif not isinstance(key, Source | None):
         field = None
     if not isinstance(name, str) or not isinstance(field, BaseField):
         raise UsageError(
