@@ -27,11 +27,6 @@ def test_classes_are_sorted_never_by_count(labels, classes):
     assert field.decode(field.process(labels)) == list(labels)
 
 
-def test_labels_that_differ_only_in_case_warn():
-    with pytest.warns(UserWarning, match="only in case.*'Yes', 'yes'"):
-        assert built(tf.LabelField(), "yes", "Yes").classes == ("Yes", "yes")
-
-
 def test_an_unseen_label():
     schema = built(tf.Schema(mood=tf.LabelField()), ("no",), ("yes",))
     with pytest.raises(

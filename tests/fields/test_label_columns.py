@@ -1,7 +1,6 @@
 """Labels and numbers as tables really hold them: missing, as indicators, or spelled oddly."""
 
 import io
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -91,54 +90,118 @@ def test_indicators_in_any_spelling():
 @pytest.mark.parametrize(
     "rows", [[("1", "0"), ("0", "1")], [[1, 0, 0]], ["1,0", "0,0"], [[1.0, 0.0]], [[True, False]]]
 )
-def test_indicators_taken_for_labels_warn(rows):
-    with pytest.warns(UserWarning, match="indicators=True"):
+def test_indicators_are_not_taken_for_labels(rows):
+    with pytest.raises(tf.DataError, match=r"indicators=True.*classes=\[0, 1\]"):
         built(tf.MultiLabelField(","), *rows)
+    with pytest.raises(tf.DataError, match="indicators=True"):
+        built(tf.MultiLabelField(",", on_unknown="ignore"), None, *rows)
+    assert built(tf.MultiLabelField(",", indicators=True), *rows).process(rows)[0, 0] == 1
+
+
+@pytest.mark.parametrize("classes", [range(3), ["a", "b", "c"]])
+def test_indicators_are_not_taken_for_given_classes(classes):
+    field = tf.MultiLabelField(classes=classes, on_unknown="ignore")
+    with pytest.raises(tf.DataError, match="item 1.*indicators=True"):
+        field.process([[], [0, 1, 1]])
+    assert field.replace(indicators=True).process([[0, 1, 1]]).tolist() == [[0, 1, 1]]
+    assert built(tf.MultiLabelField(classes=[0, 1]), [0, 1]).process([[1, 0]]).tolist() == [[1, 1]]
 
 
 @pytest.mark.parametrize("rows", [[[0, 1], [1]], [[0], [1]], [[0, 1], [1, 2]], [[0, 1], []]])
-def test_real_labels_0_and_1_do_not_warn(rows):
+def test_real_labels_0_and_1_are_labels(rows):
     assert built(tf.MultiLabelField(), *rows).classes[:2] == (0, 1)
 
 
 @pytest.mark.parametrize("labels", [["cat", "dog"], ["cat"], ["it's"], [1, 2], []])
-def test_a_list_that_pandas_wrote_warns(labels):
+def test_a_list_that_pandas_wrote_is_refused(labels):
     written = pd.DataFrame({"y": [labels]}).to_csv(index=False)
     cells = list(pd.read_csv(io.StringIO(written))["y"])
-    with pytest.warns(UserWarning, match="list that was saved as text"):
-        built(tf.MultiLabelField(","), *cells)
-    with pytest.raises(tf.DataError, match="list that was saved as text"):
-        built(tf.MultiLabelField(), *cells)
+    for field in (tf.MultiLabelField(","), tf.MultiLabelField(), tf.LabelField()):
+        with pytest.raises(tf.DataError, match="list that was saved as text"):
+            built(field, *cells)
+    assert tf.LabelField(cells).process(cells).tolist() == [0]
 
 
-def test_labels_with_brackets_do_not_warn():
+@pytest.mark.parametrize(
+    "cell",
+    ["[u'cat', u'dog']", "('cat', 'dog')", '{"cat","dog"}', "['cat' 'dog']", "[np.str_('cat')]"],
+)
+def test_a_list_in_any_printed_form_is_refused(cell):
+    with pytest.raises(tf.DataError, match="saved as text.*classes="):
+        built(tf.MultiLabelField(","), cell)
+    with pytest.raises(tf.DataError, match="saved as text"):
+        tf.MultiLabelField(",", classes=["cat", "dog"], on_unknown="ignore").process([cell])
+
+
+def test_labels_with_brackets_are_labels():
     assert len(built(tf.LabelField(), "[", "]", "[0-5]", "[MASK]", "S[dcl]", "[0, 5)").classes) == 6
 
 
 @pytest.mark.parametrize("kind", [int, str, float])
-def test_minus_one_among_class_numbers_warns_with_advice_that_works(kind):
-    labels = list(map(kind, [0, 1, 2, -1]))
-    with pytest.warns(UserWarning, match='on_unknown="ignore"') as caught:
+@pytest.mark.parametrize("numbers", [[0, 1, 2, -1], [0, 1, -100], [0, -100], [1, 2, 3, -99]])
+def test_a_marker_among_class_numbers_is_refused_with_advice_that_works(kind, numbers):
+    *classes, _ = labels = list(map(kind, numbers))
+    with pytest.raises(tf.DataError, match='on_unknown="ignore"') as caught:
         built(tf.LabelField(), *labels)
-    assert f"classes={labels[:3]}" in str(caught[0].message)
-    field = built(tf.LabelField(labels[:3], on_unknown="ignore"), *labels)
-    assert field.process(labels).tolist() == [0, 1, 2, -100]
-    assert built(tf.LabelField(), -1, 1).classes == (-1, 1)
+    assert f"classes={classes}" in str(caught.value)
+    field = built(tf.LabelField(classes, on_unknown="ignore"), *labels)
+    assert field.process(labels).tolist() == [*range(len(classes)), -100]
 
 
-@pytest.mark.parametrize(("trained", "later"), [("1.0", "1"), ("1", 1), (1, "1.0"), ("No", "no ")])
-def test_ignoring_another_spelling_of_a_class_warns(trained, later):
-    field = built(tf.LabelField(on_unknown="ignore"), trained)
-    with pytest.warns(UserWarning, match="ignored as unknown"):
-        assert field.process(["other", later]).tolist() == [-100, -100]
-    assert field.process(["other", None, 7]).tolist() == [-100] * 3
+@pytest.mark.parametrize("scale", [(-1, 1), (-1, 0, 1), (-2, -1, 0, 1, 2), (-100, 0, 100)])
+def test_a_scale_with_negative_labels_is_classes(scale):
+    assert built(tf.LabelField(), *scale).classes == scale
 
 
-def test_one_number_written_in_two_ways_warns():
-    with pytest.warns(UserWarning, match="how a number is written"):
-        built(tf.LabelField(), "1", "1.0")
-    with warnings.catch_warnings(action="error"):
-        built(tf.LabelField(), "90071992547409920", "90071992547409921")
+@pytest.mark.parametrize(
+    "labels", [("1", "1.0"), ("pos", "Pos"), ("pos", "pos\u200b"), ("pos", "\ufeffpos")]
+)
+def test_one_class_in_two_spellings_is_refused(labels):
+    for field, row in ((tf.LabelField(), labels), (tf.TagField(), [labels])):
+        with pytest.raises(tf.DataError, match="differ only in.*classes="):
+            built(field, *row)
+    assert built(tf.LabelField(labels), *labels).process(labels).tolist() == [0, 1]
+    lenient = tf.LabelField(labels[:1], on_unknown="ignore")
+    with pytest.raises(tf.DataError, match="item 1.*ignored as unknown"):
+        lenient.process(["other", labels[1]])
+    assert lenient.process(["other", None, 7]).tolist() == [-100] * 3
+
+
+def test_long_numbers_are_told_apart():
+    assert len(built(tf.LabelField(), "90071992547409920", "90071992547409921").classes) == 2
+
+
+@pytest.mark.parametrize("on_unknown", ["error", "ignore"])
+def test_a_text_that_spells_a_class_number_is_that_class(on_unknown):
+    field = built(tf.LabelField([0, 1], on_unknown=on_unknown), "0", "1", "1.0", 1)
+    assert field.process(["0", "1", " 1.0", 0]).tolist() == [0, 1, 1, 0]
+    assert field.class_weights().tolist() == pytest.approx([2, 2 / 3])
+    assert tf.report(field, ["0", "1"]).to_dict()["outputs"][""]["classes"]["unseen"] == 0
+    many = tf.MultiLabelField(",", classes=range(28), on_unknown=on_unknown)
+    assert many.decode(many.process(["4,27"])) == [[4, 27]]
+    tags = tf.TagField(classes=[5, 7], sep=" ", on_unknown=on_unknown)
+    assert tags.process(["7 5"]).ids.tolist() == [[1, 0]]
+    assert built(tf.LabelField(on_unknown=on_unknown), "3", "4").process([4]).tolist() == [1]
+    with pytest.raises(tf.DataError):  # it could be either
+        tf.LabelField(["1", "1.0"], on_unknown=on_unknown).process([1])
+
+
+def test_logits_and_probabilities_are_not_taken_for_each_other():
+    field = tf.MultiLabelField(classes=["a", "b"])
+    with pytest.raises(tf.UsageError, match="threshold=0"):
+        field.decode([[0.3, -2.0]])
+    assert field.decode([[0.3, -2.0]], threshold=0) == field.decode([[0.6, 0.1]]) == [["a"]]
+    schema, rows = tf.Schema(y=field), [{"y": ["a"]}] * 8
+    with pytest.raises(tf.UsageError, match="before the sigmoid"):
+        schema.decode(rows, "y", [[0.9, 0.1]] * 8)
+    for prediction in ([[0.9, -0.1]] * 8, schema.process(rows)["y"]):
+        assert schema.decode(rows, "y", prediction) == [["a"]] * 8
+    assert schema.decode(rows[:1], "y", [[0.9, 0.1]]) == [["a", "b"]]
+
+
+def test_classes_in_the_place_of_sep_are_named():
+    with pytest.raises(tf.UsageError, match="classes="):
+        tf.MultiLabelField(["a", "b"])
 
 
 def test_an_array_of_strings_is_numbers():

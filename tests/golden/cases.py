@@ -704,12 +704,14 @@ def answers():
                 pretokenize="whitespace",
             ),
         ),
-        answer=tf.SpanField("text"),
+        answer=tf.SpanField("text", on_truncated="none"),
     )
 
 
 def spans():
-    return rich_schema(text=tf.Field(max_length=5, bos_token="^"), answer=tf.SpanField("text"))
+    return rich_schema(
+        text=tf.Field(max_length=5, bos_token="^"), answer=tf.SpanField("text", on_truncated="none")
+    )
 
 
 def lists():

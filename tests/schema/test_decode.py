@@ -3,7 +3,6 @@
 import collections
 import functools
 import re
-import warnings
 
 import numpy as np
 import pytest
@@ -29,7 +28,7 @@ from textfields import (
 
 CLASSES = ["O", "B-A", "I-A", "B-B", "I-B"]
 WORDS = st.lists(st.text("abé.,😀語", min_size=1, max_size=5), max_size=12)
-from_one_batch = pytest.mark.filterwarnings("ignore:With left padding, integer predictions")
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 @functools.cache
@@ -72,11 +71,15 @@ def entities(draw, count):
     return found
 
 
+def as_ids(ids, leader):
+    """Integers for one batch. With left padding, only a list of rows says that they are."""
+    return ids.tolist() if leader.padding_side == "left" else ids
+
+
 def as_logits(ids, classes):
     return torch.nn.functional.one_hot(ids.clamp(0), classes).float()
 
 
-@from_one_batch
 @given(leaders(), st.lists(texts(), max_size=3), st.sampled_from(["first", "all"]), st.data())
 def test_entities_come_back(leader, drawn, which, data):
     rows = [
@@ -85,14 +88,13 @@ def test_entities_come_back(leader, drawn, which, data):
     ]
     schema = Schema(text=leader, tags=EntityField("text", CLASSES, subwords=which))
     targets = schema.process(rows)["tags"]
-    for prediction in (targets, targets.ids.numpy(), as_logits(targets.ids, 5)):
+    for prediction in (targets, as_ids(targets.ids.numpy(), leader), as_logits(targets.ids, 5)):
         found = schema.decode([{"text": text} for text, _ in rows], "tags", prediction)
         assert [[span[:3] for span in spans] for spans in found] == [row[1] for row in rows]
         for (text, _), spans in zip(rows, found, strict=True):
             assert [text[s.start : s.end] for s in spans] == [s.text for s in spans]
 
 
-@from_one_batch
 @given(leaders(), st.lists(WORDS, max_size=3), st.data())
 def test_tags_come_back(leader, sentences, data):
     if isinstance(leader, Field):
@@ -101,11 +103,10 @@ def test_tags_come_back(leader, sentences, data):
     schema = Schema(text=leader, tags=TagField("text", classes=list("xyz")))
     targets = schema.process(rows)["tags"]
     unpadded = [ids[mask].tolist() for ids, mask in zip(targets.ids, targets.mask, strict=True)]
-    for prediction in (targets.ids, unpadded, as_logits(targets.ids, 3)):
+    for prediction in (as_ids(targets.ids, leader), unpadded, as_logits(targets.ids, 3)):
         assert schema.decode(rows, "tags", prediction) == [tags for _, tags in rows]
 
 
-@from_one_batch
 @given(st.booleans().flatmap(leaders), st.lists(texts(), max_size=3), st.data())
 def test_answers_come_back(leader, drawn, data):
     rows, expected = [], []
@@ -121,9 +122,12 @@ def test_answers_come_back(leader, drawn, data):
             for window in offsets
         )
         expected.append(Span(*answer, None, text[slice(*answer)]) if holds else None)
-    schema = Schema(text=leader, answer=SpanField("text", 100, allow_none=True))
+    schema = Schema(
+        text=leader, answer=SpanField("text", 100, allow_none=True, on_truncated="none")
+    )
     batch = schema.process(rows)
-    assert schema.decode(rows, "answer", batch["answer"]) == expected
+    if leader.padding_side == "right":
+        assert schema.decode(rows, "answer", batch["answer"]) == expected
     width = batch["text"].ids.shape[1]
     logits = tuple(as_logits(batch["answer"][:, side], width) for side in (0, 1))
     found = schema.decode(rows, "answer", logits)
@@ -142,6 +146,8 @@ def tagger(**options):
         ["B-A", "E-A", "S-A", "O", "S-B"],
         ["B-A", "L-A", "U-A", "O", "U-B"],
         np.array([1, 2, 1, 0, 3]),
+        [(4.0, np.float32(5), "B"), (0.0, 2.0, "A"), (2, 3, "A"), (0, 2, "A")],
+        [Span(0, 2, "A", "v w"), Span(2, 3, "A", "x"), Span(4, 5, "B", "z")],
         [(4, 5, "B"), (0, 2, "A"), (2, 3, "A")],
         {"start": np.array([0, 2, 4]), "end": [2, 3, 5], "label": ["A", "A", "B"]},
         [{"start": a, "end": b, "label": c} for a, b, c in [(0, 2, "A"), (2, 3, "A"), (4, 5, "B")]],
@@ -185,6 +191,9 @@ def test_followers_are_built_in_the_same_pass_as_their_tokenizer():
         ([(0, 4, "A")], "'ab c' starts or ends inside a word, in 'ab cd'.*expand"),
         ([(2, 3, "A")], "holds no word"),
         ([(0, 9, "A")], "outside the row's 8 characters"),
+        ([(0, 2, "A ")], "type 'A ' has white space"),
+        (["B-A ", "O", "O"], "'B-A ' has white space"),
+        ([(0, 2.5, "A")], "expected a span"),
         ([(0, 2)], "expected a span"),
         (["B-A", "O"], "2 tags for the 3 tokens"),
         (["NOUN", "O", "O"], "no entity tag"),
@@ -260,25 +269,98 @@ def test_answers_as_squad_has_them():
     ]
     batch = reader().process([("a b c", value) for value in values])
     assert batch["answer"].tolist() == [[2, 3], [2, 3], [0, 0]]
-    with pytest.raises(DataError, match="answer is 'b', and the text at answer_start=0 is 'a'"):
+    with pytest.raises(DataError, match="text is 'b', and the text at 0 is 'a'.*UTF-16"):
         reader().process([("a b", {"text": ["b"], "answer_start": [0]})])
     with pytest.raises(UsageError, match="no special token"):
         Schema(text=Field(), answer=SpanField("text"))
 
 
-def test_integers_with_left_padding_warn_and_joined_logits_are_exact():
+def test_integers_with_left_padding_are_refused_and_joined_logits_are_exact():
     text = built(Field(bos_token="<s>", padding_side="left"), "a")
     schema = Schema(text=text, tags=TagField("text", classes=list("xy")), answer=SpanField("text"))
     rows = [("a", ["y"], (0, 1)), ("a b c", list("xyx"), (2, 3))]
     batch = schema.process(rows)
     for name, prediction in (("tags", batch["tags"].ids), ("answer", batch["answer"])):
-        with pytest.warns(UserWarning, match="joined from several batches"):
+        with pytest.raises(UsageError, match="joined from several batches"):
             schema.decode(rows, name, prediction)
     logits = [as_logits(schema.process([row])["tags"].ids[0], 2) for row in rows]
     joined = torch.nn.utils.rnn.pad_sequence(logits, batch_first=True, padding_value=-100)
-    with warnings.catch_warnings(action="error"):
-        for prediction in (joined, batch["tags"]):
-            assert schema.decode(rows, "tags", prediction) == [row[1] for row in rows]
+    for prediction in (joined, batch["tags"], batch["tags"].ids.tolist()):
+        assert schema.decode(rows, "tags", prediction) == [row[1] for row in rows]
+    fixed = Schema({**schema, "text": text.replace(min_width=4)})  # every batch has this width
+    found = fixed.decode(rows, "answer", fixed.process(rows)["answer"])
+    assert [span.text for span in found] == ["a", "b"]
+
+
+def test_a_list_of_starts_and_ends_is_not_taken_for_two_spans():
+    rows, starts, ends = [{"text": "a b c d"}] * 2, torch.tensor([1, 3]), torch.tensor([2, 4])
+    for prediction in ([starts, ends], [starts.tolist(), ends.tolist()]):
+        with pytest.raises(UsageError, match=r"tuple \(starts, ends\)"):
+            reader().decode(rows, "answer", prediction)
+    for prediction in ((starts, ends), torch.stack([starts, ends], 1)):
+        assert [span.text for span in reader().decode(rows, "answer", prediction)] == ["a b", "c d"]
+
+
+def test_probabilities_give_their_own_score_or_are_refused():
+    rows, logits = [{"text": "a " * 20}], torch.arange(21.0)[None]
+    with pytest.raises(UsageError, match="before the softmax"):
+        reader().decode(rows, "answer", (logits.softmax(1), logits.softmax(1)))
+    assert reader().decode(rows, "answer", (logits / 21, logits / 21))[0].start == 38
+    schema = Schema(text=built(Field(), "a"), e=EntityField("text", CLASSES))
+    scores = torch.tensor([[[0.0, 3, 0, 0, 0]]])
+    [[span]], [[same]] = (schema.decode([("a", [])], "e", x) for x in (scores, scores.softmax(2)))
+    assert same.score == pytest.approx(span.score)
+
+
+@pytest.mark.parametrize("overlap", [None, 0])
+def test_an_answer_that_no_window_holds_is_refused(overlap):
+    text, rows = built(Field(bos_token="<s>"), "a"), [("a", None), ("a b c d e f", (4, 9))]
+
+    def positions(overlap, **options):
+        leader = text.replace(max_length=4, overlap=overlap)
+        schema = Schema(text=leader, answer=SpanField("text", **options))
+        return Schema.from_state_dict(schema.state_dict()).process(rows)["answer"]
+
+    with pytest.raises(DataError, match="item 1.*overlap=2.*on_truncated="):
+        positions(overlap)
+    assert not positions(overlap, on_truncated="none").any()
+    assert [1, 3] in positions(2).tolist()
+
+
+def test_a_span_must_cover_the_text_that_it_states():
+    text = "🙂🙂🙂🙂 Tom met Ann"
+    leader = built(Field(bos_token="<s>"), "a")
+    schema = Schema(text=leader, e=EntityField("text", CLASSES), answer=SpanField("text"))
+
+    def forms(start):
+        span = {"start": start, "end": start + 3, "label": "A", "text": "Tom"}
+        yield from (("e", [span]), ("e", {key: [value] for key, value in span.items()}))
+        yield from (("e", [Span(**span)]), ("answer", Span(**span)))
+        yield "answer", {"text": ["Tom"], "answer_start": [float(start)]}
+
+    for name, value in forms(9):
+        with pytest.raises(DataError, match="'Tom', and the text at 9 is 'met'.*UTF-16"):
+            schema.process([{"text": text, name: value}], only=[name])
+    for name, value in [*forms(5), ("answer", (5.0, 8.0))]:
+        rows = [{"text": text, name: value}]
+        [found] = schema.decode(rows, name, schema.process(rows, only=[name])[name])
+        assert (found[0] if name == "e" else found).text == "Tom"
+
+
+def test_entity_types_that_differ_only_in_case_are_refused():
+    rows = [(["a", "b"], ["B-PER", "I-per"])]
+    with pytest.raises(DataError, match="'PER' and 'per'.*classes="):
+        tagger().build_vocab(rows)
+    schema = built(tagger(classes=["O", "B-PER", "B-per"]), *rows)
+    assert schema.process(rows)["tags"].ids.tolist() == [[1, 2]]
+
+
+def test_a_span_before_punctuation_names_the_option_that_splits_it_off():
+    rows, entities = [("a ab.", [(2, 4, "A")])], EntityField("text", CLASSES)
+    with pytest.raises(DataError, match="'ab.'.*at punctuation.*pretokenize=\"words\""):
+        Schema(text=subwords().replace(pretokenize=None), e=entities).process(rows)
+    schema = Schema(text=subwords(), e=entities)
+    assert schema.decode(rows, "e", schema.process(rows)["e"]) == [[Span(2, 4, "A", "ab")]]
 
 
 def test_a_span_has_no_spaces_at_its_ends():

@@ -19,7 +19,13 @@ from .._utils.errors import DataError, UsageError, excerpt, listing, suggestion
 from .._utils.row_errors import DECIMAL, is_missing, wrong_value
 from .base import BaseField
 from .decoding import check_json_ids
-from .label_checks import PRINTED_LIST, check_learned_classes, fold_label, warn_of_near_misses
+from .label_checks import (
+    PRINTED_LIST,
+    SAVED_AS_TEXT,
+    check_learned_classes,
+    fold_label,
+    refuse_printed_lists,
+)
 from .label_checks import Label as Label
 from .observation import Observation
 from .options import forwards_to, option
@@ -39,9 +45,12 @@ class LearnedClasses(Learned):
         return self if include.counts else dataclasses.replace(self, counts=None, rows=None)
 
     @functools.cached_property
-    def by_fold(self) -> dict[str | float, Label]:
-        """The classes by `fold_label`, which are needed only once a label is ignored."""
-        return {fold_label(label): label for label in self.classes or ()}
+    def by_fold(self) -> dict[str | float, list[Label]]:
+        """The classes by `fold_label`, which are needed only once a label is not among them."""
+        found: dict[str | float, list[Label]] = {}
+        for label in self.classes or ():
+            found.setdefault(fold_label(label), []).append(label)
+        return found
 
 
 class ClassField(RecordField):
@@ -74,9 +83,10 @@ class ClassField(RecordField):
         """
 
     def tally(self, values: Sequence[Any]) -> Counter[Any]:
-        tally: Counter[Any] = Counter(self._list_labels(values))
+        labels, are_given = self._list_labels(values), self._init_options["classes"] is not None
+        tally: Counter[Any] = Counter(self._respell(labels) if are_given else labels)
         del tally[None]
-        if self._init_options["classes"] is not None:
+        if are_given:
             self._look_up(list(tally))
         elif blanks := [label for label in tally if isinstance(label, str) and not label.strip()]:
             if self.on_unknown == "error":
@@ -129,7 +139,7 @@ class ClassField(RecordField):
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         return Observation(
-            labels=[label for label in self._list_labels(values) if label is not None],
+            labels=self._respell([x for x in self._list_labels(values) if x is not None]),
             classes=self._built(),
             class_counts=self._learned.counts,
             blank_is_missing=self._is_scalar,
@@ -143,16 +153,30 @@ class ClassField(RecordField):
         try:
             return int32s(map(self._ids.__getitem__, labels), len(labels))
         except KeyError:
-            ids = int32s(map(self._ids.get, labels, itertools.repeat(IGNORE)), len(labels))
-        if self.on_unknown == "error":
-            label, classes = labels[int(ids.argmin())], self._built()
-            raise DataError(
-                f"{excerpt(label)} is not a known class.{suggestion(label, classes)} "
-                f"The classes are: {listing(classes)}. {self._way_to_ignore()}"
-            )
-        ignored = dict.fromkeys(itertools.compress(labels, (ids == IGNORE).tolist()))
-        warn_of_near_misses(ignored, self._learned.by_fold)
-        return ids
+            labels = self._respell(labels)
+        unknown = [x for x in dict.fromkeys(labels) if x is not None and x not in self._ids]
+        refuse_printed_lists(unknown)
+        for label in unknown:
+            if self.on_unknown == "error":
+                raise DataError(
+                    f"{excerpt(label)} is not a known class.{suggestion(label, self.classes)} "
+                    f"The classes are: {listing(self.classes)}. {self._way_to_ignore()}"
+                )
+            if twins := self._learned.by_fold.get(fold_label(label)):
+                raise DataError(
+                    f"{excerpt(label)} would be ignored as unknown, though {excerpt(twins[0])} is a "
+                    "class. Spell it as the class is or, to skip it, make it None."
+                )
+        return int32s(map(self._ids.get, labels, itertools.repeat(IGNORE)), len(labels))
+
+    def _respell(self, labels: list[Label]) -> list[Label]:
+        """`labels`, with the class in place of a text that spells its number, or the reverse."""
+        meant = {}
+        for label in itertools.filterfalse(self._ids.__contains__, set(labels)):
+            twins = [] if label is None else self._learned.by_fold.get(fold_label(label), [])
+            if len(twins) == 1 and isinstance(twins[0], str) != isinstance(label, str):
+                meant[label] = twins[0]
+        return list(map(meant.get, labels, labels)) if meant else labels
 
     def _way_to_ignore(self) -> str:
         return f'To skip such labels in the loss, use {type(self).__name__}(on_unknown="ignore").'
@@ -208,6 +232,8 @@ def _number_classes(classes: Iterable[Label]) -> dict[Label, int]:
 
 def check_sep(name: str, sep: str | None) -> str | None:
     """The separator of labels within one string."""
+    if isinstance(sep, Iterable) and not isinstance(sep, str | bytes):
+        raise UsageError(f"sep is a separator; got {excerpt(sep)}. Give classes with classes=.")
     if check_optional_str(name, sep) == "":
         raise UsageError("sep cannot be empty. For labels that are in lists already, leave it out.")
     return sep
@@ -221,7 +247,7 @@ def label_list(value: Any, sep: str | None, allow_missing: bool = False) -> list
     if not isinstance(labels, list | tuple):
         fix = ' To split a string, pass sep=, such as sep=",".' if isinstance(value, str) else ""
         if isinstance(value, str) and PRINTED_LIST.match(value):
-            fix = " It is a list that was saved as text. Save the column as JSON Lines or Parquet."
+            fix = f" It is {SAVED_AS_TEXT}"
         raise wrong_value(value, "a list of labels", fix)
     return as_labels(labels, allow_missing)
 

@@ -1,5 +1,6 @@
 """Named entities, given as tags in any common scheme or as spans."""
 
+import bisect
 import functools
 import itertools
 import numbers
@@ -20,8 +21,10 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
 from .classes import Label
+from .label_checks import check_spellings
 from .options import list_arguments, option
 from .predictions import IGNORE, Prediction, make_span
+from .span_checks import check_span_text, is_offset
 from .tags import WordClassField
 
 Entity = tuple[int, int, str]  # start, end and type
@@ -36,7 +39,8 @@ class EntityField(WordClassField):
 
     A value is a tag for each word, in IOB1, IOB2, BIOES or BILOU, or as indices into `classes`. Or
     it is a list of `(start, end, label)` triples, or of dicts with those keys, which count the
-    characters of a text or the words of a list. `Schema.decode` turns predictions into `Span`s.
+    characters of a text or the words of a list. A dict's `text`, if it has one, must be what it
+    covers. `Schema.decode` turns predictions into `Span`s.
 
     Args:
         follows: The schema's output that holds the text.
@@ -89,6 +93,7 @@ class EntityField(WordClassField):
 
     def _find_classes(self, tally: Counter[Label]) -> Sequence[Label]:
         types = sorted({_split_tag(str(tag))[1] for tag in tally.keys() - {"O"}})
+        check_spellings(types)
         return ["O", *(_join_tag(prefix, kind) for kind in types for prefix in "BI")]
 
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
@@ -156,11 +161,12 @@ class EntityField(WordClassField):
             elif isinstance(text, str):
                 tokens = slice(token_edges[row], token_edges[row + 1])
                 word_ids = encoding.word_ids[tokens] - word_edges[row]
-                offsets = encoding.word_offsets[tokens]
-                spans = (_read_span(span, len(text), "characters") for span in value)
-                entities = [self._to_words(span, text, word_ids, offsets) for span in spans]
+                columns = np.column_stack([word_ids, encoding.word_offsets[tokens]])
+                places = columns[word_ids >= 0].T.tolist()
+                entities = [self._to_words(_read_span(span, text), text, *places) for span in value]
             else:
-                entities = [_read_span(span, len(words), "words") for span in value]
+                entities = [_read_span(span, text) for span in value]
+            entities = list(dict.fromkeys(entities))
             for before, after in itertools.pairwise(sorted(entities)):
                 if after[0] < before[1]:
                     raise DataError(
@@ -185,20 +191,29 @@ class EntityField(WordClassField):
                 )
         return [classes[tag] for tag in tags]
 
-    def _to_words(self, span: Entity, text: str, word_ids: Array, offsets: Array) -> Entity:
-        """A span of characters as a span of words."""
+    def _to_words(
+        self, span: Entity, text: str, word_ids: list[int], starts: list[int], ends: list[int]
+    ) -> Entity:
+        """A span of characters as a span of words, given each token's word and that word's offsets."""
         start, end, kind = span
-        inside = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end))
-        if not len(inside):
+        first, last = bisect.bisect_right(ends, start), bisect.bisect_left(starts, end) - 1
+        if first > last:
             raise DataError(f"the span {excerpt(span)} holds no word. Correct it or drop it.")
-        low, high = int(offsets[inside[0], 0]), int(offsets[inside[-1], 1])
+        low, high = starts[first], ends[last]
         if (low < start or high > end) and self.on_misaligned == "error":
+            cuts = text[max(start - 1, 0) : start + 1], text[end - 1 : end + 1]
+            fix = "Correct it, split words more finely"
+            if not any(len(cut) == 2 and cut.isalnum() for cut in cuts):
+                fix = (
+                    f"{excerpt(self.follows)} does not split words at punctuation. Give a SubwordField "
+                    'pretokenize="words" or a Field tokenize="words"'
+                )
             raise DataError(
                 f"the span {excerpt(text[start:end])} starts or ends inside a word, in "
                 f"{excerpt(text[min(low, start) : max(high, end)])}.",
-                hint='Correct it, split words more finely, or pass on_misaligned="expand".',
+                hint=f'{fix}, or pass on_misaligned="expand" to tag all of it.',
             )
-        return int(word_ids[inside[0]]), int(word_ids[inside[-1]]) + 1, kind
+        return word_ids[first], word_ids[last] + 1, kind
 
 
 def read_tags(tags: Sequence[Any]) -> list[Entity]:
@@ -217,7 +232,9 @@ def read_tags(tags: Sequence[Any]) -> list[Entity]:
 
 @functools.lru_cache(4096)
 def _split_tag(tag: str) -> tuple[str, str]:
-    if not (match := _TAG.fullmatch(tag)) or tag != tag.strip():
+    if tag != tag.strip():
+        raise DataError(f"{excerpt(tag)} has white space at its start or end. Strip it.")
+    if not (match := _TAG.fullmatch(tag)):
         raise DataError(
             f'{excerpt(tag)} is no entity tag, such as "O", "B-PER" or "I-PER".',
             hint="For other tags, such as parts of speech, use TagField.",
@@ -232,7 +249,9 @@ def _join_tag(prefix: str, kind: str) -> str:
 def _to_list(value: Any) -> Sequence[Any]:
     if isinstance(value, Mapping) and all(np.ndim(value.get(key, 0)) == 1 for key in _SPAN_KEYS):
         # Hugging Face datasets stores a list of dicts as a dict of lists.
-        return list(zip(*(value[key] for key in _SPAN_KEYS), strict=True))
+        keys = [*_SPAN_KEYS, *(["text"] if np.ndim(value.get("text", 0)) == 1 else [])]
+        spans = zip(*(value[key] for key in keys), strict=True)
+        return [dict(zip(keys, span, strict=True)) for span in spans]
     listed = value.tolist() if hasattr(value, "tolist") else value
     if not isinstance(listed, list | tuple):
         raise wrong_value(value, "a list of tags or of spans", "For no entities, give [].")
@@ -245,21 +264,26 @@ def _holds_spans(value: Any) -> bool:
     return isinstance(value, Mapping)
 
 
-def _read_span(span: Any, size: int, unit: str) -> Entity:
+def _read_span(span: Any, text: str | Sequence[str]) -> Entity:
+    """A span of a text's characters, or of a list's words."""
+    parts: Sequence[Any] = ()
     if isinstance(span, Mapping):
-        parts: list[Any] = [span.get(key) for key in _SPAN_KEYS]
-    else:
-        is_sequence = isinstance(span, list | tuple | np.ndarray)
-        parts = list(span[:3] if isinstance(span, Span) else span) if is_sequence else []
-    kinds = (numbers.Integral, numbers.Integral, str)
-    if len(parts) != 3 or not all(map(isinstance, parts, kinds)):
+        parts = [span.get(key) for key in (*_SPAN_KEYS, "text")]
+    elif isinstance(span, list | tuple | np.ndarray):
+        parts = span[:4] if isinstance(span, Span) else [*span, None]
+    if len(parts) != 4 or not all(map(is_offset, parts[:2])) or not isinstance(parts[2], str):
         raise DataError(
             f"expected a span as (start, end, label), or a dict with those keys; got {excerpt(span)}."
         )
-    start, end, kind = parts
-    if not 0 <= start < end <= size:
+    start, end, kind = int(parts[0]), int(parts[1]), str(parts[2])
+    if kind != kind.rstrip():
+        raise DataError(f"the type {excerpt(kind)} has white space at its end. Strip it.")
+    if parts[3] is not None:
+        check_span_text(parts[3], text[start:end], start)
+    if not 0 <= start < end <= len(text):
+        unit = "characters" if isinstance(text, str) else "words"
         raise DataError(
-            f"the span {excerpt(span)} is empty, or outside the row's {size:,} {unit}.",
+            f"the span {excerpt(span)} is empty, or outside the row's {len(text):,} {unit}.",
             hint="A span counts the characters of a text or the words of a list, and excludes its end.",
         )
-    return int(start), int(end), str(kind)
+    return start, end, kind

@@ -20,7 +20,8 @@ class LabelField(ClassField):
     """Turns one label a row into a class id.
 
     Args:
-        classes: The classes in id order. By default `build_vocab` finds and sorts them.
+        classes: The classes in id order. By default `build_vocab` finds and sorts them. A text that
+            spells a class's number, as in a CSV file, is that class.
         on_unknown: What an unseen or missing label does: "error", or "ignore" to give -100, which
             losses skip.
 

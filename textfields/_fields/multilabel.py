@@ -11,7 +11,7 @@ import numpy as np
 from .._arrays.outputs import Tensor, as_array, as_tensors
 from .._arrays.ragged import Array, Ragged, offsets_from, select, unchecked_ragged
 from .._utils.checks import check_bool
-from .._utils.errors import DataError, UsageError, excerpt, listing, warn
+from .._utils.errors import DataError, UsageError, excerpt, listing
 from .._utils.registry import register
 from .._utils.row_errors import is_missing
 from .classes import ClassField, Label, check_sep, label_list
@@ -19,15 +19,16 @@ from .decoding import check_cached_ids
 from .label_checks import fold_label
 from .observation import Observation
 from .options import list_arguments, option
-from .predictions import Prediction, check_logits
+from .predictions import Prediction, check_logits, look_like_probabilities
 
 _INDICATORS: dict[object, bool] = {0: False, 1: True, "0": False, "1": True}
 _INDICATORS |= {"false": False, "true": True}
+_USE_INDICATORS = "If each says whether a class applies, use MultiLabelField(indicators=True)."
 
 
 @dataclasses.dataclass(frozen=True)
 class _IndicatorRows:
-    """The key under which a tally counts the rows that are `width` zeros and ones."""
+    """The key under which a tally counts the rows that are `width` zeros and ones. 0 is for others."""
 
     width: int
 
@@ -74,14 +75,24 @@ class MultiLabelField(ClassField):
         """
         return cast(Tensor, super().process(values, return_tensors=return_tensors))
 
-    def decode(self, scores: Any, threshold: float = 0.5) -> list[Label] | list[list[Label]]:
+    def decode(
+        self, scores: Any, threshold: float | None = None
+    ) -> list[Label] | list[list[Label]]:
         """Give the classes whose score is above `threshold`.
 
         Args:
             scores: A score for each class, for one row or for each row of a batch.
-            threshold: The score to exceed. For logits, pass 0.
+            threshold: The score to exceed. By default scores are probabilities, and it is 0.5.
+                For logits, pass 0.
         """
-        classes, chosen = self._built(), as_array(scores) > threshold
+        classes, scores = self._built(), as_array(scores)
+        check_logits(scores)
+        if threshold is None and ((scores < 0) | (scores > 1)).any():
+            raise UsageError(
+                "The scores are not all from 0 to 1, so they are not probabilities.",
+                hint="For logits, pass threshold=0.",
+            )
+        chosen = scores > (0.5 if threshold is None else threshold)
         if chosen.ndim not in (1, 2) or chosen.shape[-1] != len(classes):
             raise UsageError(
                 f"decode takes {len(classes)} scores a row; got the shape {chosen.shape}."
@@ -120,10 +131,10 @@ class MultiLabelField(ClassField):
             counts = np.array([tally[index] for index in range(*widths)], np.int64)
             self._set_learned({"classes": self.classes or range(*widths), "counts": counts})
         else:
-            if list(widths.values()) == [tally[None]]:
-                warn(
-                    f"Every row is {max(widths)} zeros and ones, which are taken for the labels 0 and "
-                    "1. If each says whether a class applies, use MultiLabelField(indicators=True)."
+            if len(widths) == 1 and 0 not in widths and self._init_options["classes"] is None:
+                raise DataError(
+                    f"Every row is {max(widths)} zeros and ones, which would be the labels 0 and 1.",
+                    hint=f"{_USE_INDICATORS} If they are labels, pass classes=[0, 1].",
                 )
             super().learn(Counter({k: n for k, n in tally.items() if isinstance(k, Label)}))
         self._learned = dataclasses.replace(self._learned, rows=tally[None])
@@ -144,7 +155,13 @@ class MultiLabelField(ClassField):
         return hot
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        logits = prediction.average(check_logits(prediction.to_array()))
+        if look_like_probabilities(scores := check_logits(prediction.to_array())):
+            raise UsageError(
+                "The scores all lie from 0 to 1. Read as logits, they would turn every label on.",
+                hint="Give the logits, from before the sigmoid. The field's own decode takes "
+                "probabilities, or with threshold=0 any logits.",
+            )
+        logits = prediction.average(scores)
         return (
             list(self.decode(logits.reshape(len(logits), -1), threshold=0)) if len(logits) else []
         )
@@ -167,15 +184,20 @@ class MultiLabelField(ClassField):
         return label_list(list(value) if is_set else value, self.sep, ignores)
 
     def _distinct(self, value: Any) -> list[Label]:
-        return sorted(set(self._split(value)), key=repr)
+        distinct = set(labels := self._split(value))
+        if len(distinct) < len(labels) == len(self._ids) and _are_indicators(labels):
+            raise DataError(
+                f"{excerpt(value)} has a 0 or 1 for each class, and would be read as labels.",
+                hint=f"{_USE_INDICATORS} If they are labels, give each once.",
+            )
+        return sorted(distinct, key=repr)
 
     def _find_indicator_rows(self, values: Sequence[Any]) -> Iterable[_IndicatorRows]:
-        """A key for each row, up to the first that is not two or more zeros and ones."""
-        rows = itertools.takewhile(
-            lambda row: len(row) > 1 and all(fold_label(cell) in _INDICATORS for cell in row),
-            map(self._split, values),
-        )
-        return (_IndicatorRows(len(row)) for row in rows)
+        """A key for each row, as far as the first that is not two or more zeros and ones."""
+        for row in map(self._split, itertools.filterfalse(is_missing, values)):
+            yield _IndicatorRows(width := len(row) if _are_indicators(row) else 0)
+            if not width:
+                return
 
     def _read_indicators(self, values: Sequence[Any]) -> Array:
         """Booleans of shape `[rows, classes]`."""
@@ -204,6 +226,10 @@ class MultiLabelField(ClassField):
             fix = 'To count a blank as 0, use on_unknown="ignore".' if folded == "" else ""
             raise DataError(f"an indicator must be 0 or 1; got {excerpt(cell)}.", hint=fix)
         return _INDICATORS[folded]
+
+
+def _are_indicators(row: Sequence[Label | None]) -> bool:
+    return len(row) > 1 and all(cell is None or fold_label(cell) in _INDICATORS for cell in row)
 
 
 def name_classes(field: MultiLabelField, columns: Sequence[Label]) -> None:

@@ -9,9 +9,10 @@ from .._arrays.arrangement import LeaderResult
 from .._arrays.encoding import find_run_starts
 from .._arrays.outputs import Span, as_array
 from .._arrays.ragged import Array, offsets_from
-from .._utils.errors import DataError, UsageError, excerpt, warn
+from .._utils.errors import DataError, UsageError, excerpt
 
 IGNORE = -100  # the target that torch's losses skip, and that a Trainer pads predictions with
+_ENOUGH_SCORES = 16  # fewer logits may all lie from 0 to 1 by chance
 
 
 class Prediction(NamedTuple):
@@ -70,7 +71,7 @@ class Prediction(NamedTuple):
                 raise _not_a_prediction(values)
             values = values if layout.batch_first else values.swapaxes(0, 1)
             if values.dtype.kind != "f" and not has_mask:
-                warn_if_left_padded(self.leader)
+                refuse_left_padded(self.leader, " If they are from one batch, give a list of rows.")
         self.check_count(len(values))
         pieces = []
         for index, length in enumerate(self.leader.arrangement.slots.lengths.tolist()):
@@ -126,14 +127,21 @@ def check_logits(logits: Array) -> Array:
     return logits.astype(np.float64)
 
 
-def warn_if_left_padded(leader: LeaderResult) -> None:
-    """Warn of integer predictions whose meaning depends on the batches that they came from."""
-    lengths = leader.arrangement.slots.lengths
-    if leader.layout.padding_side == "left" and (lengths != lengths[:1]).any():
-        warn(
-            "With left padding, integer predictions are read as one batch of these rows. If they "
-            "were joined from several batches, as a Trainer's are, the results are wrong.",
-            hint='Give the logits, or use padding_side="right".',
+def look_like_probabilities(scores: Array) -> bool:
+    """Whether many scores all lie from 0 to 1. Only zeros and ones mean the same as logits."""
+    inside = (scores > 0) & (scores < 1)
+    is_bounded = (inside | (scores == 0) | (scores == 1)).all()
+    return bool(scores.size >= _ENOUGH_SCORES and is_bounded and inside.any())
+
+
+def refuse_left_padded(leader: LeaderResult, other_fix: str = "") -> None:
+    """Refuse integer predictions whose meaning depends on the batches that they came from."""
+    widths = leader.layout.widths(leader.arrangement.slots.lengths)
+    if leader.layout.padding_side == "left" and (widths != widths[:1]).any():
+        raise UsageError(
+            "With left padding, integer predictions do not show where a row starts, since they may "
+            "have been joined from several batches, as a Trainer's are.",
+            hint=f'Give the logits, or use padding_side="right".{other_fix}',
         )
 
 
@@ -165,7 +173,7 @@ def choose_word_slots(leader: LeaderResult) -> tuple[Array, Array]:
 
 
 def pick_classes(scores: Array, num_classes: int) -> tuple[Array, Array | None]:
-    """The class of each item, from ids or from logits. Logits also give its probability."""
+    """The class of each item, from ids, logits or probabilities. Floats also give its probability."""
     if scores.ndim == 1 and (scores.dtype.kind in "iu" or not len(scores)):
         return scores.astype(np.int64), None
     if scores.dtype.kind != "f" or scores.shape[1:] != (num_classes,):
@@ -175,6 +183,8 @@ def pick_classes(scores: Array, num_classes: int) -> tuple[Array, Array | None]:
             hint="If the model has classes of its own, give them to the field with classes=.",
         )
     logits = check_logits(scores)
+    if logits.min(initial=0) >= 0 and np.allclose(logits.sum(1), 1, atol=0.01):  # after a softmax
+        return logits.argmax(1), logits.max(1)
     return logits.argmax(1), 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
 
 

@@ -1,8 +1,8 @@
 """One span of a text for each row, such as the answer to a question."""
 
-import numbers
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -19,8 +19,10 @@ from .._arrays.ragged import (
     unchecked_ragged,
 )
 from .._arrays.sides import WINDOW_LENGTH, misfit_error
+from .._serialization.serializable import IDS_ONLY, SaveOptions
+from .._serialization.state import State
 from .._subwords import refuse_offsets
-from .._utils.checks import check_bool, check_int
+from .._utils.checks import check_bool, check_choice, check_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
@@ -28,8 +30,17 @@ from .base import BaseField
 from .follower import Follower
 from .observation import Observation
 from .options import list_arguments, option
-from .predictions import Prediction, check_logits, make_span, warn_if_left_padded
+from .predictions import (
+    Prediction,
+    check_logits,
+    look_like_probabilities,
+    make_span,
+    refuse_left_padded,
+)
+from .span_checks import check_span_text, is_offset
 from .text_base import TextField
+
+_STRICT = "refuses_truncated"  # how on_truncated="error" is saved
 
 
 @register("SpanField")
@@ -44,6 +55,8 @@ class SpanField(Follower):
         follows: The schema's output that holds the text. Of a pair, the span lies in the second.
         max_answer_length: The most tokens in an answer that `Schema.decode` chooses from logits.
         allow_none: Let `Schema.decode` give None where the logits favor having no answer.
+        on_truncated: What an answer that lies whole in no window does: "error", or "none" to train
+            on the row as if it had no answer.
 
     >>> from textfields import Field, Schema
     >>> schema = Schema(text=Field(bos_token="<s>"), answer=SpanField(follows="text"))
@@ -53,12 +66,20 @@ class SpanField(Follower):
     [[3, 4]]
     """
 
-    incidental = ("follows", "max_answer_length", "allow_none")
+    incidental = ("follows", "max_answer_length", "allow_none", _STRICT)
 
     max_answer_length = option(check_int, 1)
     allow_none = option(check_bool)
+    on_truncated = option(check_choice, ("error", "none"))
 
-    def __init__(self, follows: str, max_answer_length: int = 30, allow_none: bool = False) -> None:
+    def __init__(
+        self,
+        follows: str,
+        max_answer_length: int = 30,
+        allow_none: bool = False,
+        *,
+        on_truncated: str = "error",
+    ) -> None:
         if not isinstance(follows, str):
             raise UsageError(f"must name a text field; got {excerpt(follows)}.", option="follows")
         super().__init__(**list_arguments(locals()))
@@ -69,10 +90,20 @@ class SpanField(Follower):
         slots, rows = leader.arrangement.slots, leader.arrangement.rows
         window, position = _index_slots(slots)
         found = np.full((len(slots), 2), -1, np.int32)
-        for column, tokens in enumerate(_find_answer_tokens(values, leader.encoding).T):
+        answers = _find_answer_tokens(values, leader.encoding)
+        for column, tokens in enumerate(answers.T):
             hits = (slots.values == tokens[rows][window]) & (slots.values >= 0)
             found[window[hits], column] = position[hits]
         lacking = (found < 0).any(axis=1)
+        is_lost = (answers[:, 0] >= 0) & (np.bincount(rows[~lacking], minlength=len(answers)) == 0)
+        if self.on_truncated == "error" and is_lost.any():
+            size = int(np.diff(answers[is_lost]).max()) + 1
+            raise DataError(
+                f"the answer has {size:,} token(s), and {excerpt(self.follows)} cuts it off or in two, "
+                "so the row would be trained as having no answer.",
+                hint=f"Give that field a larger max_length, or windows with overlap={size - 1} or "
+                'more. To train on it so, pass on_truncated="none".',
+            )
         found[lacking] = position[_find_first_specials(slots)][lacking, None]
         sides = {WINDOW_LENGTH: one_per_row(slots.lengths.astype(np.int32))}
         return unchecked_ragged(found.ravel(), 2 * np.arange(len(found) + 1), sides)
@@ -92,6 +123,20 @@ class SpanField(Follower):
                 f"{excerpt(self.follows)} has no special token, at which a SpanField would point when "
                 "a row or a window does not hold the answer. Give it a bos_token."
             )
+
+    def _to_state(self, include: SaveOptions) -> State:
+        # Format 2 lacks on_truncated and means "none". It moves no id, so caches must not see it.
+        state = super()._to_state(include)
+        state.options.pop("on_truncated", None)
+        if self.on_truncated == "error" and include != IDS_ONLY:
+            state.data[_STRICT] = True
+        return state
+
+    @classmethod
+    def _from_state(cls, state: State, verify: bool) -> Self:
+        data = dict(state.data)
+        options = state.options | {"on_truncated": "error" if data.pop(_STRICT, False) else "none"}
+        return super()._from_state(dataclasses.replace(state, options=options, data=data), verify)
 
     def _leader_columns(self, values: Sequence[Any] | None) -> set[str]:
         return {"word_ids", "word_offsets", "offsets"}
@@ -120,8 +165,14 @@ class SpanField(Follower):
             starts, ends = (prediction.unpad(x) for x in values)
             rows, firsts, lasts, scores = self._choose_spans(starts, ends, leader)
         else:
+            is_list = isinstance(values, list)
             values = np.stack(list(map(as_array, values)), 1) if type(values) is tuple else values
             positions = prediction._replace(values=values).to_array()
+            if is_list and positions.shape == (2, 2) and positions[0, 1] != positions[1, 0]:
+                raise UsageError(
+                    "A list of two pairs could be [starts, ends], or a start and an end for each row.",
+                    hint="Give a tuple (starts, ends), or an array or tensor of shape [rows, 2].",
+                )
             rows, firsts, lasts = self._read_positions(positions, leader)
         offsets, results = _best_offsets(leader.encoding), [cast(Any, None)] * prediction.num_rows
         tokens = leader.arrangement.slots.values
@@ -142,7 +193,7 @@ class SpanField(Follower):
             raise UsageError(
                 f"For a span, give a start and an end for each row; got {positions.shape}."
             )
-        warn_if_left_padded(leader)
+        refuse_left_padded(leader)
         first, last = positions.reshape(-1, 2).T - _count_left_padding(slots.lengths, leader.layout)
         windows = np.flatnonzero((first >= 0) & (first <= last) & (last < slots.lengths))
         first, last = (slots.offsets[windows] + x[windows].astype(np.int64) for x in (first, last))
@@ -157,6 +208,8 @@ class SpanField(Follower):
         if starts.ndim != 1 or ends.ndim != 1:
             raise UsageError("Start and end logits each have one number for each position.")
         starts, ends = check_logits(starts), check_logits(ends)
+        if all(look_like_probabilities(x) and x.sum() <= 1.01 * len(slots) for x in (starts, ends)):
+            raise UsageError("These are probabilities. Give the logits, from before the softmax.")
         window, in_text = _index_slots(slots)[0], _mark_text(leader)
         candidates = np.flatnonzero(in_text)
         # A token that is only spaces has no characters, so no answer ends there.
@@ -210,17 +263,14 @@ def _read_answer(value: Any, text: str) -> tuple[int, int] | None:
         answers, starts = (np.ravel(np.array(value[k], object)) for k in ("text", "answer_start"))
         if not len(answers) and not len(starts):
             return None
-        if len(answers) == len(starts) and _is_index(starts[0]) and isinstance(answers[0], str):
-            value = starts[0], starts[0] + len(answers[0])
-            if (found := text[value[0] : value[1]]) != answers[0]:
-                raise DataError(
-                    f"the answer is {excerpt(answers[0])}, and the text at answer_start="
-                    f"{starts[0]} is {excerpt(found)}. Correct answer_start; it counts characters."
-                )
+        if len(answers) == len(starts) and is_offset(starts[0]) and isinstance(answers[0], str):
+            value = Span(int(starts[0]), int(starts[0]) + len(answers[0]), None, answers[0])
     if value is None:
         return None
-    value = value[:2] if isinstance(value, Span) else value
-    if not isinstance(value, list | tuple) or len(value) != 2 or not all(map(_is_index, value)):
+    if isinstance(value, Span):
+        check_span_text(value.text, text[int(value.start) : int(value.end)], value.start)
+        value = value[:2]
+    if not isinstance(value, list | tuple) or len(value) != 2 or not all(map(is_offset, value)):
         raise wrong_value(value, '(start, end), {"text": [...], "answer_start": [...]} or None')
     if not 0 <= value[0] < value[1] <= len(text):
         raise DataError(
@@ -228,10 +278,6 @@ def _read_answer(value: Any, text: str) -> tuple[int, int] | None:
             hint="A span excludes its end. For no answer, give None.",
         )
     return int(value[0]), int(value[1])
-
-
-def _is_index(value: object) -> bool:
-    return isinstance(value, numbers.Integral)
 
 
 def _check_text(text: object) -> str:
