@@ -179,12 +179,14 @@ def test_a_snapshot_keeps_its_ids_and_notices_others(name, recwarn):
     expected, fingerprint = plain(collate(rows)), schema.fingerprint
     schema.build_vocab(rows)
     assert plain(collate(rows)) == expected and model.state_dict() and not recwarn
+    with pytest.raises(tf.StateError, match="attached to a model"):
+        schema.build_vocab(rows_of(KINDS[name].others))
+    assert schema.fingerprint == fingerprint and plain(schema.process(rows)) == expected
+    del model
     schema.build_vocab(rows_of(KINDS[name].others))
     assert schema.fingerprint != fingerprint
-    with pytest.warns(UserWarning, match="still gives the ids"):
-        assert plain(collate(rows)) == expected
-    with pytest.warns(UserWarning, match="built or loaded again"):
-        model.state_dict()
+    with pytest.raises(tf.StateError, match="built or loaded again"):
+        collate(rows)
 
 
 def test_a_change_that_learn_makes_in_place_is_noticed():
@@ -200,5 +202,9 @@ def test_a_change_that_learn_makes_in_place_is_noticed():
     field.build_vocab([1])
     collate = field.collator()
     field.build_vocab([1])
-    with pytest.warns(UserWarning, match="still gives the ids"):
-        assert collate([1]).tolist() == [0]
+    with pytest.raises(tf.StateError, match="built or loaded again"):
+        collate([1])
+    model = tf.attach(torch.nn.Linear(1, 1), field)
+    with pytest.raises(tf.StateError, match="attached to a model"):
+        field.build_vocab([1])
+    assert field.mean == 2 and model.state_dict()

@@ -1,4 +1,5 @@
 import copy
+import pickle
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ from helpers import built
 from safetensors.torch import load_file, save_file
 
 from textfields import (
+    CharField,
     Field,
     LabelField,
     ListField,
@@ -70,11 +72,10 @@ def test_other_ids_are_refused_before_anything_is_copied(other, message):
 
 
 def test_an_extended_vocabulary_and_other_lengths_pass():
-    weights, grown = model(schema()).state_dict(), schema(max_length=5)
+    weights, grown = model(schema(max_length=3)).state_dict(), schema(max_length=5)
     target = model(grown)
     grown["text"].extend_vocab(["new"])
-    with pytest.warns(UserWarning, match="'max_length' was the default, and is 5"):
-        target.load_state_dict(weights)
+    target.load_state_dict(weights)
     assert "new" in Schema.from_state_dict(target.state_dict())["text"].vocab
 
 
@@ -141,10 +142,8 @@ def test_an_edited_step_is_refused_before_anything_is_copied(wrap):
     [
         {"on_unknown": "drop"},
         {"on_empty": "unk"},
-        {"max_length": 3},
         {"padding_side": "left"},
         {"truncation_side": "left"},
-        {"batch_first": False},
     ],
     ids=lambda options: next(iter(options)),
 )
@@ -154,6 +153,45 @@ def test_other_options_load_with_a_warning_that_names_them(options):
         with pytest.warns(UserWarning, match=f"'field.text': '{next(iter(options))}' was"):
             target.load_state_dict(weights)
         assert torch.equal(target[0].weight, weights["0.weight"])
+
+
+def test_only_a_smaller_limit_warns():
+    weights = model(schema(max_length=3)).state_dict()
+    model(schema()).load_state_dict(weights)
+    with pytest.warns(UserWarning, match="'max_length' was 3, and is 2"):
+        model(schema(max_length=2)).load_state_dict(weights)
+    words = built(Field(), "a")
+    model(ListField(words, 3)).load_state_dict(model(ListField(words, 2)).state_dict())
+    chars = built(CharField(), ["a"])  # its default is a limit too
+    with pytest.warns(UserWarning, match="'max_length' was 99"):
+        model(chars).load_state_dict(model(chars.replace(max_length=99)).state_dict())
+
+
+def pairs(key):
+    return Schema(text=(key, built(Field(join=" "), "a")))
+
+
+def translation(source, target):
+    return Schema(source=(source, words := built(Field(), "a")), target=(target, words))
+
+
+@pytest.mark.parametrize(
+    ("saved", "attached", "option"),
+    [
+        (schema(), schema(batch_first=False), "batch_first"),
+        (schema(batch_first=False)["text"], schema()["text"], "batch_first"),
+        (pairs(("question", "passage")), pairs(("passage", "question")), "columns"),
+        (pairs(("question", "passage")), pairs(("passage", "query")), "columns"),
+        (translation("de", "en"), translation("en", "de"), "columns"),
+        (translation(0, 1), translation(1, 0), "columns"),
+    ],
+)
+def test_flipped_axes_and_swapped_columns_are_refused(saved, attached, option):
+    weights = model(saved).state_dict()
+    with pytest.raises(StateError, match=f"(?s)'{option}'.*check=False"):
+        model(attached).load_state_dict(weights)
+    model(attached, check=False).load_state_dict(weights)
+    model(copy.deepcopy(saved)).load_state_dict(weights)
 
 
 def test_other_columns_warn_and_harmless_options_do_not():
@@ -174,23 +212,48 @@ def test_other_columns_warn_and_harmless_options_do_not():
         lambda field: setattr(field, "vocab", ["<unk>", "<pad>", "b", "a"]),
     ],
 )
-def test_saving_old_weights_with_new_ids_warns(wrap, change):
+def test_moving_the_ids_of_an_attached_field_is_refused_and_undone(wrap, change):
     attached = wrap(field := built(Field(), "a a b"))
     trained = model(attached)
     field.build_vocab(["a a b"])
     field.extend_vocab(["c"])
+    fingerprint = attached.fingerprint
+    with pytest.raises(StateError, match=r"(?s)attached to a model.*moved to another id.*check=F"):
+        change(field)
+    with pytest.raises(StateError, match="1 are gone"):
+        field.build_vocab(["a a b d"])  # the model may have learned "c" by now
+    assert attached.fingerprint == fingerprint and field.numericalize("a c").tolist() == [2, 4]
     trained.state_dict()
+    attach(trained, attached, check=False)
     change(field)
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="built or loaded again(.|\\n)*moved to another id"):
-            trained.state_dict()
     attach(trained, attached).state_dict()
+    assert field.numericalize("a").tolist() == [3]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_of_a_model_guards_its_own_field(duplicate):
+    original = model(field := built(Field(), "a a b"))
+    original.field = field
+    twin = duplicate(original)
+    with pytest.raises(StateError, match="attached to a model"):
+        twin.field.build_vocab(["b b a"])
+
+
+def test_a_field_is_free_once_its_model_is_gone():
+    trained = model(field := built(Field(), "a a b"))
+    trained.cycle = [trained]
+    field.replace(max_length=3).build_vocab(["b b a"])
+    del trained
+    field.build_vocab(["b b a"])
+    assert field.numericalize("a").tolist() == [3]
 
 
 def test_restoring_the_schema_and_then_the_weights_does_not_warn():
     weights, other = model(schema()).state_dict(), schema("b b a")
     target = model(other)
     other.load_state_dict(weights)
+    with pytest.raises(StateError, match="Load the weights that go with it"):
+        target.state_dict()
     target.load_state_dict(weights)
     assert Schema.from_state_dict(target.state_dict()).fingerprint == schema().fingerprint
 
@@ -198,10 +261,9 @@ def test_restoring_the_schema_and_then_the_weights_does_not_warn():
 def test_a_field_may_be_built_after_it_is_attached():
     target = model(field := Field())
     field.build_vocab(["a a b"])
-    target.state_dict()
-    field.build_vocab(["b b a"])
-    with pytest.warns(UserWarning, match="moved to another id"):
-        target.state_dict()
+    with pytest.raises(StateError, match="moved to another id"):
+        field.build_vocab(["b b a"])
+    assert Field.from_state_dict(target.state_dict()).numericalize("a").tolist() == [2]
 
 
 def test_an_average_that_overflows_names_its_cause_and_the_fix(tmp_path):

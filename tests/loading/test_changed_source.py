@@ -1,11 +1,13 @@
-"""A Loader or a collator keeps its snapshot, and says so if its source now has other ids."""
+"""A Loader or a collator refuses to go on if its source now has other ids."""
 
+import copy
 import pickle
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 from helpers import built
 
-from textfields import Field, LabelField, Loader, Schema
+from textfields import Field, LabelField, Loader, Schema, StateError
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 ROWS = [("a", "x"), ("b", "y")]
@@ -33,17 +35,26 @@ def make_collator(schema):
         ),
     ],
 )
-def test_it_warns_once_and_keeps_its_ids(make, change):
+def test_it_is_refused_and_one_on_a_copy_keeps_its_ids(make, change):
     schema = built(Schema(text=Field(), label=LabelField()), *ROWS)
-    next_batch = make(schema)
+    next_batch, from_copy = make(schema), make(copy.deepcopy(schema))
     schema.build_vocab(ROWS)
     schema["text"].extend_vocab(["c"])
     next_batch()
     change(schema)
-    with pytest.warns(UserWarning, match="still gives the ids"):
-        next_batch()
-    batch = next_batch()
+    for _ in range(2):
+        with pytest.raises(StateError, match="built or loaded again.*Make a new"):
+            next_batch()
+    batch = from_copy()
     assert (batch["text"].ids.tolist(), batch["label"].tolist()) == ([[2], [3]], [0, 1])
+
+
+def test_a_stale_collator_is_not_sent_to_a_spawned_worker():
+    collate = (field := built(Field(), "a")).collator()
+    assert pickle.loads(ForkingPickler.dumps(collate))(["a"]).ids.tolist() == [[2]]
+    field.build_vocab(["b"])
+    with pytest.raises(StateError, match="Make a new collator"):
+        ForkingPickler.dumps(collate)
 
 
 def test_an_output_that_is_left_out_may_change_and_copies_do_not_watch():

@@ -11,6 +11,7 @@ from .._serialization.serializable import Serializable
 from .._utils.errors import DataError, StateError, UsageError
 from .._utils.registry import entry_of
 from .._utils.row_errors import with_row_context
+from .changes import keep_attached_ids
 from .collator import Collator
 from .learning import Learns, learns, tally_all
 from .options import check_layout, defaults_of
@@ -143,7 +144,8 @@ class BaseField(SavedField):
                 f"The state is a {type(other).__name__}'s, not a {type(self).__name__}'s. "
                 "Make a new field from it with Field.from_state_dict."
             )
-        self.__dict__ = vars(other)
+        with keep_attached_ids(self, loading=state_dict):
+            self.__dict__ = vars(other)
 
     def _make_collate_fn(self, return_tensors: str) -> Callable[[Iterable[Any]], Any]:
         return lambda values: self.process(values, return_tensors=return_tensors)
@@ -184,8 +186,9 @@ class BaseField(SavedField):
 
     def _learn_from(self, tally: Any, options: Mapping[str, Any]) -> None:
         """Run `learn`. Every `build_vocab`, a schema's too, ends here."""
-        self._times_built += 1
-        cast(Learns, self).learn(tally, **options)
+        with keep_attached_ids(self):
+            self._times_built += 1
+            cast(Learns, self).learn(tally, **options)
 
     @classmethod
     def _loadable_base(cls) -> type[Serializable]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from .._utils.errors import UsageError, excerpt
@@ -13,7 +14,7 @@ from .changes import Watch
 class Collator:
     """A `collate_fn` that calls `process`. Make one with `field.collator()` or `schema.collator()`.
 
-    It holds a snapshot, which later changes to the field do not reach; it warns once if they move ids.
+    It holds a snapshot, which later changes to the field do not reach; it raises if they move ids.
     The snapshot has no vectors and no counts, so it is cheap to send to workers.
 
         DataLoader(texts, batch_size=64, collate_fn=field.collator(), num_workers=4)
@@ -34,7 +35,7 @@ class Collator:
         self([])  # so that a wrong option raises here, and not in a worker
 
     def __call__(self, rows: Iterable[Any]) -> Any:
-        self._watch.warn_once("collator")
+        self._watch.check("collator")
         return self._process(rows)
 
     @functools.cached_property
@@ -55,3 +56,10 @@ class Collator:
 
     def __repr__(self) -> str:
         return f"Collator({self._source!r})"
+
+    def _reduce_for_worker(self) -> Any:
+        self._watch.check("collator")  # the worker's copy cannot
+        return self.__reduce_ex__(2)
+
+
+ForkingPickler.register(Collator, Collator._reduce_for_worker)  # noqa: SLF001

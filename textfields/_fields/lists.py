@@ -17,6 +17,7 @@ from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import Entry, register
 from .._utils.row_errors import wrong_value
 from .base import BaseField
+from .changes import keep_attached_ids
 from .learning import add_to_tally
 from .observation import Observation
 from .subword import SubwordField
@@ -89,7 +90,8 @@ class ListField(BaseField):
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
         loaded = self.__copy__()
         super(ListField, loaded).load_state_dict(state_dict, verify=verify)
-        take_over(self, loaded)
+        with keep_attached_ids(self, loading=state_dict):
+            take_over(self, loaded)
 
     def tally(self, values: Sequence[Any], into: Any = None) -> Any:
         return add_to_tally(self.field, into, self._flatten(values)[0])

@@ -20,6 +20,7 @@ from .._utils.optional import require_torch, torch
 from .._vectors import Vectors, VectorsLike, aligned, check_source, check_unk_init, extend_vectors
 from .._vocab.vocab import Vocab, append_tokens, check_ids, replace_contents, string_list
 from .base import BaseField
+from .changes import keep_attached_ids
 from .decoding import check_json_ids
 from .learning import tally_all
 from .observation import Observation, TokenObservation
@@ -78,7 +79,8 @@ class TokenField(RecordField, IdOptions):
     @vocab.setter
     def vocab(self, vocab: Vocab | Sequence[str] | None) -> None:
         vocab = vocab if vocab is None or isinstance(vocab, Vocab) else Vocab(vocab)
-        self._use(LearnedTokens(given=True, vocab=vocab))
+        with keep_attached_ids(self):
+            self._use(LearnedTokens(given=True, vocab=vocab))
 
     @property
     def vectors(self) -> Vectors | Any:

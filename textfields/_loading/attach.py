@@ -1,40 +1,39 @@
 """`attach`: saving a field or schema inside a model's state dict."""
 
-import weakref
-from typing import Any, TypeVar
+import math
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .._fields.base import BaseField
 from .._fields.changes import Watch
+from .._fields.options import defaults_of
 from .._fields.pretrained import TRAINING
 from .._schema.schema import Schema
 from .._serialization import checkpoints
-from .._serialization.differences import differences, list_option_changes
-from .._serialization.serializable import IDS_ONLY, state_to_bytes, to_saved_state
+from .._serialization.differences import differences, format_lines, list_option_changes
+from .._serialization.serializable import IDS_ONLY, SaveOptions, state_to_bytes
 from .._serialization.state import State
 from .._serialization.tensorfile import STATE_KEY
 from .._utils.errors import StateError, StepError, UsageError, excerpt, warn
 from .._utils.optional import require_torch, torch
 from .._utils.pickling import pickle_as_public
+from .._utils.registry import look_up
 from .torch_private import register_state_dict_hook, unwrap_compiled
 
 Model = TypeVar("Model", bound="torch.nn.Module")
 
 # Options that do not change what a model is given, once its field has been built.
-_HARMLESS_OPTIONS = ("dtype", "pad_to_multiple_of", *TRAINING)
+_HARMLESS_OPTIONS = ("dtype", "pad_to_multiple_of", "shared", *TRAINING)
 _TAKE_ANYWAY = "To take the weights anyway, use attach(..., check=False)."
-
-# The ids that each model's weights were made for. Kept here, since a model may be pickled.
-_watches: "weakref.WeakKeyDictionary[Any, Watch]" = weakref.WeakKeyDictionary()
 
 
 def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = True) -> Model:
     """Put a field or schema into `model.state_dict()`, and return the model.
 
     `Schema.load` then finds it in a checkpoint, and `model.load_state_dict` refuses weights that
-    were trained on other ids. `model.state_dict()` warns if the ids have changed since the weights
-    were made or loaded. Attaching again replaces what was attached.
+    were trained on other ids. While the model exists, building or loading the field again is refused
+    if that would move an id. Attaching again replaces what was attached.
 
     Args:
         model: Any module, compiled or not. It is changed in place.
@@ -52,28 +51,38 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
         register_state_dict_hook(inner, _save_attached)
         inner.register_load_state_dict_pre_hook(_check_attached)
     # Under the entry's own name, since torch.distributed.checkpoint looks up each key as an attribute.
-    setattr(inner, STATE_KEY, (preprocessing, check))
-    _watch_from_now(inner, preprocessing)
+    setattr(inner, STATE_KEY, _Attachment(preprocessing, check))
     return model
 
 
-def _watch_from_now(model: Any, preprocessing: BaseField | Schema) -> None:
-    _watches[model] = Watch(preprocessing, preprocessing._make_snapshot())
+class _Attachment:
+    """What a model holds: its preprocessing, and a watch on the ids that its weights are for."""
+
+    def __init__(self, preprocessing: BaseField | Schema, check: bool) -> None:
+        self.preprocessing, self.check = preprocessing, check
+        self.watch = Watch(preprocessing, preprocessing._make_snapshot(), None if check else ())
+        self.watch.guard()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Attachment, (self.preprocessing, self.check)
+
+
+def _get_attachment(model: Any) -> _Attachment:
+    if isinstance(held := getattr(model, STATE_KEY), tuple):  # in a model that 0.1.0 pickled
+        setattr(model, STATE_KEY, held := _Attachment(*held))
+    return cast(_Attachment, held)
 
 
 @pickle_as_public
 def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
-    preprocessing, check = getattr(model, STATE_KEY)
-    if check and model in _watches and (found := _watches[model].find_changes()):
-        warn(
-            "The attached preprocessing has been built or loaded again since the model got its "
-            f"weights, and is being saved with them:\n{_format_lines(found)}If the weights were "
-            "trained on the old ids, load the old preprocessing again; extend_vocab adds tokens "
-            "without moving any. If they are meant for the new ids, call attach again."
+    attachment = _get_attachment(model)
+    if found := attachment.watch.find_changes():
+        raise StateError(
+            "The attached preprocessing has got other ids than the model's weights are for:\n"
+            f"{format_lines(found)}Load the weights that go with it, or the old preprocessing again. "
+            "If these weights are meant for the new ids, call attach again."
         )
-    elif check:
-        _watch_from_now(model, preprocessing)
-    content = state_to_bytes(to_saved_state(preprocessing, vectors=False))
+    content = state_to_bytes(attachment.preprocessing._to_state(SaveOptions(vectors=False)))
     state_dict[prefix + STATE_KEY] = torch.from_numpy(np.frombuffer(content, np.uint8).copy())
 
 
@@ -87,36 +96,66 @@ def _check_attached(
     missing: list[str],
     *_: Any,
 ) -> None:
-    preprocessing, check = getattr(model, STATE_KEY)
+    attachment = _get_attachment(model)
     content = state_dict.pop(prefix + STATE_KEY, None)  # torch gives its hooks a copy of the dict
-    if check and content is None:
+    if attachment.check and content is None:
         missing.append(prefix + STATE_KEY)
-    elif check:
-        _compare(checkpoints.state_from_bytes(content), preprocessing)
-        _watch_from_now(model, preprocessing)
+    elif attachment.check:
+        _compare(checkpoints.state_from_bytes(content), attachment.preprocessing)
+        setattr(model, STATE_KEY, _Attachment(attachment.preprocessing, True))
 
 
 def _compare(saved: State, preprocessing: BaseField | Schema) -> None:
-    """Refuse weights that were trained on other ids, and warn of other options."""
+    """Refuse weights that were trained on other ids or another layout, and warn of other options."""
     attached = preprocessing._to_state(IDS_ONLY)
-    if found := differences(saved, attached, allow_growth=True):
+    found = differences(saved, attached, allow_growth=True)
+    if found := found or list_option_changes(saved, attached, _scrambles_inputs):
         raise StateError(
             "These weights were trained with other preprocessing than is attached to the model:\n"
-            f"{_format_lines(found)}Load the one that they were trained with, by "
+            f"{format_lines(found)}Load the one that they were trained with, by "
             f"{type(preprocessing).__name__}.load(checkpoint). {_TAKE_ANYWAY}"
         )
     try:
         preprocessing._check_probes(saved)
     except (StepError, StateError) as error:
         reason = (error.reason or str(error)).rstrip(",.")
-        raise type(error)(f"{reason}.", hint=_TAKE_ANYWAY) from None
-    if found := list_option_changes(saved, attached, _HARMLESS_OPTIONS):
+        raise type(error)(reason if "\n" in reason else f"{reason}.", hint=_TAKE_ANYWAY) from None
+    if found := list_option_changes(saved, attached, _may_matter):
         warn(
             "These weights were trained with other options than the attached preprocessing has:\n"
-            f"{_format_lines(found)}The ids mean the same, so the weights are loaded. For the "
+            f"{format_lines(found)}The ids mean the same, so the weights are loaded. For the "
             f"saved options, use {type(preprocessing).__name__}.load(checkpoint)."
         )
 
 
-def _format_lines(lines: list[str]) -> str:
-    return "".join(f"  - {line}\n" for line in lines)
+def _scrambles_inputs(option: str, old: State, new: State) -> bool:
+    """Whether the model would get its axes or its columns in other places."""
+    if (option, new.kind) != ("columns", "Schema"):
+        return option == "batch_first"
+    before, after = _place_columns(old), _place_columns(new)
+    # A column may be renamed, or serve one more output. It may not leave its place for another.
+    return any(
+        column != before.get(place)
+        and column in before.values()
+        and all(after.get(at) != column for at in before if before[at] == column)
+        for place, column in after.items()
+    )
+
+
+def _place_columns(schema: State) -> dict[tuple[str, int], Any]:
+    """The column that each output reads, or each part of its pair."""
+    return {
+        (name, place): column
+        for name, key in schema.options["columns"]
+        for place, column in enumerate(key if isinstance(key, list | tuple) else [key])
+    }
+
+
+def _may_matter(option: str, old: State, new: State) -> bool:
+    """Whether a text that the model was trained on could now reach it in another form."""
+    if option not in ("max_length", "max_items"):
+        return option not in _HARMLESS_OPTIONS
+    kind: Any = look_up(new.kind, new.version).target
+    default = defaults_of(kind.__init__).get(option)
+    before, after = (state.options.get(option, default) or math.inf for state in (old, new))
+    return bool(after < before)

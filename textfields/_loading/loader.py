@@ -66,7 +66,7 @@ class Loader:
             function that returns an iterator, or a list of those as shards. With `shares`, a list
             of map-style datasets.
         field_or_schema: What turns rows into a batch: a field, a schema, or the collator of one.
-            Later changes to it do not affect the Loader, which warns once if they move ids.
+            Later changes to it do not affect the Loader, which raises if they move ids.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
         max_tokens: The most that a batch's rows times its padded width may be, for each sequence.
         shuffle: Whether to shuffle in each epoch.
@@ -305,7 +305,7 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         cursor, rank = self._cursor, self._get_rank()
         self._compare_ranks()
-        self._watch.warn_once("Loader" if self._collator is None else "collator")
+        self._watch.check("Loader" if self._collator is None else "collator")
         if cursor.position > cursor.start and self._source.is_over(
             cursor.epoch, cursor.position, *rank
         ):

@@ -119,6 +119,11 @@ def find_states(
     return states
 
 
+def has_attached_weights(checkpoint: object) -> bool:
+    """Whether a checkpoint holds the state dict of a model that had preprocessing attached."""
+    return any(is_bytes for _, is_bytes, _ in _search(checkpoint, "", 0, set()))
+
+
 def select_key(found: dict[str, T], key: str | None) -> dict[str, T]:
     """Only the entry under `key`, or all of them if it is None."""
     if key is not None and key not in found:

@@ -1,6 +1,6 @@
 """Why two fingerprints differ, in words."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .._arrays.strings import Strings
 from .._utils.errors import excerpt
@@ -15,17 +15,24 @@ def differences(old: State, new: State, *, allow_growth: bool = False) -> list[s
     return list(_compare(old, new, "", allow_growth))
 
 
-def list_option_changes(old: State, new: State, ignored: Collection[str]) -> list[str]:
-    """One line for each option that differs, among those that the fingerprint leaves out."""
+def list_option_changes(
+    old: State, new: State, select: Callable[[str, State, State], bool]
+) -> list[str]:
+    """One line for each option that differs though the fingerprint does not, if `select` takes it."""
     found = []
-    for name in sorted({*old.incidental, *new.incidental}.difference(ignored)):
+    for name in sorted({*old.incidental, *new.incidental}):
         before, after = old.options.get(name, ...), new.options.get(name, ...)
-        if before is not after and (... in (before, after) or to_json(before) != to_json(after)):
+        if _differ(before, after) and select(name, old, new):
             found.append(f"{excerpt(name)} {_describe_change(before, after)}")
     for name in sorted(old.parts.keys() & new.parts.keys()):
-        changes = list_option_changes(old.parts[name], new.parts[name], ignored)
+        changes = list_option_changes(old.parts[name], new.parts[name], select)
         found += [f"{excerpt(name)}: {line}" for line in changes]
     return found
+
+
+def format_lines(lines: Iterable[str]) -> str:
+    """Such lines as a list in a message."""
+    return "".join(f"  - {line}\n" for line in lines)
 
 
 def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator[str]:
@@ -34,7 +41,7 @@ def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator
         return
     before, after = (state.essential(state.options | state.data) for state in (old, new))
     for name in sorted(before.keys() | after.keys()):
-        if name not in before or name not in after or to_json(before[name]) != to_json(after[name]):
+        if _differ(before.get(name, ...), after.get(name, ...)):
             yield f"{place}{excerpt(name)} {_describe_change(before.get(name, ...), after.get(name, ...))}"
 
     before, after = old.essential(old.arrays), new.essential(new.arrays)
@@ -57,6 +64,10 @@ def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator
             yield from _compare(before[name], after[name], f"{place}{excerpt(name)}: ", grows)
         else:
             yield f"{place}{excerpt(name)} is {'new' if name in after else 'gone'}"
+
+
+def _differ(old: object, new: object) -> bool:
+    return old is not new and (... in (old, new) or to_json(old) != to_json(new))
 
 
 def _compare_tokens(old: Strings, new: Strings, allow_growth: bool) -> Iterator[str]:

@@ -81,7 +81,7 @@ class Serializable:
             vectors: Whether to include a field's word vectors, which can be large.
         """
         require_torch("state_dict()", "save to a .safetensors file")
-        flat = flatten(to_saved_state(self, vectors=vectors))
+        flat = flatten(self._to_state(SaveOptions(vectors=vectors)))
         return {key: torch.from_numpy(np.array(array, order="C")) for key, array in flat.items()}
 
     @classmethod
@@ -107,8 +107,13 @@ class Serializable:
                 a torch file. Missing folders are created.
             vectors: Whether to include a field's word vectors, which can be large.
         """
+        for name in sorted({e.name for e in self._registry_entries() if e.module == "__main__"}):
+            warn(
+                f"{name!r} is registered in the main script or a notebook, and only its name is "
+                "saved. Move it to a module that the program that loads this can import."
+            )
         if str(path).lower().endswith(".safetensors"):
-            flat = flatten(to_saved_state(self, vectors=vectors))
+            flat = flatten(self._to_state(SaveOptions(vectors=vectors)))
             with atomic_write(path) as file:
                 tensorfile.write(file, flat)
         else:
@@ -136,7 +141,7 @@ class Serializable:
             return cls._from_states(states, key, verify)
 
     def __getstate__(self) -> dict[str, bytes]:
-        return {STATE_KEY: state_to_bytes(to_saved_state(self))}
+        return {STATE_KEY: state_to_bytes(self._to_state(SaveOptions()))}
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.__dict__.update(vars(type(self).from_state_dict(state)))
@@ -160,17 +165,6 @@ class Serializable:
             raise StateError(f"This holds a {held}, not a {cls.__name__}. Use {held}.load.")
         restored: Self = construct(pick_state(fitting), verify)
         return restored
-
-
-def to_saved_state(target: Serializable, *, vectors: bool = True) -> State:
-    """The state to put in a file, with a warning for code that another program could not import."""
-    entries = target._registry_entries()
-    for name in sorted({entry.name for entry in entries if entry.module == "__main__"}):
-        warn(
-            f"{name!r} is registered in the main script or a notebook, and only its name is "
-            "saved. Move it to a module that the program that loads this can import."
-        )
-    return target._to_state(SaveOptions(vectors=vectors))
 
 
 def state_to_bytes(state: State) -> bytes:
