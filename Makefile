@@ -53,6 +53,7 @@ fuzz: $(VENV)/.fuzz
 bench: $(VENV)/.test $(VENV)/.bench $(if $(ARGS),,$(VENV)-transformers/.installed)
 	$(BIN)/python -m benchmarks "$(or $(DATA),$(error give the folder of corpora: make bench DATA=...))" $(ARGS)
 ifndef ARGS
+	$(BIN)/python -m benchmarks.long_text
 	$(VENV)-transformers/bin/python -m benchmarks.encoders "$(DATA)"
 	$(VENV)-transformers/bin/python -m benchmarks.chat "$(DATA)"
 	$(VENV)-transformers/bin/python -m benchmarks.packing

@@ -16,7 +16,9 @@ from helpers import ROOT, command, environment, python
 from textfields import Schema
 
 EXAMPLES = ROOT / "checkpoints_example"
-ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+SETTINGS = {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "error"}
+
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +28,7 @@ def _empty_folder(tmp_path, monkeypatch):
 
 def example(name, *arguments):
     """The lines that a program prints in a new process."""
-    return python(EXAMPLES / name, *arguments, **ONE_THREAD).splitlines()
+    return python(EXAMPLES / name, *arguments, **SETTINGS).splitlines()
 
 
 @pytest.fixture
@@ -153,7 +155,7 @@ def test_translator_killed_mid_epoch_ends_as_an_unbroken_run(here):
 
     with subprocess.Popen(
         command(EXAMPLES / "translator.py", *train),
-        env=environment(**ONE_THREAD),
+        env=environment(**SETTINGS),
         stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,  # so that its workers die with it

@@ -257,10 +257,10 @@ def test_a_subclass_has_its_stages_on_every_path():
     assert field.process(["a"]).ids.tolist() == [field.numericalize("a").tolist()] == [[2, 2]]
 
 
-@pytest.mark.parametrize(("side", "text"), [("right", ""), ("left", "a")])
-def test_decode_where_eos_also_pads(side, text):
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_decode_where_eos_also_pads(side):
     field = built(Field(pad_token="</s>", eos_token="</s>", padding_side=side), "a")
-    assert field.decode([1, 2, 1]) == text
+    assert field.decode([[1, 2, 1, 2], [1, 1, 1, 1]]) == ["a", ""]
 
 
 def test_learning_from_counts():

@@ -116,3 +116,12 @@ def test_the_first_text_of_a_pair_is_kept_whole():
 def test_what_cannot_work_is_refused(call, message):
     with pytest.raises(UsageError, match=message):
         call()
+
+
+@pytest.mark.filterwarnings("error")
+def test_windows_that_repeat_a_text_thousands_of_times_are_refused():
+    field, text = built(Field(max_length=4096, overlap=4095), "a"), "a " * 20_000
+    with pytest.raises(DataError, match="item 1.*15,905 windows.*limit is 16,777,216.*overlap="):
+        field.process(["a", text])
+    assert field.replace(overlap=2048).process([text]).ids.shape == (9, 4096)
+    assert field.replace(max_length=8, overlap=7).process([text]).ids.shape == (19_993, 8)

@@ -189,7 +189,7 @@ def test_refusals(write, tmp_path, monkeypatch):
         SubwordField.from_pretrained(write(post_processor=template("A", "B [SEP] A")), pairs=True)
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(ImportError, match=r"textfields\[huggingface\]"):
-        SubwordField.from_pretrained(write())
+        SubwordField.from_pretrained(write(SPECIALS[:4]))  # one that no field has already
 
 
 @pytest.fixture(scope="module")

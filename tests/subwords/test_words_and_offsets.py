@@ -195,3 +195,26 @@ def test_decoding_generated_ids(bert):
     assert bert.decode([3, 2, 5, 6, 3, 5]) == "a b"  # eos and bos first, as BART generates
     assert bert.decode([3, 5]) == ""
     assert bert.decode([[-100, 5, 3, 6, -100]], stop_at_eos=False) == ["a b"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("blank", ["\u200b", "\ufeff", "\x01", "\u200e", " "])
+@pytest.mark.parametrize("form", ["a {} b a", "a {}b{} a", "{}a b {} a"])
+def test_a_span_leaves_out_characters_that_the_tokenizer_drops(pieces, blank, form):
+    text = form.format(blank, blank)
+    span = Span(start := text.index("b"), start + 1, "X", "b")
+    schema, rows = Schema(text=pieces, e=EntityField("text", ["O", "B-X"])), [(text, [span])]
+    assert schema.decode(rows, "e", schema.process(rows)["e"]) == [[span]]
+    assert "".join(spans(pieces, text)) == "aba"
+
+
+def test_an_invisible_character_with_a_token_keeps_its_offsets(pieces):
+    assert "".join(spans(pieces, "a \u2060 b")) == "a\u2060b"
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_padded_prompt_decodes_where_pad_is_eos():
+    field = built(Field(eos_token="<pad>"), "a b")
+    prompts = field.process_prompts(["a", "a b a"])
+    assert field.decode(prompts.ids) == ["a", "a b a"]
+    assert field.decode(field.process(["", "b"]).ids) == ["", "b"]

@@ -20,6 +20,9 @@ from .ragged import (
 )
 from .sides import TYPE_IDS, with_token_side
 
+# One text's windows may hold this many tokens, or this many times the text's own.
+_MAX_WINDOW_TOKENS, _MAX_REPEATS = 2**24, 32
+
 
 class Template(NamedTuple):
     """Where special tokens go: `before A after`, or for pairs `before A between B after`."""
@@ -146,6 +149,13 @@ def _split_into_windows(
         )
     steps = left - overlap
     counts = 1 + np.maximum(-((left - lengths[:, -1]) // steps), 0)
+    limits = np.maximum(_MAX_REPEATS * lengths.sum(axis=1), _MAX_WINDOW_TOKENS)
+    if (is_over := (counts - 1) * room > limits).any():
+        raise DataError(
+            f"the text makes {counts[is_over][0]:,} windows of {room:,} tokens. The limit is "
+            f"{_MAX_WINDOW_TOKENS:,} tokens, or {_MAX_REPEATS} times the text's own.",
+            hint=f"Use less than overlap={overlap}, or split the text.",
+        )
     rows = np.arange(len(counts)).repeat(counts)
     shifts = index_runs(np.zeros_like(counts), counts) * steps[rows]
     starts, kept = starts[rows], lengths[rows]

@@ -70,7 +70,8 @@ def strip_special_tokens(
 ) -> list[int]:
     """The ids without padding, bos and eos. With `stop_at_eos`, only those before the first eos."""
     start = 0
-    while pads_first and start < len(ids) and ids[start] == pad:
+    # A prompt is padded on the left, whatever the field's own side, and must not end at its padding.
+    while (pads_first or pad == eos) and start < len(ids) and ids[start] == pad:
         start += 1
     if ids[start : start + 2] == [eos, bos] and eos != bos:  # as BART generates
         start += 1

@@ -266,7 +266,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         self._check_learn_options({})
         options = {name: self._init_options[name] for name in TRAINER_OPTIONS}
         model = subwords.train(tally, self._named(), self.specials, **options)
-        self._use(LearnedTokenizer(engine=SentencePiece(model)))
+        self._use(LearnedTokenizer(engine=SentencePiece.shared(model)))
 
     def from_ragged(self, ragged: Ragged) -> Padded | PaddedPair:
         self._refuse_if_unbuilt()
@@ -292,7 +292,9 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
                 )
         # The field keeps the plain tokenizer, whose probes do not depend on allow_special.
         reader = (
-            type(engine)(engine.content.tobytes(), specials.allowed) if specials.allowed else engine
+            engine.shared(engine.content.tobytes(), specials.allowed)
+            if specials.allowed
+            else engine
         )
         self._subword_tokenizer = SubwordTokenizer(reader, specials, self._text_pipeline)
         self._learned, self._special_tokens, self._vocab = learned, specials, None
@@ -429,7 +431,9 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     def _set_learned(self, learned: Mapping[str, Any]) -> None:
         for name in ENGINES.keys() & learned.keys():
             content = learned[name]
-            engine = content if isinstance(content, Engine) else ENGINES[name](content.tobytes())
+            engine = (
+                content if isinstance(content, Engine) else ENGINES[name].shared(content.tobytes())
+            )
             self._use(LearnedTokenizer(learned.get("given"), engine))
 
     @classmethod

@@ -22,6 +22,7 @@ CHECKSUM = "textfields.checksum"
 CACHE = "Cache"  # the only kind that is not a registered class
 MAX_SPEC_BYTES = 256 * 2**20
 MAX_DEPTH = 8
+_TOKENIZERS = ("huggingface", "sentencepiece")  # arrays that are stored once for all their fields
 
 _NODE = {
     "kind": str,
@@ -125,6 +126,8 @@ def _to_node(state: State, flat: dict[str, Array], is_root: bool) -> dict[str, A
     arrays = {}
     for name, array in sorted(state.arrays.items()):
         key = f"textfields.{len(flat)}.{name}"
+        if name in _TOKENIZERS:
+            key = next((k for k, held in flat.items() if k.endswith(name) and held is array), key)
         flat[key] = array
         arrays[name] = {"key": key, **summarize(array)}
     parts: dict[str, Any] = {}
@@ -152,11 +155,15 @@ def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
     unused = dict(flat)
     spec = _read_spec(unused)
 
-    def take(entry: Any) -> Array:
+    taken: dict[bytes, Array] = {}
+
+    def take(name: str, entry: Any) -> Array:
         _check_keys(entry, {"key": str, "dtype": str, "shape": list, "sha256": str})
+        if name in _TOKENIZERS and to_json(entry) in taken:
+            return taken[to_json(entry)]
         if entry.get("key") not in unused:
             raise damaged(f"the array {excerpt(entry.get('key'))} is missing")
-        array = unused.pop(entry["key"])
+        array = taken[to_json(entry)] = unused.pop(entry["key"])
         fits = (array.dtype.name, list(array.shape)) == (entry.get("dtype"), entry.get("shape"))
         if not fits or (check_arrays and digest(array) != entry.get("sha256")):
             raise damaged(f"the array {excerpt(entry['key'])} does not match its checksum")
@@ -168,7 +175,7 @@ def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
             raise damaged(f"an object has no kind, or lies more than {MAX_DEPTH} deep")
         if not all(isinstance(name, str) for name in node.get("incidental", ())):
             raise damaged("'incidental' holds something other than names")
-        arrays = {name: take(entry) for name, entry in node.get("arrays", {}).items()}
+        arrays = {name: take(name, entry) for name, entry in node.get("arrays", {}).items()}
         parts: dict[str, State] = {}
         for name, part in node.get("parts", {}).items():
             is_alias = depth == 0 and isinstance(part, str) and part in parts

@@ -4,6 +4,7 @@ import functools
 import itertools
 import operator
 import re
+import weakref
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, ClassVar, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from .._arrays.arrangement import Arranger, Template
 from .._arrays.offsets import strip_spaces, to_offsets
-from .._arrays.ragged import Array, Ragged, int32s, offsets_from, unchecked_ragged
+from .._arrays.ragged import Array, Ragged, int32s, offsets_from, to_lists, unchecked_ragged
 from .._serialization.serializable import with_file_context
 from .._steps.probes import TEXTS
 from .._utils.atomic import StrPath
@@ -21,6 +22,11 @@ MAX_BYTES = 256 * 2**20
 MAX_TOKENS = 2**22
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Characters that a tokenizer's normalizer may drop, or take for a space.
+_MAYBE_BLANK = re.compile(
+    "[\0-\x08\x0e-\x1b\x7f-\x9f\xad\u061c\u200b-\u200f\u202a-\u202e\u2060-\u206f\u2581\ufeff\ufffd]"
+)
+_IN_USE: weakref.WeakValueDictionary[object, Any] = weakref.WeakValueDictionary()
 
 
 class Engine:
@@ -45,10 +51,17 @@ class Engine:
         self.content = np.frombuffer(content, np.uint8)
 
     @classmethod
+    def shared(cls, content: bytes, allowed: Collection[str] = ()) -> Self:
+        """The tokenizer for these arguments. If any field has it already, it is not made again."""
+        key = cls, content, frozenset(allowed)
+        engine: Self = _IN_USE.get(key) or _IN_USE.setdefault(key, cls(content, allowed))
+        return engine
+
+    @classmethod
     def read(cls, path: StrPath) -> Self:
         """The tokenizer in a file."""
         with open(path, "rb") as file, with_file_context(path):
-            return cls(file.read(MAX_BYTES + 1))
+            return cls.shared(file.read(MAX_BYTES + 1))
 
     def encode(self, texts: list[str], needed: int | None = None) -> Ragged:
         """The ids of each text: no special tokens, no truncation and no padding.
@@ -63,6 +76,8 @@ class Engine:
         """The ids, and as `[tokens, 3]` each token's start, end, and word's number in its text."""
         found = _explain_failure(self._encode_with_offsets, texts)
         ids = _flatten([row.ids for row in found])
+        if blanks := self._find_blanks(texts):
+            texts = [text.translate(dict.fromkeys(map(ord, blanks), " ")) for text in texts]
         offsets = strip_spaces(texts, to_offsets(row.offsets for row in found), ids.lengths)
         words = np.fromiter(itertools.chain.from_iterable(row.word_ids for row in found), np.int64)
         return ids, np.column_stack([offsets, words])
@@ -94,6 +109,13 @@ class Engine:
                     "other ids than it was trained on.",
                     hint="Restore the library's version, or load with verify=False.",
                 )
+
+    def _find_blanks(self, texts: list[str]) -> list[str]:
+        """The characters in `texts` that get no token, though a neighbour's offsets may cover them."""
+        if not (found := list(set(_MAYBE_BLANK.findall("".join(texts))))):
+            return []
+        space, *rows = to_lists(self.encode([" ", *found]))
+        return [character for character, ids in zip(found, rows, strict=True) if ids in ([], space)]
 
     def _probe(self, text: str) -> list[int] | None:
         template = self.template(pairs=False)

@@ -55,7 +55,8 @@ class SentencePiece(Engine):
             else:
                 found = self._model.encode_as_offset_mapping(piece)
             ids += found["ids"]
-            offsets += [(start + first, start + end) for first, end in found["offsets"]]
+            own = found["offsets"]
+            offsets += [(start + first, start + end) for first, end in own] if start else own
             start += len(piece)
         starts_word = (place > 0 and self.tokens[i][0] == _SPACE for place, i in enumerate(ids))
         return SimpleNamespace(
