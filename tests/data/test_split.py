@@ -86,10 +86,21 @@ def test_other_mistakes_are_named():
         split(ROWS, [0.5, 0.5], stratify="labels")
     with pytest.raises(DataError, match=r"row 1: .* cannot serve as a class"):
         split([{"a": [1]}, {"a": {}}], [0.5, 0.5], stratify="a")
-    with pytest.warns(UserWarning, match="empty"):
+    with pytest.raises(DataError, match=r"empty.*\[2, 0\]"):
         split([1, 2], [0.9, 0.1])
+    assert list(map(len, split([1, 2], [2, 0]))) == [2, 0]
     rows = [1, 2]
     part = split(rows, [1, 1])[0]
     rows.pop()
     with pytest.raises(DataError, match="Split them again"):
         part[0]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sizes", [[0.8, 0.2], [0.1, 0.6, 0.3]])
+def test_the_largest_part_has_every_class(sizes):
+    labels = [label for label in range(12) for _ in range(1 + label % 6)] + [12] * 58
+    for seed in range(100):
+        parts = split(list(enumerate(labels)), sizes, stratify=1, seed=seed)
+        assert [len(part) for part in parts] == [round(size * 100) for size in sizes]
+        assert set(max(parts, key=len).column(1)) == set(labels)

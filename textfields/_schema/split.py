@@ -13,7 +13,7 @@ from .._data.adapters import as_rows
 from .._data.reader import Reader, Subset, get_column
 from .._data.rows import Rows
 from .._utils.checks import check_int
-from .._utils.errors import DataError, UsageError, excerpt, warn
+from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.rng import StableRNG
 from .user_data import find_encoded
 
@@ -33,6 +33,7 @@ def split(
             stay together, and count as one row.
         sizes: Fractions that add up to 1, or numbers of rows that add up to `len(rows)`.
         stratify: A column, by name or position, whose values are spread over the parts in proportion.
+            The largest part gets a row of every value, as far as it has room.
         seed: Chooses the split.
 
     Returns:
@@ -48,7 +49,8 @@ def split(
     else:
         column = get_column(data, stratify)
         parts = _interleave_parts(counts)
-        order = _shuffle_by_class(column, seed)
+        order, class_sizes = _shuffle_by_class(column, seed)
+        _cover_classes(parts, class_sizes, int(np.argmax(counts)))
     owners = np.empty(len(data), np.uint16)
     owners[order] = parts
     return [Subset.of(items, owners[source_of] == part) for part in range(len(counts))]
@@ -91,7 +93,10 @@ def _count_rows_per_part(sizes: Any, total: int) -> list[int]:
     for part in by_remainder[: total - sum(counts)]:
         counts[part] += 1
     if any(share and not count for share, count in zip(shares, counts, strict=True)):
-        warn(f"Splitting {total:,} rows by {excerpt(sizes)} leaves a part empty.")
+        raise DataError(
+            f"Splitting {total:,} rows by {excerpt(sizes)} leaves a part empty. Give it a larger "
+            f"share or, if that is meant, pass numbers of rows: {excerpt(counts)}."
+        )
     return counts
 
 
@@ -102,8 +107,23 @@ def _interleave_parts(counts: list[int]) -> NDArray[np.uint16]:
     return parts[np.argsort(times, kind="stable")]
 
 
-def _shuffle_by_class(column: Rows, seed: int) -> NDArray[np.int64]:
-    """Return indices grouped by class. Both the classes and the rows of each are shuffled."""
+def _cover_classes(parts: NDArray[np.uint16], sizes: NDArray[np.int64], largest: int) -> None:
+    """Move the first row of each class that the largest part lacks into it, keeping all sizes.
+
+    It trades places with a row of the class that is furthest above its share there.
+    """
+    starts, inside = sizes.cumsum() - sizes, np.flatnonzero(parts == largest)
+    firsts = inside.searchsorted(starts)
+    held = np.diff(firsts, append=len(inside))
+    if len(lacking := starts[held == 0]):
+        rank = np.arange(len(inside)) - firsts.repeat(held)
+        excess = rank - sizes.repeat(held) * (len(inside) / len(parts))
+        spare = inside[rank > 0][np.argsort(-excess[rank > 0], kind="stable")][: len(lacking)]
+        parts[spare], parts[lacking[: len(spare)]] = parts[lacking[: len(spare)]], largest
+
+
+def _shuffle_by_class(column: Rows, seed: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return indices grouped by class, and each group's size. Classes and their rows are shuffled."""
     total = len(column)
     seen: dict[Hashable, int] = {}
     classes = np.empty(total, np.uint32)
@@ -123,7 +143,7 @@ def _shuffle_by_class(column: Rows, seed: int) -> NDArray[np.int64]:
     order = StableRNG(seed).permutation(total)
     keys = StableRNG(seed, 1).permutation(len(seen)).astype(np.uint32)[classes[order]]
     del classes
-    return order[np.argsort(keys, kind="stable")]
+    return order[np.argsort(keys, kind="stable")], np.bincount(keys)
 
 
 def _make_hashable(value: Any) -> Any:
