@@ -56,10 +56,10 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(read, content):
 
 
 @pytest.mark.parametrize("title", ["All reviews\n", "All reviews,\n", "Reviews\n\n", "# a\n# b\n"])
-def test_a_title_is_skipped_with_a_warning(read, title):
+@pytest.mark.filterwarnings("error")
+def test_a_title_is_skipped(read, title):
     lines = title.count("\n")
-    with pytest.warns(UserWarning, match=f"skip={lines}"):
-        assert list(read(title + CLEAN)) == ROWS
+    assert list(read(title + CLEAN)) == ROWS
     assert list(read(title + CLEAN, skip=lines)) == ROWS
 
 

@@ -61,8 +61,10 @@ def test_tsv_quotes_are_text_beside_a_quote_that_no_csv_writer_leaves(write):
         assert values(read_csv(path, columns=NAMES)) == [['"Hello."', "A"], ['She said "hi"', "B"]]
     assert values(read_csv(shards[0], columns=NAMES)) == [["Hello.", "A"]]
     doubled = write('"a ""b"""\tC\n', "2.tsv")
-    with pytest.warns(UserWarning, match="Some cells are quoted as in CSV.*quoting=True"):
-        assert read_csv([*shards, doubled], columns=NAMES).column("t")[::2] == ["Hello.", 'a "b"']
+    with pytest.raises(DataError, match=r"some cells are quoted as in CSV.*quoting=True"):
+        read_csv([*shards, doubled], columns=NAMES)
+    rows = read_csv([*shards, doubled], columns=NAMES, quoting=True)
+    assert rows.column("t")[::2] == ["Hello.", 'a "b"']
 
 
 @pytest.mark.parametrize("block", [4, 1000])
@@ -73,7 +75,7 @@ def test_cr_line_ends(write, monkeypatch, block):
     rows = read_csv(write("t,l\rone,pos\rtwo,neg\r\n"), columns=["a", "b"], skip=1)
     assert values(rows) == [["one", "pos"], ["two", "neg"]]
     assert values(read_csv(write("a\rb,c\n"), columns=NAMES)) == [["a\rb", "c"]]
-    with pytest.warns(UserWarning, match="end with CR"):
+    with pytest.raises(DataError, match="end with CR"):
         read_lines(write("a\rb\n"))
     assert values(read_conll(write("a\rb\tO\n"), columns={"t": 0})) == [[["a\rb"]]]
 
@@ -121,13 +123,13 @@ def test_several_columns_for_a_field_that_takes_one():
     assert "use a schema" not in str(caught.value)
 
 
-def test_text_past_the_last_named_column_is_warned_of(write, monkeypatch):
+def test_text_past_the_last_named_column_is_refused(write, monkeypatch):
     monkeypatch.setattr(base, "BLOCK", 16)
     monkeypatch.setattr(readers, "_SMALL", 0)
     path = write('label,text,\r\nham,Hi,\r\nham,Yo,""\r\nspam,Win now, call us\r\nspam,a,b\r\n')
     for _ in range(2):  # the second time, the index is found on disk
-        with pytest.warns(UserWarning, match=r"2 row\(s\), the first on line 4, .*'text'"):
-            assert list(read_csv(path).column("text")) == ["Hi", "Yo", "Win now", "a"]
+        with pytest.raises(DataError, match=r"line 4: .*'text'.* 2 row\(s\)"):
+            read_csv(path)
 
 
 def test_a_quoted_empty_cell_is_a_value(write):
@@ -162,7 +164,7 @@ def test_conll_of_varying_width(write, monkeypatch, block):
     word = "1\tHi" + "\t_" * 8
     path = write(f"{word}\tpred\tARG0\n\n{word}\n")
     assert [row[1] for row in values(read_conllu(path))] == [["Hi"], ["Hi"]]
-    with pytest.warns(UserWarning, match="read_conllu"):
+    with pytest.raises(DataError, match="read_conllu"):
         read_conll(write(f"# text = Hi\n{word}\n"))
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._io.source import Source
+from .._io.source import Source, refuse_dangling_link
 from .._io.stream import Stream
-from .._io.text import MAX_RECORD, decode_utf8, open_text
+from .._io.text import MAX_RECORD, decode_utf8, open_text, refuse_lfs_pointer
 from .._utils.atomic import StrPath
 from .._utils.checks import check_encoding
 from .._utils.errors import DataError, UsageError, excerpt, printable
@@ -43,6 +43,7 @@ def read_folder(path: StrPath, *, encoding: str = "utf-8") -> Reader:
     with progress("Indexing", len(names)) as advance:
         for name in names:
             text = _read_text(root, name, encoding)
+            refuse_lfs_pointer(text[:64].encode(), printable(name))
             sizes.append(len(text))
             digests.append(_digest(text))
             advance(1)
@@ -101,6 +102,9 @@ class FolderReader(Reader):
     def _identity(self) -> str:
         return hash_values("folder", list(map(self._get_label, range(len(self)))), self._digests)
 
+    def _paths(self) -> list[str]:
+        return [os.path.join(self._root, name) for name in self._names]
+
     def _parts(self, size: int) -> list[Any]:
         starts = np.cumsum([0, *self._sizes[:-1]], dtype=np.int64) + np.arange(len(self))
         spans = itertools.pairwise([*split_by_size(starts, size), len(self)])
@@ -114,6 +118,7 @@ def _list_texts(root: str) -> list[str]:
     """The path of each text within `root`, in the order of the rows."""
     names = []
     for folder in _list_visible(root):
+        refuse_dangling_link(folder)
         for entry in _list_visible(folder.path) if folder.is_dir() else ():
             name = f"{folder.name}/{entry.name}"
             if not entry.is_file():

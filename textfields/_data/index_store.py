@@ -23,6 +23,7 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from .._io.modes import restrict_mode
 from .._io.stamps import stamp_file
 from .._io.stream import BLOCK
 from .._serialization import tensorfile
@@ -34,10 +35,14 @@ Spool = IO[bytes]  # bytes that are being written, in memory or in a temporary f
 _MAX_IN_MEMORY = 32 << 20
 _DAY = 86_400
 _KEPT_DAYS = 30
+_SWEPT_PER_SECOND = (
+    32  # entries; so that opening many files one by one does not take quadratic time
+)
 _KEYS = ("textfields.records", "textfields.copy", "textfields.metadata", "textfields.sum")
 _WHOLE_CRC = 0x2144DF1C  # of any bytes that are followed by their own CRC-32
 
 _verified: dict[Path, list[int]] = {}  # the stamp of each entry when this process last checked it
+_next_sweep: dict[Path, float] = {}  # for each folder, by the monotonic clock
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +108,11 @@ def reopen(path: Path, digest: str) -> FileIndex | None:
 
 def sweep(folder: Path) -> None:
     """Delete entries whose file is gone or that have long been unused, and abandoned temporary files."""
-    for path in folder.glob("*"):
+    if time.monotonic() < _next_sweep.get(folder, 0):
+        return
+    paths = list(folder.glob("*")) if os.path.isdir(folder) else []
+    _next_sweep[folder] = time.monotonic() + len(paths) // _SWEPT_PER_SECOND
+    for path in paths:
         with contextlib.suppress(OSError):
             if _is_stale(path):
                 path.unlink()
@@ -143,6 +152,7 @@ def _store(path: Path, index: FileIndex, records: Spool, copy: Spool) -> None:
     header = tensorfile.make_header(dict(zip(_KEYS, [index.records, *others], strict=True)))
     _find_version.cache_clear()  # unmap the entry that is to be replaced
     with atomic_write(path, sync=False) as file:
+        restrict_mode(file.name)
         for piece in itertools.chain([header], _read_pieces(records), _read_pieces(copy), [text]):
             file.write(piece)
             crc = zlib.crc32(piece, crc)
@@ -173,5 +183,8 @@ def _is_stale(path: Path) -> bool:
     if path.suffix != ".index" or ".new-" in path.name:  # which Windows would not put in its place
         return path.suffix == ".index" or (path.suffix == ".tmp" and _count_days(path) > 1)
     with contextlib.suppress(ValueError, KeyError), open(path, "rb") as file:
-        return _count_days(path) > _KEPT_DAYS or not os.path.exists(_map(file).metadata["path"])
+        source = _map(file).metadata
+        is_there = os.path.exists(source["path"])
+        is_same = is_there and os.path.getsize(source["path"]) == source["stamp"][0]
+        return _count_days(path) > _KEPT_DAYS or not is_same
     return True

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .._io.source import refuse_dangling_link
 from .._utils.errors import DataError, printable
 from .._utils.optional import require
 
@@ -20,6 +21,9 @@ def list_files(paths: list[str], is_list: bool) -> list[tuple[str, dict[str, Any
 
 
 def _list_folder(path: str) -> list[tuple[str, dict[str, Any]]]:
+    for entry in Path(path).rglob("*"):
+        if not any(part.startswith((".", "_")) for part in entry.relative_to(path).parts):
+            refuse_dangling_link(entry)
     try:
         files = _discover(path)
     except (OSError, ValueError, TypeError) as error:

@@ -1,6 +1,7 @@
 """The `read_` functions: they check their options, and open each file."""
 
 import collections
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,10 +9,10 @@ from typing import Any, Never
 
 from .._io.source import Source
 from .._io.stream import COMPRESSED_SUFFIX
-from .._io.text import MIXED_LINE_ENDS
+from .._io.text import MIXED_LINE_ENDS, refuse_lfs_pointer
 from .._utils.atomic import StrPath
 from .._utils.checks import check_bool, check_encoding, check_int, check_optional_int
-from .._utils.errors import DataError, UsageError, excerpt, listing, printable, warn
+from .._utils.errors import DataError, UsageError, excerpt, listing, printable
 from .._utils.folders import cache_folder
 from .._utils.optional import require
 from .._utils.progress import progress
@@ -24,7 +25,8 @@ from .shard import RULES, FileShard
 Paths = StrPath | Iterable[StrPath]
 
 _SMALL = 8 << 20  # up to this many bytes in all, a reader's indexes are held in memory
-_WORD_ID = re.compile(r"[0-9]+([-.][0-9]+)?")
+_MAX_POINTER = 1024  # Git LFS keeps its pointers below this many bytes
+_WORD_ID = re.compile(r"([0-9]{1,9})(?:[-.][0-9]+)?")
 _TSV = re.compile(r"\.(tsv|tab)" + COMPRESSED_SUFFIX, re.IGNORECASE)
 
 
@@ -46,10 +48,11 @@ def read_csv(
     Args:
         path: A file, or a list of files to read one after another. They may be compressed with
             gzip, bzip2, xz or zstd.
-        columns: The column names, for a file that has no header.
+        columns: The column names, for a file that has no header. A first row equal to them is
+            dropped, and one that looks like another header is refused unless `skip` is given.
         delimiter: The character between cells. Detection tries comma, tab, `;` and `|`.
         quoting: Whether double quotes enclose cells. It is detected for TSV, and otherwise True.
-        skip: How many lines to skip at the top, such as a title above the header.
+        skip: How many lines to skip at the top, such as a title, or a header that `columns` renames.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
     if delimiter is not None and not (
@@ -60,7 +63,7 @@ def read_csv(
             f"got {excerpt(delimiter)}.",
             option="delimiter",
         )
-    rows = _open_files(
+    rows = open_files(
         path,
         "csv",
         encoding,
@@ -71,16 +74,23 @@ def read_csv(
     )
     _settle_quoting(rows.shards)
     for shard in rows.shards:
-        if cut := shard.notes.get("cut"):
-            warn(
-                f"{shard.source.label}: {cut[0]:,} row(s), the first on line {cut[1]}, have text "
-                f"after the last named column, {excerpt((shard.names or [])[-1])}. It is left out.",
-                hint=f"Quote a cell that holds {shard.layout['delimiter']!r}, or name the column.",
+        if found := shard.notes.get("header"):
+            raise DataError(
+                f"{listing(found['cells'])} looks like a header, but the columns are given as "
+                f"{listing(shard.names or ())}.",
+                place=shard.source.label,
+                line=found["line"],
+                hint="To use the header's names, leave out columns=. To rename its columns in order, "
+                f"pass skip={found['line']}. If the line is a row, pass skip=0.",
             )
-        if lines := shard.layout["title"]:
-            warn(
-                f"{shard.source.label}: the {lines} line(s) above the header were taken for a title.",
-                hint=f"Pass skip={lines} to confirm that, or skip=0 if the header is on line 1.",
+        if cut := shard.notes.get("cut"):
+            raise DataError(
+                f"text stands after the last named column, {excerpt((shard.names or [])[-1])}, and "
+                f"would be lost. {cut[0]:,} row(s) are like this.",
+                place=shard.source.label,
+                line=cut[1],
+                hint=f"Quote a cell that holds {shard.layout['delimiter']!r}. Or name all "
+                f"{shard.layout['width']} columns, in the header or with columns= and skip=.",
             )
     return rows
 
@@ -95,7 +105,7 @@ def read_jsonl(path: Paths, *, encoding: str = "utf-8") -> Reader:
             gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open_files(path, "jsonl", encoding)
+    return open_files(path, "jsonl", encoding)
 
 
 def read_lines(path: Paths, *, encoding: str = "utf-8") -> Reader:
@@ -108,11 +118,7 @@ def read_lines(path: Paths, *, encoding: str = "utf-8") -> Reader:
             gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    rows = _open_files(path, "lines", encoding)
-    for shard, row in zip(rows.shards, rows.edges, strict=False):
-        if shard.count == 1 and "\r" in rows[row].strip("\r"):
-            warn(f"{shard.source.label} is read as one line. If it is several, {MIXED_LINE_ENDS}")
-    return rows
+    return _open_lines(path, encoding)
 
 
 def read_parallel(*unnamed: Never, encoding: str = "utf-8", **paths: Paths) -> Reader:
@@ -129,7 +135,7 @@ def read_parallel(*unnamed: Never, encoding: str = "utf-8", **paths: Paths) -> R
         raise UsageError(
             'read_parallel takes each file by name: read_parallel(src="train.de", trg="train.en").'
         )
-    sides = {name: _open_files(path, "lines", encoding) for name, path in paths.items()}
+    sides = {name: _open_lines(path, encoding) for name, path in paths.items()}
     lists = [side.shards for side in sides.values()]
     groups = [[(repr(name), len(side)) for name, side in sides.items()]]
     if len({len(shards) for shards in lists}) == 1:  # then each shard has its own partners
@@ -174,9 +180,9 @@ def read_conll(
     names = _check_names(list(columns))
     places = [check_int(f"columns[{excerpt(name)}]", columns[name], -MAX_COLUMNS) for name in names]
     options = {} if comments is None else {"comments": _check_prefixes(comments)}
-    rows = _open_files(path, "conll", encoding, names=names, places=places, **options)
+    rows = open_files(path, "conll", encoding, names=names, places=places, **options)
     if is_default:
-        _warn_of_numbered_words(rows)
+        _refuse_numbered_words(rows)
     return rows
 
 
@@ -192,7 +198,7 @@ def read_conllu(path: Paths, *, encoding: str = "utf-8") -> Reader:
             gzip, bzip2, xz or zstd.
         encoding: The files' text encoding. A byte-order mark overrides it.
     """
-    return _open_files(path, "conllu", encoding)
+    return open_files(path, "conllu", encoding)
 
 
 def read_parquet(path: Paths) -> Reader:
@@ -219,26 +225,37 @@ def read_parquet(path: Paths) -> Reader:
     return _join(shards)
 
 
-def _open_files(path: Paths, kind: str, encoding: str, **options: Any) -> FileReader:
+def _open_lines(path: Paths, encoding: str) -> FileReader:
+    rows = open_files(path, "lines", encoding)
+    for shard in rows.shards:
+        if shard.notes.get("cr"):
+            raise DataError(MIXED_LINE_ENDS, place=shard.source.label)
+    return rows
+
+
+def open_files(path: Paths, kind: str, encoding: str, **options: Any) -> FileReader:
+    """Index files of one format, without refusing what their notes say."""
     return _join(_open_shards(path, kind, options | {"encoding": check_encoding(encoding)}))
 
 
 def _open_shards(path: Paths, kind: str, options: dict[str, Any]) -> list[FileShard]:
     sources = _list_sources(path)
-    sizes = [source.look()[0] for source in sources]
-    total, written = sum(sizes), False
     shards: list[FileShard] = []
-    with progress("Indexing", total, "B") as advance:
+    with contextlib.ExitStack() as stack:
+        stack.callback(index_store.sweep, cache_folder("rows"))
+        sizes = [source.look()[0] for source in sources]
+        advance = stack.enter_context(progress("Indexing", total := sum(sizes), "B"))
         for source, size in zip(sources, sizes, strict=True):
+            if size < _MAX_POINTER:
+                with source.opened() as file:
+                    refuse_lfs_pointer(file.read(size), source.label)
             more: dict[str, Any] = {"rules": RULES}
             if kind == "csv":
                 more["usual"] = "\t" if _TSV.search(source.path) else ","
             shard = get_shard_class(kind)(source, kind, options | more, large=total > _SMALL)
-            written |= shard.open() and shard.large
+            shard.open()
             shards.append(shard)
             advance(size)
-    if written:
-        index_store.sweep(cache_folder("rows"))
     return shards
 
 
@@ -249,29 +266,32 @@ def _settle_quoting(shards: Sequence[FileShard]) -> None:
     quoted = csv_quoting.is_quoted(signs)
     for shard, own in zip(shards, shown, strict=True):
         is_free = not own & {csv_quoting.ONLY_PLAIN, csv_quoting.ONLY_QUOTED}
-        if csv_quoting.OPENING in own and is_free and shard.layout["quoting"] != quoted:
+        if csv_quoting.OPENING not in own or not is_free:
+            continue
+        if csv_quoting.is_contradictory(signs):
+            raise DataError(
+                "some cells are quoted as in CSV, and some are not, so quotes may enclose cells or "
+                "be plain text.",
+                place=shard.source.label,
+                hint="Pass quoting=True or quoting=False. Give files that differ a reader each.",
+            )
+        if shard.layout["quoting"] != quoted:
             shard.options["settled"] = quoted
             shard.open()
-    if csv_quoting.is_contradictory(signs):
-        ways = [
-            f"quotes {way} in {listing(labels, 3)}"
-            for quoting, way in ((True, "enclose cells"), (False, "are plain text"))
-            if (labels := [s.source.label for s in shards if s.layout["quoting"] == quoting])
-        ]
-        warn(
-            f"Some cells are quoted as in CSV, and some are not. As read, {', and '.join(ways)}.",
-            hint="Pass quoting=True or quoting=False.",
-        )
 
 
-def _warn_of_numbered_words(rows: FileReader) -> None:
-    shard = rows.shards[0]
-    words = [word for row in rows[:3] for word in row["tokens"]]
-    if shard.layout["width"] > 2 and "1" in words and all(map(_WORD_ID.fullmatch, words)):
-        warn(
-            f"{shard.source.label}: the words are read as {listing(words, 3)}, as the first column "
-            "numbers them.",
-            hint="For CoNLL-U use read_conllu. Otherwise pass columns={'tokens': 1, 'tags': ...}.",
+def _refuse_numbered_words(rows: FileReader) -> None:
+    """Raise if the words of the first sentences count up, as their ids do."""
+    sentences = [row["tokens"] for row in rows[:10]]
+    ids = [[int(found[1]) for found in map(_WORD_ID.fullmatch, s) if found] for s in sentences]
+    if not ids or list(map(len, ids)) != list(map(len, sentences)) or ids != list(map(sorted, ids)):
+        return
+    if ids[0][0] <= 1 and (rows.shards[0].layout["width"] > 2 or max(map(len, ids)) > 1):
+        raise DataError(
+            f"the words would be {listing(sentences[0], 3)}, as the first column numbers them.",
+            place=rows._where(0),
+            hint="For CoNLL-U use read_conllu. Otherwise say where the words are, as in "
+            "columns={'tokens': 1, 'tags': -1}.",
         )
 
 

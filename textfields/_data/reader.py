@@ -70,6 +70,9 @@ class Column(Rows):
         identity = self._rows._identity()
         return identity and hash_values(identity, "column", self._name)
 
+    def _paths(self) -> list[str]:
+        return self._rows._paths()
+
     def _parts(self, size: int) -> list[Rows] | None:
         parts = self._rows._parts(size)
         return None if parts is None else [Column(part, self._name) for part in parts]
@@ -116,6 +119,9 @@ class FileReader(Reader):
 
     def _identity(self) -> str:
         return hash_values([shard.identity() for shard in self.shards])
+
+    def _paths(self) -> list[str]:
+        return [shard.source.path for shard in self.shards]
 
     def _parts(self, size: int) -> list[Rows]:
         return list(itertools.starmap(self.slice, itertools.pairwise(self.find_splits(size))))
@@ -175,6 +181,9 @@ class ParallelReader(Reader):
 
     def _identity(self) -> str:
         return hash_values([[name, side._identity()] for name, side in self._sides.items()])
+
+    def _paths(self) -> list[str]:
+        return [path for side in self._sides.values() for path in side._paths()]
 
     def _parts(self, size: int) -> list[Rows]:
         sides = self._sides

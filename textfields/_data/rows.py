@@ -43,6 +43,10 @@ class Rows(Sequence[Any]):
         """
         return None
 
+    def _paths(self) -> list[str]:
+        """The files that the rows are read from, or none if that is not known."""
+        return []
+
     def _checksum(self, names: Sequence[object]) -> int | None:
         """What changes whenever these columns do, if that is quick to compute."""
         return None
@@ -96,6 +100,9 @@ class View(Rows):
 
     def _where(self, index: int) -> str:
         return self.whole._where(self._to_whole([index])[0])
+
+    def _paths(self) -> list[str]:
+        return self.whole._paths()
 
 
 def to_index_array(indices: ArrayLike) -> NDArray[np.int64]:

@@ -23,6 +23,7 @@ from .index_store import FileIndex, Spool
 
 RULES = 2  # the version of the rules that detect a layout; cached indexes of another are not used
 
+_NOTES = 2  # the version of what indexing notes; cached indexes of another are not used
 _VERSION = 1  # it is part of every identity, which saved Loader states hold
 # Options whose whole effect shows in the layout, and the part of a layout that has no effect.
 _NOT_IN_IDENTITY = ("usual", "rules", "settled", "layout", "notes")
@@ -66,8 +67,8 @@ class FileShard:
             shard.options = shard.options | {"rules": RULES, "layout": shard.layout}
         return shard
 
-    def open(self) -> bool:
-        """Index the file, unless an index of the same bytes is cached. Return whether one was built."""
+    def open(self) -> None:
+        """Index the file, unless an index of the same bytes is cached."""
         source, self._path = self.source, self._name_index()
         entry = index_store.find(self._path) if self.large else None
         known: dict[str, Any] = entry.metadata if entry else {"stamp": None, "digest": None}
@@ -80,7 +81,6 @@ class FileShard:
         entry = entry or self._build()
         self.layout, self.copied = entry.metadata["layout"], len(entry.copy) > 0
         self.count = self.layout.get("count", len(entry.records))
-        return entry.metadata is not known
 
     @property
     def names(self) -> list[str] | None:
@@ -90,7 +90,7 @@ class FileShard:
 
     @property
     def notes(self) -> dict[str, Any]:
-        """What indexing has noticed, for warnings."""
+        """What indexing has noticed. The `read_` functions refuse some of it; pickles do not."""
         return dict(self.layout.get("notes", {}))
 
     def identity(self) -> str:
@@ -146,7 +146,7 @@ class FileShard:
         return self._name_index()
 
     def _name_index(self) -> Path:
-        name = hash_values(self.source.path, self.kind, self.options)[:32]
+        name = hash_values(self.source.path, self.kind, self.options, _NOTES)[:32]
         return cache_folder("rows") / f"{name}.index"
 
     def _write_index(self, copy: Spool, records: Spool) -> dict[str, Any]:

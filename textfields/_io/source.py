@@ -101,6 +101,15 @@ class Source:
         return kind(f"{printable(self.path)} cannot be read: {reason}.", hint=hint)
 
 
+def refuse_dangling_link(path: str | os.PathLike[str]) -> None:
+    """Raise for a link to nothing, which a listing of files and folders would leave out."""
+    if os.path.islink(path) and not os.path.exists(path):
+        raise NoSuchFileError(
+            f"{printable(os.fspath(path))} is a link to {printable(os.readlink(path))}, which is not "
+            "there. Restore that, or remove the link."
+        )
+
+
 def _seek_and_read(handle: int, size: int, start: int) -> bytes:
     os.lseek(handle, start, os.SEEK_SET)
     return os.read(handle, size)

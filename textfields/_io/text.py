@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import itertools
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
@@ -12,11 +13,14 @@ from .._utils.errors import DataError
 from .stream import SIGNATURE_SIZE, InputFile, Stream, decompress, identify
 
 MAX_RECORD = 32 << 20
+CR_SAMPLE = 1 << 16
 MIXED_LINE_ENDS = (
     "some lines end with CR and some with LF. Save the file with one kind of line end."
 )
 
 _SAMPLE_SIZE = 4096
+_INNER_CR = re.compile(rb"\r(?<=[^\n]\r)(?=[^\r\n])")
+_LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n")
 _NOT_TEXT: dict[str | None, tuple[str, str]] = {
     "zip": ("a zip archive or an Excel workbook", "Unpack it, or save it as CSV."),
     "office": ("an Office document", "Save it as CSV or as text."),
@@ -78,6 +82,17 @@ def convert_cr(stream: Stream, size: int, on_lf: DataError | None = None) -> Str
         return block.replace(b"\r", b"\n")
 
     return Stream(pull)
+
+
+def is_divided_by_cr(head: bytes) -> bool:
+    """Whether CR, at the top of a file that has LF, is too common to be a stray character."""
+    return len(_INNER_CR.findall(head, 0, CR_SAMPLE)) >= max(head.count(b"\n", 0, CR_SAMPLE), 1)
+
+
+def refuse_lfs_pointer(head: bytes, label: str) -> None:
+    """Raise for the stub that Git leaves in place of a large file that it has not fetched."""
+    if _LFS_POINTER.match(head):
+        raise DataError(f"{label} is a Git LFS pointer. Fetch the file itself with: git lfs pull")
 
 
 def line_blocks(

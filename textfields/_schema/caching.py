@@ -13,6 +13,7 @@ from .._arrays.ragged import Array, Ragged, one_per_row
 from .._data.chunks import over_chunks
 from .._data.rows import Rows
 from .._fields.learning import benefits_from_threads
+from .._io.modes import restrict_mode
 from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
 from .._utils.atomic import StrPath, atomic_write
@@ -63,7 +64,10 @@ def store(
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     keys = _make_keys(encoder, source, windows)
+    paths = rows._paths() if isinstance(rows, Rows) else []
     if (old := _find_reusable(target, keys)) is not None:
+        if paths:
+            restrict_mode(target, paths)
         return old
     with build_lock(target):
         if (old := _find_reusable(target, keys)) is not None:
@@ -72,6 +76,7 @@ def store(
         state.data |= keys
         flat = flatten(state)
         with atomic_write(target) as file:
+            restrict_mode(file.name, paths)
             tensorfile.write(file, flat)
         # The lock is not certain, so another job may have replaced the file already.
         with contextlib.suppress(StateError, FileNotFoundError), open(target, "rb") as reopened:

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .._data.read import read_jsonl, read_lines
+from .._data.read import open_files, read_jsonl
 from .._data.rows import Rows, no_such_column
 from .._io.text import MAX_RECORD
 from .._utils.atomic import StrPath
@@ -80,7 +80,8 @@ def _read_json(path: StrPath, fields: Mapping[str, Any], skip_header: bool) -> I
 def _read_table(
     path: StrPath, options: Mapping[str, Any], fields: Any, skip_header: bool
 ) -> Iterator[Example]:
-    records = parse_records(rows := read_lines(path), options)
+    rows = open_files(path, "lines", "utf-8")  # quoted cells may hold any number of CRs
+    records = parse_records(rows, options)
     if (first := next(records, None)) is None:
         return
     start, header = first

@@ -91,7 +91,7 @@ class Format(ABC):
 
     @functools.cached_property
     def notes(self) -> dict[str, Any]:
-        """What indexing has noticed, for warnings. It is no part of a reader's identity."""
+        """What indexing has noticed about the file. It is no part of a reader's identity."""
         return {}
 
     def to_saved(self) -> dict[str, Any]:

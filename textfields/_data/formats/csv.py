@@ -92,6 +92,8 @@ class Delimited(Format):
     def _index(cls, sniffer: DialectSniffer, quoting: bool, records: Spool) -> "Delimited":
         layout, body = cls._read_header(sniffer, quoting)
         layout.write_records(body, records)
+        if header := sniffer.find_other_header(quoting):
+            layout.notes["header"] = header
         # These stay off where they make no difference, as they are part of the reader's identity.
         layout.swapped, layout.keeps_empty = layout.has_line_breaks, layout.has_empty_rows
         return layout

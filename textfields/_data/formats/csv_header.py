@@ -20,6 +20,12 @@ _DELIMITERS = ",\t;|"
 _SAMPLE_LINES = 100
 _SAMPLE_BYTES = 1 << 16
 _MAX_TITLES = 5
+_NUMBER = re.compile(r"\s*[-+]?[0-9]+(\.[0-9]+)?\s*")
+_NAME = re.compile(r"([^\W\d][\w .-]{0,30})?")
+_USUAL_NAME = re.compile(
+    r"(text|sentence|review|tweet|comment|message|content|title|question|answer|source|target"
+    r"|label|class|category|sentiment|intent|id)[s\d]?"
+)
 _DECLARATION = re.compile(r'"?sep=([\t -!#-~])"?[,;\t]*\r*', re.IGNORECASE)
 
 
@@ -158,6 +164,27 @@ class DialectSniffer:
         if len(widths) == 1 and len(records) > 1 and strays <= len(records) // 4:
             width = max(width, min(*widths, MAX_COLUMNS))  # unnamed, nearly empty columns
         return {"names": names, "width": width, "title": title, "spaced": spaced}, text
+
+    def find_other_header(self, quoting: bool) -> dict[str, Any] | None:
+        """The cells and line of a first row that seems to be a header, but is not `columns`."""
+        if self.columns is None or self.skip == 0:
+            return None
+        records = self._split_records(self.delimiter, quoting)
+        names = _normalize_names(self.columns)
+        if not records or (cells := _normalize_names(records[0].cells)) == names:
+            return None
+        below = zip(*(record.cells for record in records[1:]), strict=False)
+        names_numbers = len(records) > 4 and any(
+            cell and all(map(_NUMBER.fullmatch, column))
+            for cell, column in zip(cells, below, strict=False)
+        )
+        is_likely = (
+            not set(cells).isdisjoint(names)
+            or sum(bool(_USUAL_NAME.fullmatch(cell)) for cell in cells) > 1
+            or (names_numbers and all(map(_NAME.fullmatch, cells)))
+        )
+        is_header = sorted(cells) == sorted(names) or (is_likely and self.skip is None)
+        return {"cells": records[0].cells, "line": records[0].last.number} if is_header else None
 
     def _split_records(self, delimiter: str, quoting: bool) -> list[_Record]:
         edge = re.escape(delimiter)

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..._arrays import kernel
 from ..._arrays.strings import to_bytes
-from ..._io.text import MIXED_LINE_ENDS
+from ..._io.text import CR_SAMPLE, MIXED_LINE_ENDS, is_divided_by_cr
 from ..._utils.errors import excerpt
 from ..columns import index_columns
-from .base import Format, Ints, ParseError, ScanResult
+from ..index_store import Spool
+from .base import Format, Ints, ParseError, ScanResult, Text
 from .nested import Nested
 
 _AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks inside
@@ -19,6 +20,13 @@ _AROUND_JSON = " \t\r\ufeff"  # files that were joined have byte-order marks ins
 
 class Lines(Format):
     """Every line is a row, empty ones too, so that line n stays row n."""
+
+    @classmethod
+    def build_index(cls, text: Text, options: dict[str, Any], records: Spool) -> Format:
+        layout = super().build_index(text, options, records)
+        if is_divided_by_cr(text.read(text.start, min(text.start + CR_SAMPLE, text.stop))):
+            layout.notes["cr"] = True
+        return layout
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         lines = np.arange(len(ends))
