@@ -319,11 +319,11 @@ def test_a_line_has_a_limit(cli, monkeypatch):
     assert "line 2: this row is longer" in cli("encode field.pt", "a\n" + "b" * 11, Trickle).err
 
 
-def test_a_warning_is_one_line_with_our_flags(cli):
-    Path("titled.csv").write_text("Reviews\n\n" + CSV, "utf-8")
-    status, _, err = cli("build titled.csv --column text -o out.pt")
+def test_a_warning_is_one_line_with_reworded_advice(cli):
+    Path("vocab.txt").write_text("a\nb\n")
+    status, _, err = cli("convert vocab.txt --tokenize words -o out.pt")
     assert status == 0 and err.startswith("textfields: warning: ") and err.count("\n") == 1
-    assert "--skip 0 if" in err
+    assert "was not used" in err and "In Python: To change one" in err
 
 
 def test_unregistered_steps(cli, monkeypatch):
@@ -440,3 +440,63 @@ def test_report(cli):
     assert cli("report schema.pt rows.csv --batch-size 2 --json").values == [expected.to_dict()]
     assert cli("report schema.pt --format csv --batch-size 2 -o r.html", CSV).out == f"{expected}\n"
     assert "Class balance" in Path("r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("command", "target"),
+    [
+        ("build rows.csv --column text", "out.pt"),
+        ("build rows.csv --column text", "out.safetensors"),
+        ("convert vocab.txt", "out.pt"),
+        ("report schema.pt rows.csv", "out.html"),
+    ],
+)
+def test_only_our_own_output_is_replaced_without_force(cli, command, target):
+    if target == "out.html":
+        pytest.importorskip("matplotlib")
+    Path("vocab.txt").write_text("a\nb\n")
+    Path(target).write_text(CSV, "utf-8")
+    status, _, err = cli(f"{command} -o {target}")
+    assert status == 2 and "--force" in err and Path(target).read_text("utf-8") == CSV
+    for flag in ("--force", ""):
+        assert cli(f"{command} -o {target} {flag}")[::2] == (0, "")
+
+
+def test_a_checkpoint_is_not_replaced(cli):
+    tf.attach(model := torch.nn.Linear(2, 2), tf.Field.load("field.pt"))
+    torch.save(model.state_dict(), "model.pt")
+    assert "--force" in cli("build -o model.pt", "a").err
+    assert "also an input" in cli("build rows.csv -o rows.csv --force").err
+
+
+REPLACE = '[field]\nnormalize = [{ name = "replace", args = { pattern = %s, replacement = "x" } }]'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("c.toml", REPLACE % r'"\bfilm\b"', "single quotes"),
+        ("c.json", r'{"field": {"bos_token": "\b"}}', r"Write \\b"),
+        ("c.yaml", "field:\n  lower: true\n", "YAML is not read"),
+        ("c.toml", "[field]\nmin_freq = 2", "'min_freq' is an option for building"),
+        ("c.toml", "[fields.text]\nmax_size = 2", "under 'build'"),
+        ("c.toml", "min_freq = 2\n[field]", "under 'build'"),
+    ],
+)
+def test_a_config_is_refused_with_the_true_cause(cli, name, content, message):
+    Path(name).write_text(content)
+    status, _, err = cli(f"build --config {name} -o out.pt", "a film")
+    assert status == 2 and message in err
+
+
+@pytest.mark.parametrize("pattern", [r"'\bfilm\b'", r'"\\bfilm\\b"', r'"film\u0008?"'])
+def test_a_word_boundary_in_a_config(cli, pattern):
+    Path("c.toml").write_text(REPLACE % pattern + "\n[build]\nmin_freq = 1")
+    assert cli("build --config c.toml -o out.pt", "a film")[::2] == (0, "")
+    assert "x" in tf.Field.load("out.pt").vocab
+
+
+def test_streamed_lines_are_refused_as_a_file_would_be(cli):
+    assert "end with CR" in cli("encode field.pt", "a\rb\ra\n").err
+    assert "lfs pull" in cli("encode field.pt", "version https://git-lfs.github.com/spec/v1\n").err
+    assert len(cli("encode field.pt", "a\rb\na\n").values) == 2

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from .._schema.schema import Schema
+from .._serialization.checkpoints import is_saved_object
 from .._serialization.serializable import with_file_context
 from .._utils.errors import UsageError
 from .._utils.optional import require_torch
@@ -52,6 +53,7 @@ _BUILD = (
 FLAGS = (
     *sources.list_flags("the column of text; several make a schema that shares a field"),
     Flag("-o --output", "a .safetensors or a .pt file", required=True, metavar="SAVED"),
+    output.FORCE,
     Flag("--config", "JSON or TOML that describes any field or schema", metavar="FILE"),
     saved.IMPORT,
     _LABEL,
@@ -61,7 +63,8 @@ FLAGS = (
 
 
 def run(args: argparse.Namespace) -> None:
-    output.check_target(args.output, [*sources.paths(args), args.config, args.vectors])
+    inputs = [*sources.paths(args), args.config, args.vectors]
+    output.check_target(args.output, inputs, is_saved_object, args.force)
     if not args.output.lower().endswith(".safetensors"):
         require_torch("Writing a torch file", "use the suffix .safetensors")
     if args.config is None:

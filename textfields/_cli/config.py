@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._fields.base import BaseField
@@ -28,6 +28,7 @@ from . import streams
 MAX_CHARACTERS = 16 << 20
 
 _NULLABLE = ("tokenize", "unk_token", "pad_token", "bos_token", "eos_token", "max_length")
+_BUILD_OPTIONS = list(defaults_of(Field.learn))[1:]
 _TOKENIZERS = ("from_pretrained", "from_sentencepiece")
 
 
@@ -55,17 +56,29 @@ def read(path: str) -> dict[str, Any]:
             if is_json
             else tomllib.loads(content)
         )
+        backspaced = [text for text in _list_strings(parsed) if "\b" in text]
     except (ValueError, RecursionError) as error:
+        if suffix in ("yaml", "yml"):
+            raise DataError(
+                f"{path}: YAML is not read. Write the config in TOML or JSON."
+            ) from None
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
         kind = "JSON" if is_json else "TOML"
         raise DataError(
             f"{path} is not valid {kind}: {cause}.{_quote_bad_line(cause, lines)}"
         ) from None
+    if backspaced and r"\u0008" not in content:
+        fix = r"Write \\b" if is_json else r"Use single quotes, as in '\bword\b'"
+        raise DataError(
+            rf"{path}: {excerpt(backspaced[0])} holds a backspace, which is what \b means between "
+            rf"double quotes. {fix}. If a backspace is meant, write \u0008."
+        )
     return _check_table(f"{path}: the config", parsed)
 
 
 def parse(config: Mapping[str, Any]) -> BuildSpec:
     """Create the field or schema that a config describes."""
+    _refuse_build_options(config)
     check_keys("The config", config, ("field", "fields", "build"))
     shared = _check_table("build", config.get("build", {}))
     if ("field" in config) == ("fields" in config):
@@ -130,6 +143,7 @@ def _make_field(
     parameters = defaults_of(kind.__init__)
     loaders = [name for name in _TOKENIZERS if hasattr(kind, name) and name not in parameters]
     revision = ["revision"] if "from_pretrained" in loaders and "from_pretrained" in options else []
+    _refuse_build_options([key for key in options if key not in parameters])
     check_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *revision, *parameters))
     for name in loaders:
         if name in options:
@@ -141,6 +155,15 @@ def _make_field(
         if isinstance(error, TextFieldsError):
             raise
         raise UsageError(f"{str(error).replace('.__init__()', '')}.") from None
+
+
+def _refuse_build_options(keys: Iterable[str]) -> None:
+    for key in keys:
+        if key in _BUILD_OPTIONS:
+            raise UsageError(
+                f"{excerpt(key)} is an option for building a vocabulary of words. Put it under "
+                "'build': the config's own, or that of one of its 'fields'."
+            )
 
 
 def _look_up_kind(name: object) -> type[BaseField]:
@@ -160,6 +183,13 @@ def _look_up_kind(name: object) -> type[BaseField]:
             f"{listing(kinds, 20)}, and your own with --import."
         )
     return target  # type: ignore[no-any-return]
+
+
+def _list_strings(value: object) -> list[str]:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [text for item in items for text in _list_strings(item)]
+    return [value] if isinstance(value, str) else []
 
 
 def _quote_bad_line(cause: str, lines: list[str]) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable
 
+from .._serialization.checkpoints import is_saved_object
 from .._utils.errors import UsageError, listing
 from ..legacy import convert
 from ..legacy._convert.entry import FORMATS
@@ -21,6 +22,7 @@ _FILE_SUFFIXES = (".safetensors", ".pt", ".pth")
 FLAGS = (
     Flag("old", "a file of torchtext, fairseq or OpenNMT; an AllenNLP folder", metavar="OLD"),
     Flag("-o --output", "a .safetensors or .pt, or a folder", required=True, metavar="PATH"),
+    output.FORCE,
     Flag("--format", "needed where the content does not tell", choices=FORMATS),
     Flag("--encoding", "of a vocabulary in text", default="utf-8"),
     Flag("--tokenize", "for fields whose tokenizer was your own code", metavar="STEP"),
@@ -44,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
             f"{args.old} holds {listing(found)}. Give -o a folder, or choose one with --key."
         )
     for path in paths.values():
-        output.check_target(path, [args.old])
+        output.check_target(path, [args.old], is_saved_object, args.force)
     for place, path in paths.items():
         found[place].save(path)
     written = {at: {"kind": type(found[at]).__name__, "path": path} for at, path in paths.items()}

@@ -5,11 +5,14 @@ import errno
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from .._data.rows import Rows
 from .._utils.errors import UsageError, printable
 from .._utils.progress import progress
+from .flags import Flag
+
+FORCE = Flag("--force", "let -o replace a file that textfields did not write", action="store_true")
 
 _dumps = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
@@ -56,8 +59,10 @@ def show_progress(label: str, batches: Iterable[Rows]) -> Iterator[Rows]:
             advance(len(batch))
 
 
-def check_target(path: str, sources: Iterable[str | None]) -> None:
-    """Before any work, refuse an output path that is not a plain file or is also an input."""
+def check_target(
+    path: str, sources: Iterable[str | None], is_ours: Callable[[str], bool], force: bool
+) -> None:
+    """Before any work, refuse an output path that is no plain file, an input, or another's file."""
     if path in ("", "-") or path.endswith((os.sep, "/")):
         raise UsageError(f"-o takes the name of a file; got {path!r}.")
     if os.path.exists(path):
@@ -65,3 +70,8 @@ def check_target(path: str, sources: Iterable[str | None]) -> None:
             raise UsageError(f"{path} is a folder, a pipe or a device. Give -o the name of a file.")
         if any(s and os.path.exists(s) and os.path.samefile(path, s) for s in sources):
             raise UsageError(f"{path} is also an input, and would be lost. Give -o another name.")
+        if not force and os.path.getsize(path) and not is_ours(path):
+            raise UsageError(
+                f"{path} holds something other than what this command writes, and would be lost. "
+                "Give -o another name, or pass --force to replace it."
+            )

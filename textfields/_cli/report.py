@@ -15,6 +15,7 @@ EXAMPLES = """\
 FLAGS = (
     *saved.FLAGS,
     Flag("-o --output", "also write an HTML page with plots", metavar="PAGE"),
+    output.FORCE,
     Flag("--batch-size", "to measure padding at; default 32", type=int, default=32, metavar="N"),
     *sources.list_flags(),
 )
@@ -22,7 +23,7 @@ FLAGS = (
 
 def run(args: argparse.Namespace) -> None:
     if args.output is not None:
-        output.check_target(args.output, [args.saved, *sources.paths(args)])
+        output.check_target(args.output, [args.saved, *sources.paths(args)], _is_report, args.force)
         page.require_matplotlib()
     loaded = saved.load(args)
     with sources.read(args, isinstance(loaded, Schema)) as rows:
@@ -30,3 +31,9 @@ def run(args: argparse.Namespace) -> None:
     if args.output is not None:
         found.save(args.output)
     output.show(args, found.to_dict(), str(found).split("\n"))
+
+
+def _is_report(path: str) -> bool:
+    with open(path, "rb") as file:
+        head = file.read(1024)
+    return head.startswith(b"<!doctype html>") and b"<title>Data report</title>" in head

@@ -35,6 +35,10 @@ def text_lines(path: str, encoding: str | None) -> Iterator[Lines]:
         for block in text.line_blocks(
             stream, text.MAX_RECORD, lambda: text.too_long(label, number)
         ):
+            if number == 1:
+                text.refuse_lfs_pointer(block, label)
+                if text.is_divided_by_cr(block):
+                    raise DataError(text.MIXED_LINE_ENDS, place=label)
             if block and not block.endswith(b"\n"):
                 block += b"\n"
             lines = text.decode_utf8(block, label, number).replace("\r\n", "\n").split("\n")[:-1]

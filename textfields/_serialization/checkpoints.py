@@ -62,6 +62,15 @@ def read_states(path: StrPath, *, copy: bool = True, check_arrays: bool = True) 
             ) from error
 
 
+def is_saved_object(path: StrPath) -> bool:
+    """Whether `save` wrote this file, so that it holds no weights or anything else of the user's."""
+    with contextlib.suppress(StateError, ImportError), open(path, "rb") as file:
+        content = _read_checkpoint(path, file, copy=False)[0]
+        keys = list(content) if isinstance(content, Mapping) else []
+        return SPEC in keys and all(str(key).startswith("textfields.") for key in keys)
+    return False
+
+
 def _read_checkpoint(path: StrPath, file: BinaryIO, copy: bool) -> tuple[object, Take]:
     """What a file holds, and how to take an array out of that."""
     head = file.read(9)
