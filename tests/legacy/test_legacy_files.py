@@ -85,6 +85,14 @@ def test_a_failed_download_keeps_nothing_and_says_what_to_put_where(
     assert len(corpus.splits(data.Field())) == 3 and len(server.requests) == 1
 
 
+def test_wikitext_is_said_to_be_gone(mirror, server, monkeypatch):
+    monkeypatch.setattr("textfields.legacy._corpora._WIKITEXT", server.url)
+    corpus = mirror("WikiText2")
+    del server.files["wikitext-2-v1.zip"]
+    with pytest.raises(DataError, match="reported dead"):
+        corpus.splits(data.Field())
+
+
 def test_corpora_without_a_checksum_are_never_downloaded():
     with pytest.raises(FileNotFoundError, match=r"put http.*PTB\.zip at \.data.sst.trainDev"):
         datasets.SST.splits(*labeled())

@@ -106,7 +106,7 @@ def test_a_converted_vocabulary_serves_in_a_program_for_018(tmp_path):
     assert v018.Vocab(textfields.Vocab(["a"])).get_default_index() is None
     assert v018.Vocab({"b": 1, "a": 0}).get_itos() == ["a", "b"]
     for counts in (Counter(a=1, b=5), {"a": 1, "b": 5}):
-        with pytest.raises(UsageError, match=r"textfields\.legacy\.vocab\.Vocab"):
+        with pytest.raises(UsageError, match=r"textfields\.legacy\.vocab import Vocab"):
             v018.Vocab(counts)
 
 

@@ -195,15 +195,22 @@ def test_options_settle_what_is_ambiguous(read):
             read(TEXT, **wrong)
 
 
-def test_a_doubtful_last_number_is_remarked_on(read):
-    with pytest.warns(UserWarning, match="last number, 0.3, may have been cut"):
-        assert read("a 0.125 0.5\nb 0.25 0.3").keys() == {"a", "b"}
+@pytest.mark.filterwarnings("error")
+def test_a_whole_file_needs_no_final_line_break(read):
+    assert read("a 0.125 0.5\nb 0.25 0.5") == {"a": [0.125, 0.5], "b": [0.25, 0.5]}
+
+
+def test_a_file_in_another_encoding_is_refused(read):
+    with pytest.raises(DataError, match=r"not valid UTF-8.*encoding="):
+        read(TEXT.encode("cp1252"))
+    with pytest.warns(UserWarning, match="Skipped 1 word"):  # word2vec cuts long words by bytes
+        assert read("é 1 2\nü 3 4\n".encode() + b"\xc3 5 6\n").keys() == {"é", "ü"}
 
 
 @pytest.mark.parametrize("vocab", [None, ["a", "b"]])
 def test_bad_and_repeated_words_give_one_warning(read, vocab):
     with pytest.warns(UserWarning, match="2 word.*not valid utf-8.* 1 word.*'a'") as caught:
-        table = read(b"a 1 2\n\xff 3 4\nb 5 6\na 7 8\ncaf\xe9 9 9\n", vocab=vocab)
+        table = read(b"a 1 2\n\xff 3 4\nb 5 6\na 7 8\ncaf\xe9 9 9\n", vocab=vocab, encoding="utf-8")
     assert table == {"a": [1, 2], "b": [5, 6]}
     assert len(caught) == 1
 

@@ -72,7 +72,7 @@ def test_a_model_gives_what_fasttext_wrote_beside_it(name, encoding):
 
 def test_a_model_in_another_encoding():
     with pytest.warns(UserWarning, match="not valid utf-8"):
-        assert "který" not in Vectors.read(FILES / "cp852_fasttext.bin")
+        assert "který" not in Vectors.read(FILES / "cp852_fasttext.bin", encoding="utf-8")
     assert "který" in Vectors.read(FILES / "cp852_fasttext.bin", encoding="cp852")
 
 

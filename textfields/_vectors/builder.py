@@ -27,6 +27,7 @@ class ReadOptions(InputFile):
     lower_fallback: bool = False
     member: str | None = None
     encoding: str = "utf-8"
+    is_encoding_given: bool = False
     dim: int | None = None
     header: bool | None = None
     warnings: list[str] = dataclasses.field(default_factory=list)
@@ -48,11 +49,14 @@ class VectorsBuilder:
         self._wanted = None if options.wanted is None else set(map(to_bytes, options.wanted))
         self._rows = bytearray()  # grows in place, so no header has to be trusted for the size
         self._skipped: dict[str, tuple[int, object]] = {}  # by reason: how many, and the first
+        self._balance = 0  # words beyond ASCII that are valid, less those that are not
 
     def choose(self, words: list[bytes]) -> Sequence[int]:
         """Add the next words of the file, and return the indices of those that were kept."""
         places: Sequence[int] = range(len(words))
         joined = b" ".join(words)
+        if not joined.isascii():
+            self._balance += len(words) - sum(map(bytes.isascii, words))
         if self._options.encoding != "utf-8" or joined.decode(errors="ignore").encode() != joined:
             recoded = {i: new for i in places if (new := self._recode(words[i])) is not None}
             places, words = list(recoded), [recoded.get(i, b"") for i in places]
@@ -82,6 +86,12 @@ class VectorsBuilder:
 
     def strings(self) -> Strings:
         """Finish the words, and record a warning about those that were skipped."""
+        if self._balance < 0 and not self._options.is_encoding_given:
+            raise self._options.error(
+                "most of its words beyond ASCII are not valid UTF-8, and would get no vectors.",
+                hint='Use Vectors.read(path, encoding="cp1252"), or whichever it has; with "utf-8" '
+                "they are skipped.",
+            )
         for reason, (count, first) in sorted(self._skipped.items(), reverse=True):
             self._options.warnings.append(
                 f"Skipped {count:,} word(s), such as {excerpt(first)}: {reason}"
@@ -99,6 +109,7 @@ class VectorsBuilder:
         try:
             return word.decode(self._options.encoding).encode()
         except UnicodeError:
+            self._balance -= 2  # it was counted as valid
             hint = "If the file has another encoding, pass encoding= to Vectors.read."
             self._skip(word, f"not valid {self._options.encoding}. {hint}")
             return None

@@ -67,7 +67,7 @@ class Vectors(Serializable):
         lower_fallback: bool = False,
         member: str | None = None,
         partial: bool = False,
-        encoding: str = "utf-8",
+        encoding: str | None = None,
         dim: int | None = None,
         header: bool | None = None,
     ) -> Self:
@@ -81,7 +81,8 @@ class Vectors(Serializable):
             lower_fallback: Give a token that the table lacks the vector of its lowercase form.
             member: The file to read, in an archive that holds several.
             partial: Keep the whole rows of a truncated file and warn, instead of raising.
-            encoding: The encoding of the words. A byte-order mark overrides it.
+            encoding: The encoding of the words. A byte-order mark overrides it. Invalid words are
+                skipped with a warning. None means UTF-8, and refuses a file that plainly is not.
             dim: The length of a vector. An error asks for it if the file is ambiguous.
             header: Whether line 1 gives the numbers of rows and dimensions. None detects it.
         """
@@ -93,7 +94,8 @@ class Vectors(Serializable):
             lower_fallback=check_bool("lower_fallback", lower_fallback),
             member=check_optional_str("member", member),
             partial=check_bool("partial", partial),
-            encoding=check_encoding(encoding),
+            encoding=check_encoding("utf-8" if encoding is None else encoding),
+            is_encoding_given=encoding is not None,
             dim=check_optional_int("dim", dim, 1, MAX_DIM),
             header=None if header is None else check_bool("header", header),
         )

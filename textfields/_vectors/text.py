@@ -235,11 +235,6 @@ class _Reader:
                 "the last number has fewer digits than all before it", place, hint
             )
             return
-        elif decimals < max(others, default=0):
-            options.warnings.append(
-                f"The file has no final line break, so its last number, {excerpt(float(numbers[-1]))}, "
-                "may have been cut short. If it is whole, end the line."
-            )
         self._read_slowly(line + b"\n")
 
     def _keep(self, words: list[bytes], rows: NDArray[np.float32], lines: Sequence[int]) -> None:

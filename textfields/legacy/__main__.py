@@ -15,7 +15,12 @@ def main() -> None:
         prog="python -m textfields.legacy",
         description="Run a program that imports torchtext, with textfields in its place.",
     )
-    parser.add_argument("--torchtext", required=True, choices=SHIMS, help="the release it expects")
+    parser.add_argument(
+        "--torchtext",
+        required=True,
+        choices=SHIMS,
+        help="0.6 for a program that uses Field; 0.18 for one written for 0.14 or later",
+    )
     parser.add_argument("script", nargs=argparse.PARSER, help="the program, then its arguments")
     args = parser.parse_args()
     sys.argv = args.script

@@ -215,6 +215,8 @@ def find_file(
                 try:
                     download_from_url(url, path, hash_value=downloads[url], hash_type=kind)
                 except DataError as error:
+                    if url.startswith(_WIKITEXT):
+                        advice += " WikiText's addresses are reported dead, so find another copy."
                     raise DataError(f"{error} {advice}") from error
             if not look() and path.exists() and path.name.endswith(ARCHIVE_SUFFIXES):
                 unpack(path)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch.hub
 from torch.utils.data import IterDataPipe
@@ -29,6 +29,13 @@ class _Split(IterDataPipe[Any]):
     folder: Path
     downloads: Mapping[str, str | None]
     exts: Sequence[str] | None
+
+    def __len__(self) -> NoReturn:
+        raise UsageError(  # a TypeError, as `list` and a DataLoader expect
+            f'{self.name} has no length: "0.18" serves programs for torchtext 0.14 and later. For an '
+            "earlier one, put list(...) around the corpus, and note that IMDB's labels are 1 and 2 "
+            'here, not "neg" and "pos".'
+        )
 
     def __iter__(self) -> Iterator[Any]:
         corpus = CORPORA[self.name]

@@ -19,7 +19,8 @@ def install(version: str) -> None:
 
     Args:
         version: `"0.6"` for programs that use `Field`, also through `torchtext.legacy`, or `"0.18"`
-            for those that use `build_vocab_from_iterator` and corpora with `split=`.
+            for those written for 0.14 and later, with `build_vocab_from_iterator` and corpora that
+            take `split=`. Before 0.14, IMDB's labels were `"neg"` and `"pos"`; here they are 1 and 2.
     """
     folder = Path(__file__).parent / "_shims" / SHIMS[check_choice("version", version, (*SHIMS,))]
     require_torch("textfields.legacy.install")

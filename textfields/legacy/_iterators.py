@@ -55,7 +55,10 @@ class Iterator(Portable):
         sort_within_batch: bool | None = None,
     ) -> None:
         if isinstance(device, int):
-            warn("As in torchtext 0.6, a number for device means the CPU. Pass 'cuda:0' or 'cpu'.")
+            if device >= 0:  # -1 always meant the CPU
+                warn(
+                    "As in torchtext 0.6, a number for device means the CPU. Pass 'cuda:0' or 'cpu'."
+                )
             device = None
         self.dataset = dataset
         self.batch_size = batch_size

@@ -183,7 +183,7 @@ def _read_local(
     may_be_short = bool(max_vectors)  # torchtext stops reading there
     for path in (name, cache / name):
         if path.is_file():
-            table = core.Vectors.read(path, partial=may_be_short)
+            table = core.Vectors.read(path, partial=may_be_short, encoding="utf-8")
             return table.tokens, table.matrix
     for suffix in (".pt", f"_{max_vectors}.pt"):
         if (path := cache / f"{name}{suffix}").is_file():
@@ -197,7 +197,9 @@ def _read_local(
     archives = [re.sub(end, ".zip", name.name) for end in (r"\.txt$", r"\.\d+d\.txt$")]
     for archive in (os.path.basename(url or ""), *archives):
         if archive.endswith((".zip", ".tar.gz")) and (cache / archive).is_file():
-            table = core.Vectors.read(cache / archive, member=name.as_posix(), partial=may_be_short)
+            table = core.Vectors.read(
+                cache / archive, member=name.as_posix(), partial=may_be_short, encoding="utf-8"
+            )
             return table.tokens, table.matrix
     return None
 

@@ -28,6 +28,8 @@ class Vocab(torch.nn.Module):
     Args:
         vocab: The tokens in id order, or a vocabulary, such as `convert` gives. Its unknown token
             sets the default index.
+        *older: Not allowed. It exists to explain what became of the `Vocab` of 0.9.
+        **options: Not allowed either.
 
     >>> words = Vocab(["<unk>", "hi"])
     >>> words.set_default_index(0)
@@ -37,14 +39,16 @@ class Vocab(torch.nn.Module):
 
     is_jitable = False
 
-    def __init__(self, vocab: Iterable[str]) -> None:
+    def __init__(self, vocab: Iterable[str], *older: Any, **options: Any) -> None:
         super().__init__()
+        is_table = isinstance(vocab, Mapping) and set(vocab.values()) != set(range(len(vocab)))
+        if older or options or is_table or isinstance(vocab, Counter):
+            raise UsageError(
+                '"0.18" serves programs for torchtext 0.14 and later, whose Vocab takes tokens, not '
+                "counts or options. For the Vocab of 0.9 and earlier, change only its import: "
+                "from textfields.legacy.vocab import Vocab"
+            )
         if isinstance(vocab, Mapping):
-            if isinstance(vocab, Counter) or set(vocab.values()) != set(range(len(vocab))):
-                raise UsageError(
-                    "0.18's Vocab takes tokens, not counts. Programs for 0.9 and earlier need "
-                    'textfields.legacy.vocab.Vocab, which install("0.6") gives.'
-                )
             vocab = sorted(vocab, key=vocab.__getitem__)
         self._itos = core.string_list("tokens", vocab)
         self._stoi = dict(zip(self._itos, itertools.count()))

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._io.source import Source
 from ..._io.stream import COMPRESSIONS, identify
+from ..._io.text import refuse_lfs_pointer
 from ..._steps import Pipeline, StepLike
 from ..._utils.atomic import StrPath
 from ..._utils.checks import check_choice
@@ -111,6 +112,7 @@ def _convert_text(
 
 
 def _is_pickle(head: bytes, file: Path, format: str | None, label: str) -> bool:
+    refuse_lfs_pointer(head, label)
     if identify(head) in (*COMPRESSIONS, "zstd", "tar"):
         raise DataError(f"{label} is compressed, or a tar archive. Unpack it first.")
     if format is not None:

@@ -25,12 +25,15 @@ _COUNT = re.compile(r"[0-9]{1,18}")
 _ENDS_IN_NUMBER = re.compile(r"\S[\s,;]+[-+]?[0-9][0-9.e+-]*\Z")
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 _BLANKS = " \t"
+_GAP = r"(?:\s|(?://|#)[^\n]*+|/\*(?s:.*?)\*/)*+"  # white space and comments
+_JSON_OBJECT = re.compile(rf'{_GAP}\{{{_GAP}"(?:[^"\\\n]|\\.)*+"[ \t]*+:')
 
 
 def parse_json(lines: list[str], label: str) -> Any:
     """The object that the lines spell in JSON, as nodes, or None if they are not meant as one."""
     text = "\n".join(lines).strip()
-    if not text.startswith(("{", "[", '"{')):
+    is_object = _JSON_OBJECT.match(text) is not None
+    if not is_object and not text.startswith(("{", "[", '"{')):
         return None
     if text.count("{") + text.count("[") > limits.MAX_NODES:
         raise DataError(f"{label} is past the limit of {limits.MAX_NODES:,} JSON containers.")
@@ -39,10 +42,11 @@ def parse_json(lines: list[str], label: str) -> Any:
         # Keras's to_json gives a string, which many programs pass through json.dump.
         return make_nodes(json.loads(value) if isinstance(value, str) else value)
     except (ValueError, RecursionError) as error:
-        if label.lower().endswith(".json") or text.startswith(('{"', '["', '"{\\')):
-            raise DataError(
-                f"{label} is not valid JSON: {printable(error)[:200]}. Download or copy it again."
-            ) from None
+        if is_object or label.lower().endswith(".json") or text.startswith(('{"', '["', '"{\\')):
+            fix = "Download or copy it again."
+            if text.startswith(("//", "/*", "#"), getattr(error, "pos", len(text))):
+                fix = "That is a comment, which JSON does not allow. Remove it."
+            raise DataError(f"{label} is not valid JSON: {printable(error)[:200]}. {fix}") from None
     return None
 
 
