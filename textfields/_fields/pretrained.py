@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypedDict, Unpack, cast
 
+from .._serialization.serializable import with_file_context
 from .._steps import StepLike
-from .._subwords import Engine, HuggingFace, SentencePiece, find_tokenizer, own_tokens
+from .._subwords import Engine, HuggingFace, Pretrained, SentencePiece, own_tokens
 from .._utils.atomic import StrPath
-from .._utils.checks import check_optional_str
 from .._utils.errors import UsageError, excerpt
+from .._vocab.vocab import string_list
 from .options import T, show_options
 
 TRAINER_OPTIONS = ("vocab_size", "model_type", "character_coverage", "byte_fallback")
@@ -56,9 +57,13 @@ class PretrainedConstructors:
     @classmethod
     def from_pretrained(
         cls,
-        name_or_path: StrPath,
+        name_or_path: StrPath | Any,
         *,
+        specials: Sequence[str] = (),
         revision: str | None = None,
+        subfolder: str | None = None,
+        token: str | bool | None = None,
+        local_files_only: bool = False,
         **options: Unpack[PretrainedOptions],
     ) -> Self:
         """Make a field for a Hugging Face tokenizer. It adds the special tokens that the model has.
@@ -66,19 +71,43 @@ class PretrainedConstructors:
             SubwordField.from_pretrained("google-bert/bert-base-uncased", max_length=512)
 
         Args:
-            name_or_path: A model on the Hub, a `tokenizer.json`, or a folder that has one.
+            name_or_path: A model on the Hub, or its folder. A config there that contradicts the
+                `tokenizer.json` raises. To settle that, give that file's path, or a transformers or
+                tokenizers object. An object also serves a model without the file, and sets NLLB's
+                language: `AutoTokenizer.from_pretrained(name, src_lang="deu_Latn")`.
+            specials: Special tokens to add. Resize the model's embedding to `num_ids` afterwards.
             revision: A branch, tag or commit on the Hub.
+            subfolder: Where the files are, inside the model's folder.
+            token: Your access token for the Hub. It is not saved.
+            local_files_only: Use only what has been downloaded already.
             **options: The options of `SubwordField` that are not for training.
         """
-        path = find_tokenizer(name_or_path, check_optional_str("revision", revision))
-        return _from_engine(cls, HuggingFace.read(path), options)
+        specials = string_list("specials", specials)
+        model = Pretrained(name_or_path, specials, revision, subfolder, token, local_files_only)
+        with with_file_context(model.path):
+            engine = HuggingFace.shared(model.tokenizer)
+        stops = [engine.tokens[i] for i in model.list_stop_ids() if i in engine.specials]
+        named = {"eos_token": next(iter(stops), None)} | model.tokens
+        tokens = {
+            role: name
+            for role in ("pad", "bos", "eos")
+            if (name := named.get(f"{role}_token")) in engine.tokens
+            and not (role == "pad" and "pad_token" in options)
+        }
+        if (has_types := model.has_types()) is None and not engine.template(False).special_ids:
+            has_types = False  # as for GPT-2, whose pairs have only the library's default types
+        return _from_engine(
+            cls, engine, options, model_tokens=tokens or None, model_has_types=has_types
+        )
 
 
-def _from_engine(kind: Callable[..., T], engine: Engine, options: Mapping[str, Any]) -> T:
+def _from_engine(
+    kind: Callable[..., T], engine: Engine, options: Mapping[str, Any], **learned: Any
+) -> T:
     refuse_training(options)
     own = {f"{role}_token": token for role, token in own_tokens(engine).items()}
     field: Any = kind(vocab_size=len(engine.tokens), **{**own, **options})
-    field._set_learned({engine.name: engine, "given": True})
+    field._set_learned({engine.name: engine, "given": True, **learned})
     return cast(T, field)
 
 

@@ -56,6 +56,7 @@ from .record import Learned, RecordField
 from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
 
 _ROLES = ("unk", "pad", "bos", "eos")
+_OF_MODEL = ("model_tokens", "model_has_types")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,6 +64,9 @@ class LearnedTokenizer(Learned):
     """A tokenizer. It is saved as its bytes, under the name of its library."""
 
     engine: Engine | None = None
+    # What a pretrained model's other files say. It changes no text's ids, so no fingerprint has it.
+    model_tokens: dict[str, str] | None = None  # by role: "pad", "bos" and "eos"
+    model_has_types: bool | None = None
 
 
 def _check_coverage(name: str, value: object) -> float:
@@ -125,9 +129,9 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     ['slow', 'towel']
     """
 
-    learned = (*ENGINES, "given", "probe_ids")
+    learned = (*ENGINES, "given", "probe_ids", *_OF_MODEL)
     # The training options are left out because the tokenizer's bytes hold all that they did.
-    incidental = (*ARRANGING_OPTIONS, *TRAINING, "missing", "given", "probe_ids")
+    incidental = (*ARRANGING_OPTIONS, *TRAINING, "missing", "given", "probe_ids", *_OF_MODEL)
 
     vocab_size = option(check_int, 1, subwords.MAX_TOKENS)
     model_type = option(check_choice, ("unigram", "bpe"))
@@ -254,7 +258,11 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     def replace(self, **options: Any) -> Self:
         if self._learned.engine is not None:
             refuse_training(options)
-        return super().replace(**options)
+        twin = super().replace(**options)
+        if "pad_token" in options and "pad" in (tokens := self._learned.model_tokens or {}):
+            rest = {role: token for role, token in tokens.items() if role != "pad"}
+            twin._set_learned(self._get_learned(SaveOptions()) | {"model_tokens": rest})
+        return twin
 
     def tally(self, values: Sequence[Any]) -> Sample:
         texts, sample = self._normalized_texts(values), Sample(self.sample_size, self.seed)
@@ -278,7 +286,8 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
 
     def _use(self, learned: LearnedTokenizer) -> None:
         engine = cast(Engine, learned.engine)
-        specials = SpecialTokens(engine, self._named(), self.pairs, self.allow_special)
+        named, published = self._named(), learned.model_tokens or {}
+        specials = SpecialTokens(engine, named, self.pairs, self.allow_special, published)
         arranger = self._make_arranger(specials.template)
         if len(engine.tokens) != self.vocab_size:
             raise UsageError(
@@ -299,6 +308,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         self._subword_tokenizer = SubwordTokenizer(reader, specials, self._text_pipeline)
         self._learned, self._special_tokens, self._vocab = learned, specials, None
         self._arranger = arranger
+        vars(self)["pad_token"] = published.get("pad", named["pad"])
 
     def _named(self) -> dict[str, str | None]:
         return {role: self._init_options[f"{role}_token"] for role in _ROLES}
@@ -316,7 +326,8 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
 
     def _get_special_id(self, role: str) -> int | None:
         unk, specials = self._built().unk, self._special_tokens
-        return {"unk": unk, "pad": specials.fill, "bos": specials.bos, "eos": specials.eos}[role]
+        own = {"unk": unk, "pad": specials.fill, "bos": specials.bos, "eos": specials.eos}[role]
+        return specials.published.get(role) if own is None else own
 
     def _list_spelled(self, texts: list[str]) -> list[list[str]] | None:
         """The special tokens that each text gets ids for, or None if no text can get any."""
@@ -331,7 +342,10 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
             return TokenInfo(self._arranger.template)
         special_ids = self._special_tokens.ids
         mask_id = next((i for i in sorted(special_ids) if engine.tokens[i] in MASK_TOKENS), None)
-        return TokenInfo(self._arranger.template, len(engine.tokens), special_ids, mask_id)
+        template = self._arranger.template
+        if self._learned.model_has_types is False:
+            template = template._replace(types=(0,) * len(template.types))
+        return TokenInfo(template, len(engine.tokens), special_ids, mask_id)
 
     def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         if options:
@@ -434,7 +448,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
             engine = (
                 content if isinstance(content, Engine) else ENGINES[name].shared(content.tobytes())
             )
-            self._use(LearnedTokenizer(learned.get("given"), engine))
+            self._use(LearnedTokenizer(learned.get("given"), engine, *map(learned.get, _OF_MODEL)))
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:

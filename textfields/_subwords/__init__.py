@@ -1,7 +1,8 @@
 """Subword tokenizers: one interface over two libraries, and what training one takes."""
 
 from .engine import MAX_TOKENS, Engine, check_encodable, refuse_offsets
-from .huggingface import HuggingFace, find_tokenizer
+from .huggingface import HuggingFace
+from .pretrained import Pretrained, has_token_types
 from .sample import Sample
 from .sentencepiece import SentencePiece
 from .special_tokens import SpecialTokens, own_tokens
@@ -15,6 +16,7 @@ __all__ = [
     "MAX_TOKENS",
     "Engine",
     "HuggingFace",
+    "Pretrained",
     "Sample",
     "SentencePiece",
     "SpecialTokens",
@@ -22,7 +24,7 @@ __all__ = [
     "SubwordTokenizer",
     "check_encodable",
     "describe_second_texts",
-    "find_tokenizer",
+    "has_token_types",
     "own_tokens",
     "refuse_offsets",
     "train",

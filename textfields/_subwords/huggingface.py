@@ -1,36 +1,25 @@
 """A Hugging Face `tokenizer.json`, run by either the 0.2x or the 1.x API of `tokenizers`."""
 
 import contextlib
-import errno
 import functools
 import itertools
 import json
-import os
 import re
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._arrays.arrangement import Template
-from .._utils.atomic import StrPath
-from .._utils.errors import DataError, MissingPackageError, TextFieldsError, UsageError, excerpt
+from .._utils.errors import DataError, MissingPackageError, TextFieldsError
 from .._utils.optional import require
 from .engine import Engine, cause_of, check_size, is_failure
 from .prefixes import can_cut, encode_prefixes
 
-_FILE = "tokenizer.json"
-_EXTRA = '"textfields[huggingface]"'
-_CONVERT = (
-    "Make one from its vocab.txt or .model file with transformers: "
-    "AutoTokenizer.from_pretrained(name).save_pretrained(folder), and give that folder. "
-    "SubwordField.from_sentencepiece reads a .model file directly, but some models, such as XLM-R, "
-    "number the pieces differently and would get wrong ids from it."
-)
+FILE = "tokenizer.json"
+EXTRA = '"textfields[huggingface]"'
 _MAX_GAPS = 2**16
 _LONG_ROW = 16  # from this many tokens, an array is quicker to get than a list
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _PAD_NAME = re.compile(r"[<\[|]+pad(ding)?[>\]|]+", re.IGNORECASE)
 
 
@@ -41,8 +30,8 @@ class HuggingFace(Engine):
 
     def __init__(self, content: bytes, allowed: Collection[str] = ()) -> None:
         super().__init__(content)
-        library = require("tokenizers", "A Hugging Face tokenizer", package=_EXTRA)
-        with _reading():
+        library = require("tokenizers", "A Hugging Face tokenizer", package=EXTRA)
+        with reading():
             spec = json.loads(content)
             model, padding = spec["model"], spec.get("padding") or {}
             if model.get("dropout"):
@@ -73,16 +62,16 @@ class HuggingFace(Engine):
     def template(self, pairs: bool) -> Template:
         if not pairs:
             return self._single
-        with _reading():
+        with reading():
             return self._find_template(pairs=True)
 
     def _start(self, library: Any, spec: dict[str, Any]) -> None:
         compiles = hasattr(library.Tokenizer, "compile")
         if not compiles and spec.get("version") == "2.0":
             raise MissingPackageError(
-                f"This {_FILE} is in the format of tokenizers 1.0, and {library.__version__} is "
+                f"This {FILE} is in the format of tokenizers 1.0, and {library.__version__} is "
                 "installed. Upgrade it with: pip install -U tokenizers. But transformers needs the "
-                f"older version, so beside it use the model's original {_FILE}, which both can read."
+                f"older version, so beside it use the model's original {FILE}, which both can read."
             )
         self._tokenizer = library.Tokenizer.from_str(json.dumps(spec, ensure_ascii=False))
         self.has_offsets, self._has_dlpack = not compiles, compiles
@@ -148,37 +137,9 @@ class HuggingFace(Engine):
         raise ValueError("it gives no ids for its own tokens")
 
 
-def find_tokenizer(name_or_path: StrPath, revision: str | None) -> Path:
-    """The `tokenizer.json` at a path, in a folder, or of a model on the Hugging Face Hub."""
-    if not isinstance(name_or_path, str | os.PathLike):
-        raise UsageError(
-            f"from_pretrained takes a model's name, a folder or a {_FILE}; got "
-            f"{excerpt(name_or_path)}. Save a tokenizer object to a file first."
-        )
-    path, name = Path(name_or_path).expanduser(), name_or_path
-    if path.exists() and revision is not None:
-        raise UsageError(f"revision is for the Hub, and {excerpt(str(path))} is on this disk.")
-    if path.is_dir() and not (path / _FILE).exists():
-        raise DataError(f"The folder {excerpt(str(path))} has no {_FILE}.", hint=_CONVERT)
-    if path.exists():
-        return path / _FILE if path.is_dir() else path
-    if not isinstance(name, str) or name.endswith(".json") or not _HUB_NAME.fullmatch(name):
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-    hub = require("huggingface_hub", "Downloading a tokenizer", package=_EXTRA)
-    try:
-        return Path(hub.hf_hub_download(name, _FILE, revision=revision))
-    except Exception as error:  # the kinds depend on its version, and on its HTTP client
-        if type(error).__name__ in ("EntryNotFoundError", "RemoteEntryNotFoundError"):
-            reason = f"{excerpt(name)} is on the Hugging Face Hub, but has no {_FILE}."
-            raise DataError(reason, hint=_CONVERT) from error
-        raise DataError(
-            f"{excerpt(name)} is no file or folder here, and the Hugging Face Hub gave no {_FILE} "
-            f"for it ({cause_of(error)}). Check the name and the connection, or give a path."
-        ) from error
-
-
 @contextlib.contextmanager
-def _reading() -> Iterator[None]:
+def reading() -> Iterator[None]:
+    """Blame the file for any failure in this block."""
     try:
         yield
     except TextFieldsError:
@@ -188,7 +149,7 @@ def _reading() -> Iterator[None]:
             raise
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise DataError(
-            f"This is not a {_FILE} that can be used ({cause_of(cause)}). If it was cut short, get "
+            f"This is not a {FILE} that can be used ({cause_of(cause)}). If it was cut short, get "
             "it again; for a sentencepiece model, use SubwordField.from_sentencepiece."
         ) from error
 
@@ -218,5 +179,5 @@ def _find(part: list[int], ids: list[int], start: int) -> int | None:
 def _odd_template() -> DataError:
     return DataError(
         "The tokenizer's post-processor repeats, drops or swaps texts. Only special tokens around each "
-        f"text are supported: change the template in its {_FILE}."
+        f"text are supported: change the template in its {FILE}."
     )

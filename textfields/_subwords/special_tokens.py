@@ -21,7 +21,10 @@ def own_tokens(engine: Engine) -> dict[str, str | None]:
 
 
 class SpecialTokens:
-    """The ids that start, end and pad rows. `named` maps unk, pad, bos and eos to tokens."""
+    """The ids that start, end and pad rows. `named` maps unk, pad, bos and eos to tokens.
+
+    `published` does so for a pretrained model's config. Those tokens change no text's ids.
+    """
 
     def __init__(
         self,
@@ -29,6 +32,7 @@ class SpecialTokens:
         named: Mapping[str, str | None],
         pairs: bool,
         allow_special: Sequence[str] | str | None,
+        published: Mapping[str, str],
     ) -> None:
         for role, own in own_tokens(engine).items():
             is_fixed = role == "unk" or (own is not None and role != "pad")
@@ -41,7 +45,15 @@ class SpecialTokens:
         self.pad, self.bos, eos = (self._id(role, named[role]) for role in ("pad", "bos", "eos"))
         self.template = engine.template(pairs).with_bos_eos(self.bos, eos)
         self.eos = engine.eos if eos is None else eos
-        fills = (self.pad, self.eos, min(engine.specials, default=None), engine.unk, 0)
+        self.published = {role: self._id(role, token) for role, token in published.items()}
+        fills = (
+            self.published.get("pad"),
+            self.pad,
+            self.eos,
+            min(engine.specials, default=None),
+            engine.unk,
+            0,
+        )
         self.fill = next(index for index in fills if index is not None)
 
         chosen = {
@@ -63,6 +75,19 @@ class SpecialTokens:
         watched = reserved if allow_special is None else ()
         self._watched = [engine.tokens[index] for index in watched if engine.tokens[index]]
         self._first_characters = {token[0] for token in self._watched}
+
+    def refuse_doubled(self, texts: Sequence[str | Sequence[str]]) -> None:
+        """Refuse a text that spells the bos or eos that is added to it, right where that goes."""
+        edges = {str.startswith: self.template.before[-1:], str.endswith: self.template.after[:1]}
+        for has, edge in edges.items():
+            if edge and (token := self._engine.tokens[edge[0]]) in self.allowed:
+                joined = (text if isinstance(text, str) else " ".join(text) for text in texts)
+                if any(has(text.strip(), token) for text in joined):
+                    raise DataError(
+                        f"the text spells {excerpt(token)} where the field adds one too, so there "
+                        "would be two.",
+                        hint="Remove it. For conversations, use textfields.chat.ChatField.",
+                    )
 
     def warn_if_spelled(self, texts: Sequence[str]) -> None:
         """Warn of the first text that spells a special token, unless `allow_special` was given."""
