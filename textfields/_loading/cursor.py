@@ -20,20 +20,26 @@ _DIGESTS = {
 class Cursor:
     """An epoch, and how many of its batches have been yielded."""
 
-    def __init__(self, epoch: int = 0, position: int = 0, start: int = 0) -> None:
+    def __init__(self, epoch: int = 0, position: int = 0, start: int = 0, taken: int = 0) -> None:
         self.epoch = epoch
         self.position = position
         self.start = start  # where a pass begins: past 0 only in an epoch that was resumed
+        self.taken = taken  # the batches that a Loader's latest pass gave this rank
 
     def to_saved(self) -> dict[str, int]:
         """What a pickled Loader or sampler holds. The keys must never change."""
-        return {"epoch": self.epoch, "position": self.position, "start": self.start}
+        return {
+            "epoch": self.epoch,
+            "position": self.position,
+            "start": self.start,
+            "taken": self.taken,
+        }
 
     def set_epoch(self, epoch: int) -> None:
         """Go to the start of `epoch`, unless it is the one that has just been resumed."""
         if check_int("epoch", epoch) != self.epoch:
             self.epoch, self.start = int(epoch), 0
-        self.position = self.start
+        self.position, self.taken = self.start, 0
 
     def state_dict(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """Return the position, with the `settings` that decide which batch it refers to."""
@@ -58,7 +64,7 @@ class Cursor:
                 "and options, or start a new epoch with set_epoch."
             )
         epoch, position = (check_int(key, state[key]) for key in ("epoch", "position"))
-        self.epoch, self.position, self.start = epoch, position, position
+        self.epoch, self.position, self.start, self.taken = epoch, position, position, 0
 
 
 def describe_mismatches(

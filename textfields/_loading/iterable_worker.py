@@ -49,6 +49,7 @@ class StartPass(NamedTuple):
     skip: int
     has_other_ranks: bool
     can_compare_ranks: bool
+    is_old: bool  # planned as in 0.1.0, which let lists exceed the budget
 
 
 # Its other tasks: skip some more of those batches, or return the next one, which is None at the end.
@@ -59,6 +60,7 @@ class Reply(NamedTuple):
     """What a worker returns for any task."""
 
     checksums: list[Checksum]
+    opened: list[tuple[int, bool]]  # shards, and whether each had a row
     batch: Any
     skipped: int | None  # None for "next"
     has_more_to_skip: bool
@@ -90,8 +92,9 @@ class _Pool:
 
     @functools.cached_property
     def plan(self) -> Plan:
-        sizes = self.worker.job.make_sizes(self.worker.encoder.lengths(self.encoded))
-        return self.worker.planner.make(sizes, *self.keys)
+        worker = self.worker
+        sizes = worker.job.make_measured_sizes(worker.job.measure(self.encoded))
+        return worker.planner.make(sizes.without_shapes() if worker.is_old else sizes, *self.keys)
 
     def __len__(self) -> int:
         batching = self.worker.batching
@@ -122,17 +125,20 @@ class IterableWorker:
         self._main_hash = hash(__name__)  # a worker that was not forked hashes texts differently
         self._batches: Iterator[Callable[[], Any]] = iter(())
         self._checksums: list[Checksum] = []  # those that no reply has carried yet
+        self._opened: list[tuple[int, bool]] = []  # likewise
 
     def __getitem__(self, task: Task) -> Reply:
         if isinstance(task, StartPass):
             self._batches, self._skip, self._checksums = self._iter_batches(task), task.skip, []
+            self.is_old, self._opened = task.is_old, []
         batch = skipped = None
         if task != "next":
             skipped = self._skip_batches()
         elif make_batch := next(self._batches, None):
             batch = make_batch()
-        reply = Reply(self._checksums.copy(), batch, skipped, self._skip > 0)
+        reply = Reply(self._checksums.copy(), self._opened, batch, skipped, self._skip > 0)
         self._checksums.clear()
+        self._opened = []
         return reply
 
     def __getstate__(self) -> dict[str, Any]:
@@ -209,6 +215,8 @@ class IterableWorker:
                 raise DataError(
                     f"{self.where(index, number)}: the stream raised {describe(error)}."
                 ) from error
+            if not number:
+                self._opened.append((index, row is not end))
             if row is end:
                 return
             yield _Row(index, number, number, row)

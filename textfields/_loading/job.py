@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._arrays.ragged import Array
+from .._arrays.sides import ITEM_LENGTHS
+from .._fields.lists import ListField, unwrap
+from .._schema.encoded_batch import EncodedBatch
 from .._schema.encoder import Encoder
 from .plans import Batching, Sizes
 
@@ -16,6 +21,30 @@ class Job(NamedTuple):
     batching: Batching
     sort_by: Sequence[str] | None
     steps: int | None
+
+    @property
+    def lists(self) -> list[str]:
+        """The outputs whose share of `max_tokens` depends on both their items and their widths."""
+        names = self.encoder.sequences if self.batching.max_tokens else []
+        return [name for name in names if isinstance(self.encoder.fields[name], ListField)]
+
+    def measure(self, encoded: EncodedBatch) -> Array:
+        """Each row's lengths, and then the shape of each of its `lists`, as `Sizes` has them."""
+        lengths = self.encoder.lengths(encoded)
+        for name in self.lists:
+            items = np.maximum(encoded.outputs[name].sides[ITEM_LENGTHS].lengths, 1)
+            cells = lengths[:, self.encoder.sequences.index(name)]
+            widths = unwrap(self.encoder.fields[name])._padding_layout.widths(cells // items)
+            lengths = np.column_stack([lengths, items, widths]).astype(np.int32)
+        return lengths
+
+    def make_measured_sizes(self, measured: Array) -> Sizes:
+        """The sizes for what `measure` gave. Lists that all have as many items need no shapes."""
+        names = self.encoder.sequences
+        sizes, items = self.make_sizes(measured[:, : len(names)]), measured[:, len(names) :: 2]
+        if (items == items[:1]).all() and sizes.lengths.all():
+            return sizes
+        return Sizes(measured, sizes.sort_by, sizes.layouts, [*map(names.index, self.lists)])
 
     def make_sizes(self, lengths: Array) -> Sizes:
         """Match columns of lengths to outputs: all sequences, or those of `sort_by`, or the first few."""

@@ -94,12 +94,11 @@ def _stamp(live: LiveRows) -> object:
     if (known := live.identity() or live.rows._checksum(wanted)) is not None:
         return known
     checksum = 0
-    if live.is_sampled:
-        for start in everything[::_ROWS_PER_FETCH]:
-            part = everything[start : start + _ROWS_PER_FETCH]
-            cells = (wanted and fetch_stored_columns(rows, part, wanted)) or rows._fetch(part)
-            with contextlib.suppress(pickle.PickleError, TypeError, AttributeError):
-                checksum = zlib.crc32(pickle.dumps(cells), checksum)
-    else:  # it may be slow or random, but the ends show whether the files behind it have changed
-        rows._fetch([*everything[:1], *everything[-1:]])
+    for start in everything[::_ROWS_PER_FETCH]:
+        part = everything[start : start + _ROWS_PER_FETCH]
+        cells = (wanted and fetch_stored_columns(rows, part, wanted)) or rows._fetch(part)
+        try:
+            checksum = zlib.crc32(pickle.dumps(cells), checksum)
+        except (pickle.PickleError, TypeError, AttributeError):
+            return object()  # equal to no other, so the rows are stored again
     return len(rows), checksum

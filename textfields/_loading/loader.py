@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
@@ -57,7 +56,7 @@ class Loader:
     """Batches of `data`, made by a field or schema in the workers of a stock DataLoader.
 
     It buckets by length when it shuffles, takes its rank from `torch.distributed`, and advances to
-    the next epoch after a full pass.
+    the next epoch after a pass, unless that was only a look at one batch.
 
         for batch in Loader(rows, schema, max_tokens=4096, shuffle=True, num_workers=2): ...
 
@@ -69,6 +68,7 @@ class Loader:
             Later changes to it do not affect the Loader, which raises if they move ids.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
         max_tokens: The most that a batch's rows times its padded width may be, for each sequence.
+            Every epoch of a map-style dataset has as many batches as the first.
         shuffle: Whether to shuffle in each epoch.
         bucket: Whether to batch rows of similar length together. By default, only when shuffling.
         lengths: Each row's length with special tokens, as `[rows]` or `[rows, columns]`. By default
@@ -84,7 +84,8 @@ class Loader:
         steps_per_epoch: The number of batches in an epoch, for each rank. It is for an iterable
             dataset, `shares` or `balance`.
         repeat: Whether an iterable dataset starts again when it ends. With `steps_per_epoch`, each
-            epoch continues where the last one stopped.
+            epoch then continues where the last one stopped, and this is the default. With False,
+            each epoch reads from the start.
         num_workers: The number of worker processes. With 0, batches are made in this process.
         rank: This process's rank. The default is from `torch.distributed`.
         world_size: The number of ranks. Give it with `rank`, or pass 1 to get every batch.
@@ -118,7 +119,7 @@ class Loader:
         balance: str | None = None,
         pool_size: int = 10_000,
         steps_per_epoch: int | None = None,
-        repeat: bool = False,
+        repeat: bool | None = None,
         num_workers: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
@@ -167,7 +168,7 @@ class Loader:
                 "shares": None if shares is None else check_shares(shares),
                 "pool_size": check_int("pool_size", pool_size, 1),
                 "steps_per_epoch": steps,
-                "repeat": check_bool("repeat", repeat),
+                "repeat": None if repeat is None else check_bool("repeat", repeat),
             }
         )
         with keyed_epoch((batching.seed, 0)):
@@ -177,7 +178,6 @@ class Loader:
         )
         self._fingerprint, self._cursor = self._snapshot.fingerprint, Cursor()
         self._ranks_agree = False
-        self._first_length: int | None = None
 
     def _open(self, job: Job) -> MapStyleSource | IterableSource:
         """The source of batches for this kind of data."""
@@ -194,7 +194,8 @@ class Loader:
         if shards is not None:
             if lengths is not None:
                 raise UsageError("lengths= is for map-style datasets, and this one is iterable.")
-            return IterableSource(job, shards, given["pool_size"], given["repeat"], options)
+            repeat = job.steps is not None if repeat is None else repeat
+            return IterableSource(job, shards, given["pool_size"], repeat, options)
         if job.encoder.has_windows and lengths is not None:
             raise UsageError(
                 "With windows, a Loader counts those and not rows. Leave out lengths=."
@@ -278,8 +279,6 @@ class Loader:
         Args:
             epoch: The epoch whose batches the next pass yields, counted from 0.
         """
-        if check_int("epoch", epoch) != self.epoch:
-            self._warn_if_cut_short()
         self._cursor.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
@@ -292,28 +291,39 @@ class Loader:
         Args:
             state_dict: What `state_dict()` returned, for the same data and options.
         """
-        self._cursor.load_state_dict(state_dict, self._settings())
-        self._source.restore(state_dict.get("progress"), self.epoch, self._cursor.position)
+        settings = self._settings()
+        # In 0.1.0 a stream did not continue by default. It does from the saved epoch on.
+        began_anew = (
+            self._options["repeat"] is None
+            and settings.get("repeat")
+            and isinstance(state_dict, Mapping)
+            and state_dict.get("repeat") is False
+            and "progress" not in state_dict
+        )
+        self._cursor.load_state_dict(
+            state_dict, settings | {"repeat": False} if began_anew else settings
+        )
+        progress = {"first_epoch": self.epoch} if began_anew else state_dict.get("progress")
+        self._source.restore(progress, self.epoch, self._cursor.position)
 
     def __len__(self) -> int:
         if (count := self._source.count(self.epoch, *self._get_rank())) is None:
             raise UsageError("An iterable dataset has no length. Give it one with steps_per_epoch.")
-        if self._first_length is None:
-            self._first_length = count
         return count
 
     def __iter__(self) -> Iterator[Any]:
         cursor, rank = self._cursor, self._get_rank()
         self._compare_ranks()
         self._watch.check("Loader" if self._collator is None else "collator")
-        if cursor.position > cursor.start and self._source.is_over(
-            cursor.epoch, cursor.position, *rank
+        if cursor.taken > 1 or (
+            cursor.position > cursor.start
+            and self._source.is_over(cursor.epoch, cursor.position, *rank)
         ):
-            cursor.set_epoch(cursor.epoch + 1)  # the last pass took every batch, and stopped there
-        epoch, cursor.position = cursor.epoch, cursor.start
+            cursor.set_epoch(cursor.epoch + 1)  # the last pass was left, and was more than a look
+        epoch, cursor.position, cursor.taken = cursor.epoch, cursor.start, 0
         this_pass = self._latest_pass = object()
         for position, batch in self._source.batches(epoch, cursor.start, *rank):
-            cursor.position = position
+            cursor.position, cursor.taken = position, cursor.taken + 1
             yield batch
             if self._latest_pass is not this_pass:
                 raise UsageError(
@@ -324,7 +334,7 @@ class Loader:
             if cursor.position == 0 and rank[0] == 0:  # a later rank may rightly get none
                 warn(
                     "The Loader gave no batches. Is the dataset empty, or smaller than a batch with "
-                    "drop_last? A generator, or a file opened in __init__, serves for one pass only."
+                    "drop_last? A generator, or an open file, serves for one pass only."
                 )
             cursor.set_epoch(epoch + 1)
 
@@ -349,8 +359,7 @@ class Loader:
         self._source.restore(state.get("progress"), self.epoch, self._cursor.position)
 
     def _save_progress(self) -> dict[str, Any]:
-        progress = self._source.progress(self.epoch, self._get_rank()[1])
-        return {} if progress is None else {"progress": progress}
+        return {"progress": self._source.progress(self.epoch, self._get_rank()[1])}
 
     def _get_rank(self) -> tuple[int, int]:
         """Look up the rank when it is needed, since a Loader is often made before the process group."""
@@ -359,18 +368,6 @@ class Loader:
     def _settings(self) -> dict[str, Any]:
         settings = self._source.settings(self._get_rank()[1]) | self._collator_options
         return settings | {"fingerprint": self._fingerprint}
-
-    def _warn_if_cut_short(self) -> None:
-        """Lightning assumes that every epoch is as long as the first, and drops any further batches."""
-        taken = math.ceil(self._cursor.position / self._get_rank()[1])
-        if taken and taken == self._first_length and taken < len(self):
-            self._first_length = 0  # once is enough
-            warn(
-                f"Epoch {self.epoch} was left after {taken:,} of its {len(self):,} batches, which is an "
-                "earlier epoch's length: with max_tokens, len(loader) varies. With Lightning, pass "
-                "Trainer(reload_dataloaders_every_n_epochs=1), and call "
-                "loader.set_epoch(self.current_epoch) in train_dataloader."
-            )
 
     def _compare_ranks(self) -> None:
         """Check that all ranks have the same data, options and vocabulary."""
@@ -389,7 +386,7 @@ class Loader:
         if is_uneven and self._source.count(self.epoch, *self._get_rank()) is None:
             warn(
                 "Ranks may get unequal numbers of batches from an iterable dataset, "
-                "which hangs DDP. Set steps_per_epoch, with repeat=True."
+                "which hangs DDP. Set steps_per_epoch."
             )
 
 

@@ -126,7 +126,11 @@ class EpochStart:
 
 
 class MixedSchedule(Schedule):
-    """Plans each epoch from the rows that it draws. With `steps`, each rank gets that many batches."""
+    """Plans each epoch from the rows that it draws. With `steps`, each rank gets that many batches.
+
+    Otherwise an epoch draws as many rows as the data has. With a token budget, it leaves those that
+    do not fit in the first epoch's number of batches to the next.
+    """
 
     def __init__(
         self, batching: Batching, sizes: Sizes, mixture: Mixture, steps: int | None
@@ -140,29 +144,46 @@ class MixedSchedule(Schedule):
         # Draws are in random order already. Only bucketing, if it has anything to sort, reorders them.
         sorts = batching.bucket and not self._is_uniform
         self._planner = Planner(dataclasses.replace(batching, shuffle=sorts, bucket=sorts))
+        self._is_searched = batching.max_tokens is not None and bool(
+            sizes.lists or not self._is_uniform
+        )
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         return super().settings | {**self.mixture.settings, "steps_per_epoch": self.steps}
 
     def plan(self, epoch: int, world_size: int) -> Plan:
-        start = self._find_start(epoch, world_size)
+        start = self.find_start(epoch, world_size)
         if self._latest is None or self._latest[0] != epoch:
             self._latest = None  # so that two are never held at once
             rows, sizes = self._draw(start, self._count_draws(start))
-            plan = self._planner.make(sizes, epoch)
+            at_least = 0 if self.steps else self._count_batches(start)
+            plan = self._planner.make(sizes, epoch, at_least=at_least)
             if self.steps is not None:
                 plan = _split_batches(plan, self._count_batches(start))
             self._latest = epoch, dataclasses.replace(plan, rows=rows[plan.rows])
         return self._latest[1]
 
     def progress(self, epoch: int, world_size: int) -> dict[str, Any]:
-        """What resuming with `steps` needs, since past draws depend on the ranks that made them."""
-        start = self._find_start(epoch, world_size)
-        return {"drawn": start.drawn.tolist(), "batches": self._count_batches(start)}
+        """With the rows drawn, if they depend on the ranks that drew them or take long to count."""
+        saved = super().progress(epoch, world_size)
+        if not self.steps and not self._is_searched:
+            return saved
+        start = self.find_start(epoch, world_size)
+        return saved | {"drawn": start.drawn.tolist(), "batches": self._count_batches(start)}
 
     def restore(self, saved: Any, epoch: int, position: int) -> None:
         """Continue from `progress`. An epoch that is under way keeps its number of batches."""
+        super().restore(saved, epoch, position)
+        if not self.steps and not self._is_searched:
+            return
+        if not self.steps and saved is None:  # in 0.1.0, every such epoch drew all that it could
+            plain = dataclasses.replace(self.batching, max_tokens=None, drop_last=False)
+            start = MixedSchedule(plain, self.sizes, self.mixture, None).find_start(epoch, 1)
+            saved = {
+                "drawn": start.drawn,
+                "batches": self._try_draws(start, len(self.sizes.lengths)),
+            }
         try:
             drawn, batches = np.array(saved["drawn"], np.int64), int(saved["batches"])
             fits = drawn.shape == self.mixture.sizes.shape and drawn.min() >= 0 and batches > 0
@@ -171,16 +192,15 @@ class MixedSchedule(Schedule):
         if not fits:
             raise StateError(f"This state's record of the rows drawn is damaged: {excerpt(saved)}.")
         self._resumed = self._known = EpochStart(epoch, drawn, batches if position else None)
-        self._latest = None
+        self._batches = batches
 
-    def _find_start(self, epoch: int, world_size: int) -> EpochStart:
+    def find_start(self, epoch: int, world_size: int) -> EpochStart:
         """Count the draws forward from the nearest earlier epoch for which they are known."""
         if world_size != self._world_size and self.steps is not None:
             self._world_size, self._known, self._latest = world_size, self._resumed, None
         earlier = [s for s in (self._resumed, self._known, self._first) if s.epoch <= epoch]
         start = max(earlier, key=lambda start: start.epoch)
-        is_searched = self.batching.max_tokens is not None and not self._is_uniform
-        work = (epoch - start.epoch - 1) * max(self._count_batches(start) * is_searched, 1)
+        work = (epoch - start.epoch - 1) * max(self._count_batches(start) * self._is_searched, 1)
         if work > MAX_REPLAYED:
             raise UsageError(
                 f"A mixture's epoch depends on the draws of all before it, and epoch {epoch:,} is too "
@@ -194,19 +214,22 @@ class MixedSchedule(Schedule):
         return start
 
     def _count_batches(self, start: EpochStart) -> int:
-        return start.batches or (self.steps or 0) * self._world_size
+        if self.steps or not self._is_searched:
+            return start.batches or (self.steps or 0) * self._world_size
+        self._batches = self._batches or self._try_draws(self._first, len(self.sizes.lengths))
+        return self._batches
 
     def _count_draws(self, start: EpochStart) -> int:
         """How many rows an epoch draws. None is drawn only to be dropped."""
         size, budget = self.batching.batch_size, self.batching.max_tokens
+        if self._is_searched:
+            return self._search_draws(start)
         if self.steps is None:
             total = len(self.sizes.lengths)
             return (
                 total - total % size if self.batching.drop_last and size and not budget else total
             )
         if budget is not None:
-            if not self._is_uniform:
-                return self._search_draws(start)
             fit = max(budget // int(self.sizes.widths(np.zeros(1, np.int64))[0]), 1)
             size = min(fit, size or fit)
         return self._count_batches(start) * (size or 1)
@@ -215,14 +238,20 @@ class MixedSchedule(Schedule):
         """Find a number of rows that makes the epoch's batches under `max_tokens`, or a few fewer."""
         wanted = self._count_batches(start)
         low, high, total = wanted, self._max_draws + 2, wanted
+        if self.steps is None:
+            high, total = len(self.sizes.lengths) + 1, len(self.sizes.lengths)
         while high - low > 1:
-            made = len(make_plan(self._planner.batching, self._draw(start, total)[1], start.epoch))
+            made = self._try_draws(start, total)
             low, high = (total, high) if made <= wanted else (low, total)
             if made == wanted:
                 break
             guess = total * wanted // made
             total = guess if low < guess < high else (low + high) // 2
         return low
+
+    def _try_draws(self, start: EpochStart, total: int) -> int:
+        """How many batches `total` rows would make."""
+        return len(make_plan(self._planner.batching, self._draw(start, total)[1], start.epoch))
 
     def _draw(self, start: EpochStart, total: int) -> tuple[Array, Sizes]:
         if total > self._max_draws:
@@ -232,7 +261,8 @@ class MixedSchedule(Schedule):
             )
         counts = self.mixture.divide(total, start.drawn)
         rows = self.mixture.draw(counts, start.drawn, self.batching.seed, start.epoch)
-        return rows, dataclasses.replace(self.sizes, lengths=self.sizes.lengths[rows])
+        sizes = self._get_sizes(start.epoch)
+        return rows, dataclasses.replace(sizes, lengths=sizes.lengths[rows])
 
 
 def _split_batches(plan: Plan, count: int) -> Plan:

@@ -6,7 +6,7 @@ Saved positions point into these plans, so what they give for the same arguments
 import dataclasses
 import functools
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from .._arrays.outputs import as_array
 from .._arrays.ragged import Array, Layout, offsets_from
 from .._serialization.state import digest
 from .._utils.checks import check_bool, check_int, check_optional_int
-from .._utils.errors import UsageError, excerpt, warn
+from .._utils.errors import StateError, UsageError, excerpt, warn
 from .._utils.rng import StableRNG
 
 DEFAULT_NOISE = 0.05
@@ -23,6 +23,7 @@ MAX_LENGTH = 2**31 - 1
 
 # Rows are sorted this many at a time. More would not save padding, and would leave the CPU's cache.
 _SORTED_TOGETHER = 2**20
+_SHUFFLES_TRIED = 3  # for an epoch that must not have more batches than the others
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,11 +84,27 @@ class Batching:
 
 @dataclasses.dataclass(frozen=True)
 class Sizes:
-    """Lengths as `[rows, columns]`, the columns to sort on, and how each column is padded."""
+    """Lengths as `[rows, columns]`, the columns to sort on, and how each column is padded.
+
+    The columns in `lists` count the cells of a `ListField`, whose batch is as large as its most items
+    times its widest one. For each, two more columns at the end have a row's items and their width.
+    """
 
     lengths: Array
     sort_by: Sequence[int] = ()
     layouts: Sequence[Layout] = ()
+    lists: Sequence[int] = ()
+
+    @property
+    def shapes(self) -> dict[int, list[int]]:
+        """For each column in `lists`, its two further columns."""
+        first = self.lengths.shape[1] - 2 * len(self.lists)
+        return {column: [first + 2 * n, first + 2 * n + 1] for n, column in enumerate(self.lists)}
+
+    def without_shapes(self) -> "Sizes":
+        """The sizes by which 0.1.0 planned, and which a state records."""
+        count = self.lengths.shape[1] - 2 * len(self.lists)
+        return Sizes(self.lengths[:, :count], self.sort_by, self.layouts)
 
     def widths(self, rows: Array) -> Array:
         """For each row, the greatest padded width that it would give any column."""
@@ -118,33 +135,59 @@ class Plan:
 class Schedule:
     """Plans each epoch of a map-style dataset on demand, and divides its batches among ranks."""
 
-    def __init__(self, batching: Batching, sizes: Sizes) -> None:
+    def __init__(self, batching: Batching, sizes: Sizes, old_epoch: int | None = None) -> None:
         self.batching, self.sizes, self._planner = batching, sizes, Planner(batching)
         self._latest: tuple[int, Plan] | None = None
+        self.old_epoch = old_epoch  # see `read_old_epoch`
+        self._batches: int | None = None  # in each epoch, with a token budget, once that is known
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
         """Everything that the plans depend on, besides the epoch."""
         settings = self.batching.to_saved() | {"rows": len(self.sizes.lengths)}
         if self.batching.needs_lengths:
-            settings["lengths"] = digest(self.sizes.lengths)[:16]
+            settings["lengths"] = digest(np.ascontiguousarray(self.sizes.without_shapes().lengths))[
+                :16
+            ]
             settings["sort_by"] = list(self.sizes.sort_by)
             settings["widths"] = [[x.min_width, x.pad_to_multiple_of] for x in self.sizes.layouts]
         return settings
 
     def plan(self, epoch: int, world_size: int) -> Plan:
         """All ranks' batches in an epoch. Only a mixture's may depend on the number of ranks."""
-        epoch = epoch if self.batching.shuffle else 0
+        epoch = epoch if self.batching.shuffle or epoch == self.old_epoch else -1
         if self._latest is None or self._latest[0] != epoch:
             self._latest = None  # so that two are never held at once
-            self._latest = epoch, self._planner.make(self.sizes, epoch)
+            self._latest = epoch, self._make_plan(epoch)
         return self._latest[1]
 
-    def progress(self, epoch: int, world_size: int) -> Any:
-        """What the plans from `epoch` on depend on besides `settings`, which here is nothing."""
+    def _make_plan(self, epoch: int) -> Plan:
+        """With a token budget, the first epoch settles the number of batches in all of them."""
+        make, sizes, first = self._planner.make, self._get_sizes(epoch), self.old_epoch or 0
+        if self.batching.max_tokens is None or not self.batching.shuffle:
+            return make(sizes, max(epoch, 0))
+        if epoch == first:
+            plan = make(sizes, epoch)
+            self._batches = len(plan) if sizes is self.sizes else self._batches
+            return plan
+        self._batches = self._batches or len(make(sizes, first))
+        for keys in [(epoch,), *((epoch, n) for n in range(1, _SHUFFLES_TRIED))]:
+            if len(plan := make(sizes, *keys, at_least=self._batches)) == self._batches:
+                return plan
+        rng = StableRNG(self.batching.seed, epoch, 0)
+        return _exchange_rows(make(sizes, first), sizes.lengths, rng)
+
+    def _get_sizes(self, epoch: int) -> Sizes:
+        is_old = epoch == self.old_epoch and self.sizes.lists
+        return self.sizes.without_shapes() if is_old else self.sizes
+
+    def progress(self, epoch: int, world_size: int) -> dict[str, Any]:
+        """What the plans from `epoch` on depend on besides `settings`."""
+        return {"old_epoch": self.old_epoch}
 
     def restore(self, saved: Any, epoch: int, position: int) -> None:
         """Continue from what `progress` gave."""
+        self.old_epoch, self._batches, self._latest = read_old_epoch(saved, epoch), None, None
 
     def count(self, epoch: int, rank: int, world_size: int) -> int:
         """How many batches a rank gets in a whole epoch."""
@@ -164,15 +207,23 @@ class Schedule:
         return (min(position - rank + world_size, total) for position in own)
 
 
+def read_old_epoch(progress: Any, epoch: int) -> int | None:
+    """The epoch in which 0.1.0 saved this run, if it did. That one is planned as it was then."""
+    old = progress.get("old_epoch", epoch) if isinstance(progress, Mapping) else epoch
+    if old is not None and (type(old) is not int or old < 0):
+        raise StateError(f"This state's record of its progress is damaged: {excerpt(progress)}.")
+    return old
+
+
 class Planner:
     """Makes plans, and warns once about rows that exceed `max_tokens` by themselves."""
 
     def __init__(self, batching: Batching) -> None:
         self.batching, self._warned = batching, False
 
-    def make(self, sizes: Sizes, *keys: int) -> Plan:
+    def make(self, sizes: Sizes, *keys: int, at_least: int = 0) -> Plan:
         """Return the plan that `make_plan` gives."""
-        plan = make_plan(self.batching, sizes, *keys)
+        plan = make_plan(self.batching, sizes, *keys, at_least=at_least)
         if plan.oversized and not self._warned:
             self._warned = True
             warn(
@@ -182,8 +233,13 @@ class Planner:
         return plan
 
 
-def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
-    """Plan one epoch, or one pool of an iterable dataset. `keys` are added to the seed."""
+def make_plan(batching: Batching, sizes: Sizes, *keys: int, at_least: int = 0) -> Plan:
+    """Plan one epoch, or one pool of an iterable dataset. `keys` are added to the seed.
+
+    The batches with the most rows are halved until there are `at_least` so many.
+    """
+    shapes = sizes.shapes
+    sort_by = [key for column in sizes.sort_by for key in shapes.get(column, [column])]
     rng, count = StableRNG(batching.seed, *keys), len(sizes.lengths)
     rows = rng.permutation(count) if batching.shuffle else np.arange(count)
     if batching.drop_last and batching.batch_size and batching.max_tokens is None:
@@ -195,18 +251,31 @@ def make_plan(batching: Batching, sizes: Sizes, *keys: int) -> Plan:
         pool = rows[start : start + step]
         if batching.bucket and sizes.sort_by:
             noise = batching.noise if batching.shuffle else 0
-            pool[:] = pool[_sort_by_length(sizes.lengths[pool][:, list(sizes.sort_by)], noise, rng)]
+            pool[:] = pool[_sort_by_length(sizes.lengths[pool][:, sort_by], noise, rng)]
         if batching.max_tokens is None:
             counts.append(
                 np.diff(np.append(np.arange(0, len(pool), batching.batch_size), len(pool)))
             )
         else:
             widths = sizes.widths(pool)
-            counts.append(_fill_token_budget(widths, batching.max_tokens, batching.batch_size))
+            lists = [sizes.lengths[pool][:, pair].astype(np.int64) for pair in shapes.values()]
+            counts.append(
+                _fill_token_budget(widths, lists, batching.max_tokens, batching.batch_size)
+            )
             oversized += int((widths > batching.max_tokens).sum())
     offsets = offsets_from(np.concatenate(counts))
+    while (missing := min(at_least, len(rows)) + 1 - len(offsets)) > 0:
+        largest = np.argsort(-np.diff(offsets), kind="stable")[:missing]
+        offsets = np.union1d(offsets, (offsets[largest] + offsets[largest + 1]) // 2)
     order = rng.permutation(len(offsets) - 1) if batching.shuffle else np.arange(len(offsets) - 1)
     return Plan(rows, offsets, order, oversized)
+
+
+def _exchange_rows(plan: Plan, lengths: Array, rng: StableRNG) -> Plan:
+    """Batches of the same shapes in a new order, in which rows of equal lengths have changed places."""
+    shuffled, others = rng.permutation(len(lengths)), np.empty(len(lengths), np.int64)
+    others[np.lexsort(lengths.T)] = shuffled[np.lexsort(lengths[shuffled].T)]
+    return dataclasses.replace(plan, rows=others[plan.rows], order=rng.permutation(len(plan)))
 
 
 def shard_by_rank(batching: Batching, count: int, start: int, rank: int, world_size: int) -> range:
@@ -255,13 +324,19 @@ def _sort_by_length(lengths: Array, noise: float, rng: StableRNG) -> Array:
     return np.argsort(key, kind="stable")
 
 
-def _fill_token_budget(widths: Array, max_tokens: int, batch_size: int | None) -> Array:
+def _fill_token_budget(
+    widths: Array, lists: list[Array], max_tokens: int, batch_size: int | None
+) -> Array:
     """How many rows go in each batch, taking as many as fit each time, and at least one."""
     counts, start, guess = [], 0, 64
     multiples = np.arange(1, len(widths) + 1, dtype=np.int64)
     while start < len(widths):
         window = widths[start : start + min(guess, batch_size or guess)]
-        costs = np.maximum.accumulate(window) * multiples[: len(window)]
+        widest = np.maximum.accumulate(window)
+        for shapes in lists:
+            most = np.maximum.accumulate(shapes[start : start + len(window)])
+            widest = np.maximum(widest, most.prod(axis=1))
+        costs = widest * multiples[: len(window)]
         fit = max(int(costs.searchsorted(max_tokens, "right")), 1)
         if fit < guess:
             counts.append(fit)

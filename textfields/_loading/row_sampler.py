@@ -18,7 +18,7 @@ from .._schema.schema import Schema
 from .._schema.user_data import are_datasets, as_encoded
 from .._schema.views import Concatenate
 from .._serialization.state import digest, to_json
-from .._utils.errors import UsageError, excerpt, warn
+from .._utils.errors import UsageError, excerpt
 from .._utils.progress import progress
 from .kept_rows import KeptRows
 from .mixing import Mixture
@@ -92,8 +92,6 @@ def sample_classes(
         members = np.argsort(labels, kind="stable")[np.count_nonzero(labels < 0) :]
         if not len(members):
             raise UsageError(f"No row has a class of {excerpt(name)}, so none can be drawn.")
-        if ignored := len(labels) - len(members):
-            warn(f"{ignored:,} row(s) have no class of {excerpt(name)}, and are never drawn.")
         sizes = np.unique(labels[members], return_counts=True)[1]
         settings = {"balance": name, "classes": digest(labels)[:16]}
         return Mixture(sizes, np.full(len(sizes), 1 / len(sizes)), settings, members)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._utils.errors import DataError, StateError, warn
+from .._utils.errors import DataError, StateError
 from .._utils.optional import torch
 from .ranks import SharedNotes
 
@@ -63,7 +63,7 @@ class OrderCheck:
         self._attempts: collections.Counter[tuple[int, int]] = collections.Counter()
         self._first: dict[str, list[Any]] = {}
         self._pass_name = ""
-        self._has_warned = self._has_compared_shards = False
+        self._has_compared_shards = False
 
     def start_pass(self, epoch: int, repetition: int) -> None:
         """Forget the last pass. A dataset may have another order in each."""
@@ -73,7 +73,7 @@ class OrderCheck:
             self._pass_name = f"{epoch}/{repetition}/{self._attempts[epoch, repetition]}"
 
     def compare_rows(self, checksums: list[Checksum]) -> None:
-        """Raise if rows are surely lost. Other content alone may be augmentation, so that only warns."""
+        """Raise unless these are the checksums that the first to get as far had."""
         for own in reversed(checksums):  # the last tells the most
             key = f"{self._pass_name}/{'end' if own.is_final else own.rows}"
             if key not in self._first:
@@ -90,16 +90,14 @@ class OrderCheck:
                     "Workers or ranks read the iterable dataset in different orders, so rows are "
                     f"lost and repeated. {_ADVICE}"
                 )
-            if not self._has_warned:
-                self._has_warned = True
-                warn(
-                    f"The first {own.rows:,} rows of the iterable dataset differ among workers or "
-                    f"ranks. Unless that is only augmentation, rows are lost and repeated. {_ADVICE}"
-                )
+            raise DataError(
+                f"The first {own.rows:,} rows of the iterable dataset differ among workers or "
+                f"ranks, so rows would be lost and repeated. {_ADVICE}"
+            )
 
-    def compare_shards(self, shards: list[Any]) -> None:
-        """Raise if another rank has the same shards in another order, and warn if it has others."""
-        if self.notes is None or len(shards) < 2 or self._has_compared_shards:
+    def compare_shards(self, shards: list[Any], are_divided: bool) -> None:
+        """Raise if another rank lists other shards. Undivided ones are compared by their rows."""
+        if self.notes is None or self._has_compared_shards:
             return
         names = [ascii(_summarize(shard, objects=True)) for shard in shards]
         own = [zlib.crc32("".join(order).encode()) for order in (names, sorted(names))]
@@ -109,13 +107,13 @@ class OrderCheck:
                 "The ranks list the same shards in different orders, so some would be read twice and "
                 "others never. Sort the list, as in sorted(glob(...)); the Loader shuffles it."
             )
-        self._has_compared_shards = True
-        if other != own:
-            self._has_warned = True
-            warn(
-                "The ranks' shards seem to differ. The Loader divides the shards among the ranks, so "
-                "give each the same list, or rows are lost. If each has its own, pass world_size=1."
+        if other != own and are_divided:
+            raise StateError(
+                "The ranks' shards differ in their paths or attributes. The Loader divides one list "
+                "among the ranks, so rows would be lost. Give each rank the same list or, if each "
+                "is to read all of its own, pass world_size=1."
             )
+        self._has_compared_shards = True
 
 
 def _to_bytes(row: Any) -> bytes:

@@ -18,7 +18,8 @@ class BucketSampler:
     Args:
         lengths: Each row's length, as `[rows]`, or `[rows, columns]` for several sequences a row.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
-        max_tokens: The most that a batch's rows times its longest length may be.
+        max_tokens: The most that a batch's rows times its longest length may be. Every epoch has
+            as many batches as the first.
         shuffle: Whether to shuffle in each epoch. If False, batches go from short to long.
         seed: Decides the order of batches, together with the epoch.
         noise: Relative random noise added to lengths when shuffling, from 0 to 1. None means 0.05.
@@ -70,7 +71,7 @@ class BucketSampler:
 
     def state_dict(self) -> dict[str, Any]:
         """Return the epoch and the batches yielded so far, including any that a DataLoader prefetched."""
-        return self._cursor.state_dict(self._schedule.settings)
+        return self._cursor.state_dict(self._schedule.settings) | self._save_progress()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume from a saved position.
@@ -80,6 +81,7 @@ class BucketSampler:
         """
         chosen = self.epoch
         self._cursor.load_state_dict(state_dict, self._schedule.settings)
+        self._schedule.restore(state_dict.get("progress"), self.epoch, self._cursor.position)
         rest = self._schedule.batches(self.epoch, self._cursor.start, *self._rank)
         # StatefulDataLoader loads only after the loop has called set_epoch, and may then replay
         # the end of the saved epoch, if its last snapshot is older than that.
@@ -102,6 +104,9 @@ class BucketSampler:
         cursor.start = 0
         self._start_next_epoch()
 
+    def _save_progress(self) -> dict[str, Any]:
+        return {"progress": self._schedule.progress(self.epoch, self._rank[1])}
+
     def _start_next_epoch(self) -> None:
         if self._next_epoch is not None:
             self.set_epoch(self._next_epoch)
@@ -111,8 +116,13 @@ class BucketSampler:
         del options["bucket"]
         options["rank"], options["world_size"] = self._rank
         lengths = flatten_array(self._schedule.sizes.lengths)
-        return {"lengths": lengths, "options": options, "cursor": self._cursor.to_saved()}
+        return {
+            "lengths": lengths,
+            "options": options,
+            "cursor": self._cursor.to_saved(),
+        } | self._save_progress()
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         BucketSampler.__init__(self, unflatten_array(state["lengths"]), **state["options"])
         self._cursor = Cursor(**state["cursor"])
+        self._schedule.restore(state.get("progress"), self.epoch, self._cursor.position)

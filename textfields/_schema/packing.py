@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from .._arrays.ragged import Array, Ragged, index_runs, offsets_from, one_per_row, unchecked_ragged
-from .._arrays.sides import TYPE_IDS
+from .._arrays.sides import ITEM_LENGTHS, LOSS_MASK, TYPE_IDS, WORD_LENGTHS
 from .._serialization.state import digest, to_json
 from .._utils.checks import check_bool, check_int
 from .._utils.errors import UsageError, excerpt, listing
@@ -34,9 +34,11 @@ def pack(data: CachedRows, length: int, *, keep_whole: bool = True, seed: int = 
 
     Args:
         data: What `schema.cache` gave for one text or chat output, without pairs or windows.
-        length: The number of slots in a row. Those left over are padding.
+        length: The number of slots in a row. Those left over are padding. The field's `min_width`
+            and `pad_to_multiple_of` must allow this width.
         keep_whole: Put each document in the fullest row that has room for it, and cut only those
             longer than a row. With False, join all documents and cut every `length` tokens.
+            A chat is never cut, unless it has `train_on="all"`.
         seed: Decides which documents share a row, and the order of the rows.
 
     >>> from textfields import Field, Schema
@@ -47,6 +49,7 @@ def pack(data: CachedRows, length: int, *, keep_whole: bool = True, seed: int = 
     """
     packed = _restore_packed(data, length, keep_whole, seed)
     len(packed)  # plan now, so that errors come here and forked workers share the plan
+    cast(Pack, packed._encoded).check_new()
     return packed
 
 
@@ -86,12 +89,14 @@ class PackedCache(CachedRows):
 class Pack(EncodedRows):
     """The documents of a cache, and the plan that puts them in rows of `length` slots."""
 
+    _is_new = False  # what comes out of a pickle keeps working, even if `pack` would now refuse it
+
     def __init__(self, stored: StoredRows, length: int, keep_whole: bool, seed: int) -> None:
         self.stored, self.length = stored, length
         self.options: dict[str, Any] = {"length": length, "keep_whole": keep_whole, "seed": seed}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pack, (self.stored, *self.options.values())
+        return Pack, (self.stored, *self.options.values()), {"_is_new": self._is_new}
 
     @functools.cached_property
     def form(self) -> Form:  # type: ignore[override]
@@ -123,6 +128,30 @@ class Pack(EncodedRows):
 
     def check(self, encoder: Encoder) -> None:
         self.stored.check(encoder)
+        for output in encoder.outputs.values() if self._is_new else ():
+            if (width := int(output.layout.widths(np.array(self.length)))) != self.length:
+                raise UsageError(
+                    f"Rows that are packed to {self.length:,} would be padded to {width:,} by the "
+                    f"field's pad_to_multiple_of or min_width. Pack with length={width}."
+                )
+
+    def check_new(self) -> None:
+        """Refuse to cut a chat, whose later pieces would be answers without their question."""
+        self._is_new, column = True, self.stored.columns[self.form.names[0]]
+        if (mask := column.sides.get(LOSS_MASK)) is None:
+            return
+        longest, keep_whole = int(column.lengths.max(initial=0)), self.options["keep_whole"]
+        if (keep_whole and longest <= self.length) or mask.values.all():
+            return
+        fix = f"Pack with length={longest} or more, or give the field max_length={self.length}"
+        cause = (
+            f"Row {int(column.lengths.argmax()):,} has {longest:,} tokens, so length={self.length}"
+        )
+        raise UsageError(
+            f"{cause if keep_whole else 'keep_whole=False'} would cut a chat, and train on an answer "
+            f"without its question. {fix if keep_whole else 'Leave it out'}. To train on chats as on "
+            'plain text, give the field train_on="all".'
+        )
 
     def lengths(self, names: Sequence[str]) -> Array | None:
         return np.full((len(self), len(names)), self.length, np.int32)
@@ -162,6 +191,7 @@ def _check_documents(stored: StoredRows) -> Form:
             'join=" ", or use a ChatField.'
         )
     is_flat = all(side.offsets is column.offsets for side in column.sides.values())
+    is_flat &= column.sides.keys().isdisjoint([ITEM_LENGTHS, WORD_LENGTHS])
     if not is_flat or name not in stored.form.sequences or column.values.dtype.kind not in "iu":
         raise UsageError(f"pack takes a text or a chat, which {excerpt(name)} is not.")
     return stored.form
