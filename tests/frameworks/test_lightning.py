@@ -1,5 +1,4 @@
 import functools
-import warnings
 from collections import defaultdict
 from unittest import mock
 
@@ -50,24 +49,16 @@ class Seen(lightning.Callback):
         return [[epoch, batch] for epoch, batches in self.by_epoch.items() for batch in batches]
 
 
-def fit(task, *, saver=None, resume=None, epochs=3, make=R.make_trainer, **options):
+def fit(task, *, saver=None, resume=None, epochs=3, **options):
     seen = Seen()
     callbacks = [seen, saver] if saver else [seen]
-    make(
+    # Only a stock DataLoader needs this option. A Loader gets the default Trainer.
+    if isinstance(task, R.StockTask) or isinstance(task.loader, DataLoader):
+        options["use_distributed_sampler"] = False
+    lightning.Trainer(
         max_epochs=epochs, callbacks=callbacks, enable_checkpointing=bool(saver), **QUIET, **options
     ).fit(task, ckpt_path=resume)
     return seen
-
-
-def plainly(**options):
-    return lightning.Trainer(use_distributed_sampler=False, **options)
-
-
-class Plain(R.Task):
-    """Leaves the epoch to Lightning."""
-
-    def train_dataloader(self):
-        return self.loader
 
 
 def loader(**options):
@@ -111,10 +102,10 @@ def train_on_a_rank():
         R.run(TRAIN)
     runs = {
         "recipe": seen,
-        "uneven epochs": fit(R.Task(loader(max_tokens=100, noise=0.5)), epochs=6, **TWO),
-        "workers": fit(Plain(loader(batch_size=5, num_workers=2)), make=plainly, **TWO),
+        "noisy": fit(R.Task(loader(max_tokens=100, noise=0.5)), epochs=6, **TWO),
+        "workers": fit(R.Task(loader(batch_size=5, num_workers=2)), **TWO),
         "stock recipe": fit(R.StockTask(None), **TWO),
-        "stock": fit(Plain(stock(rank, 2, batch_size=5)), make=plainly, **TWO),
+        "stock": fit(R.Task(stock(rank, 2, batch_size=5)), **TWO),
     }
     whole = fit(R.Task(loader(max_tokens=200)), saver=every_step(), **TWO).steps
     resumed = [
@@ -136,7 +127,7 @@ def ranks(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "run", ["recipe", "uneven epochs", "workers", "stock recipe", "stock", "fabric"]
+    "run", ["recipe", "noisy", "workers", "stock recipe", "stock", "fabric"]
 )
 def test_two_ranks_see_each_row_once_in_a_new_order(ranks, run):
     check_epochs(ranks[0][run], ranks[1][run], len(R.rows))
@@ -160,11 +151,11 @@ def test_two_ranks_validate_test_and_predict_each_row_once(ranks):
     ],
     ids=["rows", "cache", "workers", "iterable"],
 )
-@pytest.mark.filterwarnings("error:.*(Loader gave|earlier pass|reload_dataloaders)")
+@pytest.mark.filterwarnings("error:.*(Loader gave|earlier pass)")
 def test_a_whole_job_with_a_plain_trainer(make_held_out):
     seen, held_out, everything = Seen(), make_held_out(), list(range(len(R.rows)))
     trainer = lightning.Trainer(max_epochs=2, val_check_interval=0.5, callbacks=[seen], **QUIET)
-    task = Plain(loader(batch_size=8))
+    task = R.Task(loader(batch_size=8))
     trainer.fit(task, val_dataloaders=held_out)
     [validated], [tested] = trainer.validate(task, held_out), trainer.test(task, held_out)
     predictions = torch.cat(trainer.predict(task, held_out))
@@ -179,9 +170,8 @@ def test_a_whole_job_with_a_plain_trainer(make_held_out):
     assert predictions.tolist() == task.predict_step(served)[seen.evaluated["predict"]].tolist()
 
 
-def test_the_uneven_epochs_include_one_longer_than_the_first(ranks):
-    counts = [len(epoch) for epoch in ranks[0]["uneven epochs"]]
-    assert max(counts) > counts[0]
+def test_two_ranks_take_as_many_steps_in_every_epoch(ranks):
+    assert len({len(epoch) for rank in ranks for epoch in rank["noisy"]}) == 1
 
 
 def test_two_ranks_resume_at_every_step(ranks):
@@ -190,48 +180,47 @@ def test_two_ranks_resume_at_every_step(ranks):
 
 
 TASKS = {
-    "recipe": (lambda: R.Task(loader(max_tokens=250, noise=1)), R.make_trainer),
-    "plain": (lambda: Plain(loader(batch_size=20)), plainly),
-    "workers": (lambda: Plain(loader(batch_size=25, num_workers=1)), plainly),
-    "stream": (
-        lambda: Plain(
-            Loader(lambda: iter(R.rows), R.schema, batch_size=9, shuffle=True, steps_per_epoch=3)
-        ),
-        plainly,
+    "max_tokens": lambda: R.Task(loader(max_tokens=250, noise=1)),
+    "batch_size": lambda: R.Task(loader(batch_size=20)),
+    "workers": lambda: R.Task(loader(batch_size=25, num_workers=1)),
+    "stream": lambda: R.Task(
+        Loader(lambda: iter(R.rows), R.schema, batch_size=9, shuffle=True, steps_per_epoch=3)
     ),
 }
 
 
 @pytest.mark.parametrize("name", TASKS)
 def test_a_checkpoint_of_any_step_resumes_with_the_next_batch(name):
-    task, make = TASKS[name]
-    whole = fit(task(), saver=every_step(), make=make).steps
+    task = TASKS[name]
+    whole = fit(task(), saver=every_step()).steps
     for step in range(1, len(whole)):
-        assert fit(task(), resume=f"steps/step={step}.ckpt", make=make).steps == whole[step:], step
+        assert fit(task(), resume=f"steps/step={step}.ckpt").steps == whole[step:], step
 
 
 @pytest.mark.parametrize("name", [*TASKS, "stock"])
 def test_a_checkpoint_of_an_epoch_resumes_with_the_next_epoch(name):
-    task, make = TASKS.get(name, (lambda: R.StockTask(None), R.make_trainer))
-    whole = fit(task(), saver=ModelCheckpoint("epochs", "{epoch}", save_top_k=-1), make=make).epochs
+    task = TASKS.get(name, lambda: R.StockTask(None))
+    whole = fit(task(), saver=ModelCheckpoint("epochs", "{epoch}", save_top_k=-1)).epochs
     for epoch in (0, 1):
-        resumed = fit(task(), resume=f"epochs/epoch={epoch}.ckpt", make=make)
+        resumed = fit(task(), resume=f"epochs/epoch={epoch}.ckpt")
         assert resumed.epochs == whole[epoch + 1 :]
 
 
-def test_an_epoch_that_is_cut_to_the_length_of_the_first_gives_a_warning():
-    with pytest.warns(UserWarning, match="reload_dataloaders_every_n_epochs") as caught:
-        seen = fit(Plain(loader(max_tokens=100, noise=0.5)), make=plainly, epochs=8)
-    assert min(sum(map(len, epoch)) for epoch in seen.epochs) < len(R.rows)
-    assert sum("reload_dataloaders" in str(warning.message) for warning in caught) == 1
+@pytest.mark.parametrize("make_loader", [loader, stock])
+def test_with_max_tokens_every_epoch_has_every_row(make_loader):
+    seen = fit(R.Task(make_loader(max_tokens=100, noise=0.5)), epochs=8)
+    assert len(set(map(str, seen.epochs))) == 8
+    for epoch in seen.epochs:
+        assert sorted(row for batch in epoch for row in batch) == list(range(len(R.rows)))
 
 
-@pytest.mark.parametrize("limit", [None, 3])
-def test_the_recipe_gives_no_such_warning(limit):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*reload_dataloaders")
-        seen = fit(R.Task(loader(max_tokens=100, noise=0.5)), epochs=8, limit_train_batches=limit)
-    assert len(seen.epochs) == 8
+@pytest.mark.parametrize("limit", [1, 3])
+@pytest.mark.parametrize("name", ["max_tokens", "stream"])
+def test_limit_train_batches_takes_the_start_of_each_epoch(name, limit):
+    batches = TASKS[name]().loader
+    expected = [[R.numbers(batch) for batch in batches][:limit] for _ in range(6)]
+    assert fit(TASKS[name](), epochs=6, limit_train_batches=limit).epochs == expected
+    assert len(set(map(str, expected))) > 3
 
 
 @pytest.mark.filterwarnings("ignore:.*returned `None`")
@@ -241,13 +230,13 @@ def test_batches_are_moved_to_the_device(make_loader):
         def batch_to_device(self, batch, device=None, dataloader_idx=0):
             return super().batch_to_device(batch, torch.device("meta"), dataloader_idx)
 
-    class Looking(Plain):
+    class Looking(R.Task):
         def training_step(self, batch):
             moved.append(batch)
 
     moved = []
     options = QUIET | {"strategy": Elsewhere(), "enable_checkpointing": False}
-    plainly(max_epochs=1, **options).fit(Looking(make_loader(batch_size=32)))
+    lightning.Trainer(max_epochs=1, **options).fit(Looking(make_loader(batch_size=32)))
     for batch, before in zip(moved, make_loader(batch_size=32), strict=True):
         assert batch["text"].ids.is_meta and batch["text"].mask.is_meta and batch["label"].is_meta
         assert batch["text"].lengths.tolist() == before["text"].lengths.tolist()

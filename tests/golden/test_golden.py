@@ -24,6 +24,11 @@ LATEST = max(RELEASES, key=RELEASES.get)
 SAVED = [(release, name) for release, format in RELEASES.items() for name in BY_FORMAT[format]]
 # What these learn depends on the version of sentencepiece.
 TRAINED = {"SubwordField", "SubwordField-options", "PaddedPair"}
+# Their epochs are now equally long, or their lists keep to the budget. What was saved still finishes
+# its epoch in the old order.
+REORDERED = {
+    name + end for name in ("BucketSampler-options", "Loader-lists") for end in ("", "-state")
+}
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +70,8 @@ def check_opens(name, record):
     for route in record["routes"]:
         thing = load(name, route, record["class"])
         assert record["class"] in (None, *(cls.__name__ for cls in type(thing).__mro__)), route
-        assert ask(name, thing) == record["gives"], route
+        gives, gave = ask(name, thing), record["gives"]
+        assert gives == gave or (name in REORDERED and gives[:2] == gave[:2]), route
 
 
 @pytest.mark.parametrize(("release", "name"), SAVED)
@@ -74,7 +80,9 @@ def test_it_opens_and_is_made_alike_today(release, name, record):
     check_opens(name, record)
     if name in TRAINED:
         return
-    if release == LATEST:  # so that the next release can write its files too
+    if name in REORDERED:
+        check_opens(name, save(name, make(name)))
+    elif release == LATEST:  # so that the next release can write its files too
         today = save(name, make(name))
         check_opens(name, today)
         assert today["gives"] == record["gives"]

@@ -51,6 +51,10 @@ RANK = """
         "given rank": outcome(lambda: random.sample(range(20), 20), rank=rank, world_size=2),
         "shards": outcome(shards[:: 1 - 2 * rank], shuffle=True),
         "own shards": outcome(shards[rank::2], shuffle=True),
+        "more shards": outcome(shards[rank:], shuffle=True, rank=rank, world_size=2),
+        "own shards, whole": outcome(shards[rank::2], shuffle=True, world_size=1),
+        "own stream, whole": outcome(lambda: range(rank, 20, 2), world_size=1),
+        "other paths": outcome([lambda s=s, path=rank: s() for s in shards]),
         "sharded twice": outcome(lambda: range(rank, 40, 2)),
     }
     print(json.dumps([streams, batches, model.module.weight.tolist(), loader.state_dict(), complaint]))
@@ -77,7 +81,7 @@ def two_ranks(tmp_path_factory):
             rank.kill()
 
 
-@pytest.mark.parametrize("name", ["sound", "sound shards", "set"])
+@pytest.mark.parametrize("name", ["sound", "sound shards", "set", "own shards, whole", "own stream, whole", "other paths"])
 def test_ranks_get_each_row_of_an_iterable_dataset_once_an_epoch(name, two_ranks):
     (first, warned), (second, also_warned) = (rank[0][name] for rank in two_ranks)
     assert sorted(map(int, first + second)) == sorted([*range(20)] * 2)
@@ -88,7 +92,7 @@ def test_ranks_get_each_row_of_an_iterable_dataset_once_an_epoch(name, two_ranks
     ("name", "message"),
     [
         ("shuffled", "read the iterable dataset in different orders"),
-        ("given rank", "read the iterable dataset in different orders"),
+        ("given rank", "differ among workers or ranks"),
         ("shards", "the same shards in different orders"),
     ],
 )
@@ -96,10 +100,9 @@ def test_ranks_that_read_in_different_orders_raise(name, message, two_ranks):
     assert any(message in rank[0][name][0] for rank in two_ranks)
 
 
-@pytest.mark.parametrize("name", ["own shards", "sharded twice"])
-def test_data_that_is_already_sharded_by_rank_warns(name, two_ranks):
-    warned = [text for rank in two_ranks for text in rank[0][name][1]]
-    assert warned and all("pass world_size=1" in text for text in warned)
+@pytest.mark.parametrize("name", ["own shards", "more shards", "sharded twice"])
+def test_data_that_is_already_sharded_by_rank_is_refused(name, two_ranks):
+    assert any("pass world_size=1" in rank[0][name][0] for rank in two_ranks)
 
 
 def test_ddp_finishes_an_epoch_and_ranks_that_differ_are_told(two_ranks):

@@ -81,7 +81,7 @@ def test_repeat_runs_on_from_epoch_to_epoch():
     [
         {},
         {"batch_size": None, "max_tokens": 15},
-        {"steps_per_epoch": 9},
+        {"steps_per_epoch": 9, "repeat": False},
         {"steps_per_epoch": 5, "repeat": True},
         {"num_workers": 2, "batch_size": 7},
     ],
@@ -156,7 +156,7 @@ def indices(batches):
 
 def test_without_repeat_each_epoch_starts_again_and_is_filled():
     def epochs(steps):
-        loader = tf.Loader(Numbers(0, 3), NUMBERS, batch_size=1, steps_per_epoch=steps)
+        loader = tf.Loader(Numbers(0, 3), NUMBERS, batch_size=1, steps_per_epoch=steps, repeat=False)
         return [[batch["n"].item() for batch in loader] for _ in range(2)]
 
     assert epochs(2) == [[0, 1]] * 2 and epochs(4) == [[0, 1, 2, 0]] * 2

@@ -50,12 +50,14 @@ def test_shares_are_met_and_no_row_repeats_before_its_dataset_is_through(
     sizes, weights = map(np.array, zip(*sources, strict=True))
     shares, edges = weights / weights.sum(), np.cumsum([0, *sizes])
     loader = mix([A[:size] for size in sizes], shares, bucket=bucket, seed=seed, **shape)
-    everything = []
-    for _ in range(4):
+    everything, count = [], len(loader)
+    for epoch in range(4):
         batches = list(loader)
         everything += (rows := drawn(batches))
         if "steps_per_epoch" in shape:
             assert len(batches) == shape["steps_per_epoch"]
+        elif epoch and "max_tokens" in shape:
+            assert len(rows) <= sizes.sum() and len(batches) == count
         else:
             assert len(rows) == sizes.sum()
         assert all(batch["text"].ids.numel() <= shape.get("max_tokens", 99) for batch in batches)
@@ -183,13 +185,13 @@ def test_balance_draws_each_class_equally_often(cached):
     assert sorted(index for index in first + second if index in common) == common
 
 
-def test_balance_says_how_many_rows_it_never_draws():
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_balance_never_draws_a_label_that_is_ignored():
     schema = tf.Schema(label=tf.LabelField(["x", "y", "unused"], on_unknown="ignore"))
     loader = tf.Loader(
         A + B, schema, balance="label", batch_size=8, shuffle=True, steps_per_epoch=5
     )
-    with pytest.warns(UserWarning, match="4 row.* never drawn"):
-        assert Counter((A + B)[index]["label"] for index in drawn(loader)) == {"x": 20, "y": 20}
+    assert Counter((A + B)[index]["label"] for index in drawn(loader)) == {"x": 20, "y": 20}
 
 
 def test_with_windows_draws_count_windows_and_indices_count_rows():

@@ -1,4 +1,4 @@
-"""Every row of an iterable dataset arrives exactly once, or the user hears of it."""
+"""Every row of an iterable dataset arrives exactly once, or the pass is refused."""
 
 import itertools
 import os
@@ -42,13 +42,25 @@ def test_a_file_that_forked_workers_share_raises(tmp_path):
         values(Stream(file), num_workers=2, multiprocessing_context="fork")
 
 
-def test_an_endless_dataset_that_differs_warns_once():
+def test_an_endless_dataset_that_differs_is_refused():
     loader = tf.Loader(
         lambda: itertools.count(os.getpid()), FIELD, batch_size=8, num_workers=2, steps_per_epoch=20
     )
-    with pytest.warns(UserWarning, match="first 16 rows.*differ among workers") as caught:
-        assert len(list(loader)) == 20
-    assert len(caught) == 1
+    with pytest.raises(tf.DataError, match="first 16 rows.*differ among workers"):
+        list(loader)
+
+
+@pytest.mark.parametrize("seed", [None, 0])
+def test_a_long_stream_that_shuffles_itself_needs_a_seed(seed):
+    def shuffled():
+        return np.random.default_rng(seed).permutation(9999).tolist()
+
+    options = {"num_workers": 2, "steps_per_epoch": 10, "pool_size": 20}
+    if seed is None:
+        with pytest.raises(tf.DataError, match="differ among workers.*row_rng"):
+            values(shuffled, **options)
+    else:
+        assert sorted(values(shuffled, **options)) == sorted(shuffled()[:40])
 
 
 def test_rows_of_objects_are_compared_by_content():
@@ -120,11 +132,11 @@ def test_a_dataset_that_returns_one_iterator_raises_in_the_second_epoch(options)
         list(loader)
 
 
-def test_a_generator_that_was_partly_read_warns():
+def test_a_generator_that_was_partly_read_is_refused():
     loader = tf.Loader(Stream(row for row in ROWS), SCHEMA, batch_size=2)
     next(iter(loader))  # as Lightning's sanity check does
-    with pytest.warns(UserWarning, match="missing the rows that an earlier pass took"):
-        assert len(list(loader)) == 4
+    with pytest.raises(tf.DataError, match="miss the rows that an earlier pass took"):
+        list(loader)
 
 
 def test_iterators_that_start_again_are_fine(tmp_path):

@@ -213,3 +213,36 @@ def test_pairs_and_other_sequences_are_refused():
     schema = tf.Schema(x=tf.ArrayField(dtype="int64"))
     with pytest.raises(tf.UsageError, match="a text or a chat"):
         schema.process(tf.pack(schema.cache([{"x": [1, 2]}]), 8))
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_chat_is_cut_only_if_all_of_it_is_learned():
+    pytest.importorskip("tokenizers")
+    pytest.importorskip("jinja2")
+
+    def cache(**options):
+        return tf.Schema(x=chats.chat_field(**options)).cache([{"x": chat} for chat in chats.CHATS])
+
+    longest, tokens = int(cache().lengths.max()), cache().lengths.sum()
+    with pytest.raises(tf.UsageError, match=f"has {longest} tokens.*max_length={longest - 1}"):
+        tf.pack(cache(), longest - 1)
+    with pytest.raises(tf.UsageError, match="keep_whole=False would cut a chat"):
+        tf.pack(cache(), 2 * longest, keep_whole=False)
+    assert tf.pack(cache(), longest).lengths.sum() == tokens
+    assert tf.pack(cache(train_on="all"), 9, keep_whole=False).lengths.sum() == tokens
+
+
+@pytest.mark.parametrize("items", [["a b", "c"], ["a"]])
+def test_lists_are_refused_at_once(items):
+    with pytest.raises(tf.UsageError, match="a text or a chat"):
+        tf.pack(cache_of(tf.ListField(tf.Field()), items), 8)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("options", [{"pad_to_multiple_of": 8}, {"min_width": 8}])
+def test_a_length_that_padding_would_widen_is_refused(options):
+    schema = make_schema(**options)
+    for use in (schema.process, lambda rows: next(iter(tf.Loader(rows, schema, batch_size=2)))):
+        with pytest.raises(tf.UsageError, match="Pack with length=8"):
+            use(tf.pack(CACHE, 7))
+        assert use(tf.pack(CACHE, 8))["text"].ids.shape[1] == 8

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .._utils.errors import DataError, warn
+from .._utils.errors import DataError
 
 PASS_A_FUNCTION = (
     "A generator or other iterator can be read only once. Make a new one for each pass, or use a "
@@ -21,7 +21,7 @@ _exhausted: collections.deque[Any] = collections.deque(maxlen=16)
 
 
 def read_once(source: Iterable[Any], caller: str) -> Iterator[Any]:
-    """Yield the rows of `source`. Raise if there are none because textfields has read them before."""
+    """Yield the rows of `source`. Raise if any are missing because textfields has read them before."""
     rows = iter(source)
     was_started = _started.get(id(rows)) is rows or any(rows is old for old in list(_exhausted))
     end = object()
@@ -32,7 +32,7 @@ def read_once(source: Iterable[Any], caller: str) -> Iterator[Any]:
             )
         return
     if was_started and isinstance(rows, types.GeneratorType):  # other kinds may have been rewound
-        warn(f"{caller} is missing the rows that an earlier pass took. {PASS_A_FUNCTION}")
+        raise DataError(f"{caller} would miss the rows that an earlier pass took. {PASS_A_FUNCTION}")
     if allows_weak_reference := type(rows).__weakrefoffset__ != 0:
         _started[id(rows)] = rows
     yield row
