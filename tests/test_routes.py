@@ -240,7 +240,7 @@ CASES = {
         chats.CHATS,
         collator={"inputs": "x", "labels": "x"},
         imports=["tokenizers", "jinja2"],
-        packing={"length": 32, "keep_whole": False},
+        packing={"length": 96},
     ),
     "DataFrame": Case(source=data_frame, imports=["pandas"]),
     "Dataset": Case(source=lambda rows, _: ConcatDataset([Subset(rows, [0, 1]), rows[2:]])),

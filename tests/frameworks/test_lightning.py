@@ -126,9 +126,7 @@ def ranks(tmp_path_factory):
     return on_two_ranks(train_on_a_rank, tmp_path_factory.mktemp("lightning"))
 
 
-@pytest.mark.parametrize(
-    "run", ["recipe", "noisy", "workers", "stock recipe", "stock", "fabric"]
-)
+@pytest.mark.parametrize("run", ["recipe", "noisy", "workers", "stock recipe", "stock", "fabric"])
 def test_two_ranks_see_each_row_once_in_a_new_order(ranks, run):
     check_epochs(ranks[0][run], ranks[1][run], len(R.rows))
 

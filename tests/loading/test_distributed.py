@@ -81,7 +81,10 @@ def two_ranks(tmp_path_factory):
             rank.kill()
 
 
-@pytest.mark.parametrize("name", ["sound", "sound shards", "set", "own shards, whole", "own stream, whole", "other paths"])
+@pytest.mark.parametrize(
+    "name",
+    ["sound", "sound shards", "set", "own shards, whole", "own stream, whole", "other paths"],
+)
 def test_ranks_get_each_row_of_an_iterable_dataset_once_an_epoch(name, two_ranks):
     (first, warned), (second, also_warned) = (rank[0][name] for rank in two_ranks)
     assert sorted(map(int, first + second)) == sorted([*range(20)] * 2)

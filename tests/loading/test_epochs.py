@@ -98,7 +98,7 @@ def test_a_file_must_be_opened_for_each_pass(options, beside, tmp_path):
 
 
 def test_a_shard_that_is_always_empty_is_fine():
-    batches = loader([stream, lambda: []], batch_size=4)
+    batches = loader([stream, lambda: iter([])], batch_size=4)
     assert flat(numbers(batches)) == flat(numbers(batches)) == list(range(40))
 
 
@@ -222,7 +222,8 @@ def windows(batches):
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda rows: Dataset(lambda n: rows[n]["text"]), lambda rows: tf.split(rows, [5, 1])[0]]
+    "wrap",
+    [lambda rows: Dataset(lambda n: rows[n]["text"]), lambda rows: tf.split(rows, [5, 1])[0]],
 )
 def test_with_windows_an_edit_inside_a_dataset_shows(wrap):
     data = wrap(rows := [{"text": "a a a"} for _ in range(6)])

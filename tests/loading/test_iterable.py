@@ -156,7 +156,9 @@ def indices(batches):
 
 def test_without_repeat_each_epoch_starts_again_and_is_filled():
     def epochs(steps):
-        loader = tf.Loader(Numbers(0, 3), NUMBERS, batch_size=1, steps_per_epoch=steps, repeat=False)
+        loader = tf.Loader(
+            Numbers(0, 3), NUMBERS, batch_size=1, steps_per_epoch=steps, repeat=False
+        )
         return [[batch["n"].item() for batch in loader] for _ in range(2)]
 
     assert epochs(2) == [[0, 1]] * 2 and epochs(4) == [[0, 1, 2, 0]] * 2

@@ -32,7 +32,9 @@ def read_once(source: Iterable[Any], caller: str) -> Iterator[Any]:
             )
         return
     if was_started and isinstance(rows, types.GeneratorType):  # other kinds may have been rewound
-        raise DataError(f"{caller} would miss the rows that an earlier pass took. {PASS_A_FUNCTION}")
+        raise DataError(
+            f"{caller} would miss the rows that an earlier pass took. {PASS_A_FUNCTION}"
+        )
     if allows_weak_reference := type(rows).__weakrefoffset__ != 0:
         _started[id(rows)] = rows
     yield row
