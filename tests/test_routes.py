@@ -151,6 +151,11 @@ def subwords(**options):
     return tf.SubwordField(vocab_size=40, model_type="bpe", **options)
 
 
+def completions():
+    field = tf.CompletionField(subwords(eos_token="</s>"))
+    return tf.Schema(x=((tf.Prompt("Q: {text}\nA:"), "label"), field))
+
+
 CASES = {
     # Kinds of field
     "Field": column(lambda: tf.Field("words", eos_token="<eos>", max_length=4), [*TEXTS, ""]),
@@ -165,6 +170,9 @@ CASES = {
         lambda: tf.Schema(chat=(("text", "label"), chats.chat_field(pad_to_multiple_of=8))),
         imports=["tokenizers", "jinja2"],
     ),
+    "Prompt": Case(lambda: tf.Schema(x=(tf.Prompt("{label}: {text}"), tf.Field("words")))),
+    "CompletionField": Case(completions, source=read_jsonl, imports=["sentencepiece"]),
+    "CompletionField, packed": Case(completions, imports=["sentencepiece"], packing={"length": 48}),
     "LabelField": column(tf.LabelField, [3, 1, 3, 2, 1]),
     "MultiLabelField": column(lambda: tf.MultiLabelField(","), ["a,b", "b", "", "c,a", "c"]),
     "TagField": Case(tokens_and_tags, TAGGED),

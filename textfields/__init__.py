@@ -34,6 +34,7 @@ from ._fields.bag import BagField
 from ._fields.base import BaseField
 from ._fields.chars import CharField
 from ._fields.collator import Collator
+from ._fields.completion import CompletionField
 from ._fields.entities import EntityField
 from ._fields.label import LabelField
 from ._fields.lists import ListField
@@ -44,6 +45,7 @@ from ._fields.spans import SpanField
 from ._fields.subword import SubwordField
 from ._fields.tags import TagField
 from ._fields.text import Field
+from ._loading.attach import _Attachment as _Attachment
 from ._loading.attach import _check_attached as _check_attached
 from ._loading.attach import _save_attached as _save_attached
 from ._loading.attach import attach
@@ -75,6 +77,7 @@ __all__ = [
     "CharField",
     "Collator",
     "Column",
+    "CompletionField",
     "DataError",
     "EntityField",
     "Field",

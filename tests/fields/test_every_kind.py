@@ -40,6 +40,11 @@ KINDS = {
     "BagField": Kind(lambda: tf.BagField(weighting="tfidf", hash_buckets=3), TEXTS, OTHER_TEXTS),
     "CharField": Kind(lambda: tf.CharField(bos_token="<w>"), WORDS, reverse(WORDS)),
     "ChatField": Kind(lambda: chats.chat_field(train_on="last"), [(text, "yes") for text in TEXTS]),
+    "CompletionField": Kind(
+        lambda: tf.CompletionField(tf.Field(eos_token="<eos>", max_length=8)),
+        [(text, "yes") for text in TEXTS],
+        [(text, "no") for text in OTHER_TEXTS],
+    ),
     "EntityField": Kind(lambda: tf.EntityField("text", subwords="all"), TAGS, OTHER_TAGS),
     "Field": Kind(lambda: tf.Field("words", eos_token="<eos>", max_length=4), TEXTS, OTHER_TEXTS),
     "LabelField": Kind(tf.LabelField, list("bcbd"), list("abcd")),

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._fields.base import BaseField
-from .._fields.lists import ListField, unwrap
 from .._fields.options import defaults_of
 from .._fields.text import Field
+from .._fields.wrapper import Wrapper, unwrap
 from .._schema.schema import Schema
 from .._utils.checks import check_choice, check_keys
 from .._utils.errors import (
@@ -130,7 +130,7 @@ def _make_field(
     options: dict[str, Any], other_keys: tuple[str, ...], declared: Mapping[str, Any]
 ) -> BaseField:
     kind = _look_up_kind(options.pop("kind", "Field"))
-    if issubclass(kind, ListField) and "field" in options:
+    if issubclass(kind, Wrapper) and "field" in options:
         inner = _check_table("field", options["field"])
         options["field"] = (
             unwrap(_find_same(inner, declared))

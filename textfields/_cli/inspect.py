@@ -61,7 +61,7 @@ def making_sense() -> Iterator[None]:
 
 def tokens_of(state: State) -> tuple[Any, ...] | None:
     """What the ids of a field, a vocabulary or a table stand for, if its state lists that."""
-    state = state.parts.get("field", state)  # of a ListField
+    state = state.parts.get("field", state)  # of a Wrapper
     arrays = state.parts.get("vocab", state).arrays
     if {"tokens", "offsets"} <= arrays.keys():
         return Strings.from_arrays(arrays["tokens"], arrays["offsets"]).items
@@ -86,7 +86,7 @@ def _describe(state: State, most: int) -> dict[str, Any]:
         return found | {"rows": len(state.arrays["lengths"]), "outputs": list(state.parts)}
 
     options = dict(state.options)
-    if state.kind == "ListField":
+    if state.kind in ("ListField", "CompletionField"):
         return found | {
             "options": options,
             "fields": {"field": _describe(state.parts["field"], most)},

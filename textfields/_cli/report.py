@@ -8,7 +8,7 @@ from . import output, saved, sources
 from .flags import Flag
 
 EXAMPLES = """\
-  textfields report schema.safetensors valid.csv
+  textfields report schema.safetensors valid.csv --examples 3
   textfields report model.safetensors production.jsonl.gz -o report.html
   textfields report field.safetensors corpus.txt --json
 """
@@ -17,6 +17,7 @@ FLAGS = (
     Flag("-o --output", "also write an HTML page with plots", metavar="PAGE"),
     output.FORCE,
     Flag("--batch-size", "to measure padding at; default 32", type=int, default=32, metavar="N"),
+    Flag("--examples", "show N rows token by token", type=int, default=0, metavar="N"),
     *sources.list_flags(),
 )
 
@@ -27,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
         page.require_matplotlib()
     loaded = saved.load(args)
     with sources.read(args, isinstance(loaded, Schema)) as rows:
-        found = report(loaded, rows, batch_size=args.batch_size)
+        found = report(loaded, rows, batch_size=args.batch_size, examples=args.examples)
     if args.output is not None:
         found.save(args.output)
     output.show(args, found.to_dict(), str(found).split("\n"))

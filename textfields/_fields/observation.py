@@ -4,7 +4,10 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from .._arrays.ragged import Array
+import numpy as np
+
+from .._arrays.ragged import Array, Ragged, index_runs, select
+from .._arrays.sides import LOSS_MASK, get_token_side
 from .._vectors import Vectors
 from .._vocab.vocab import Vocab
 from .base import BaseField
@@ -32,6 +35,7 @@ class Observation:
     max_length: int | None = None
     units: tuple[str, str] = ("rows", "items")  # what has a length, and what the length counts
     tokens: TokenObservation | None = None
+    unlearned: int | None = None  # how many rows have no token in the loss
     numbers: Array | None = None
     labels: Iterable[Any] | None = None
     classes: Sequence[Any] = ()
@@ -59,11 +63,41 @@ class Measures(Protocol):
         """
 
 
+@runtime_checkable
+class Completes(Protocol):
+    """What a field adds if it learns only part of a row, and keeps its first `max_length` tokens."""
+
+    max_length: int | None
+
+    def _to_whole_ragged(self, values: Sequence[Any]) -> Ragged:
+        """The rows before that truncation, with their loss masks."""
+
+
+def list_places(ragged: Ragged) -> Array:
+    """Each value's place in its row."""
+    return index_runs(np.zeros_like(ragged.lengths), ragged.lengths)
+
+
+def count_unlearned(whole: Ragged, max_length: int | None) -> int:
+    """How many rows have nothing to learn within `max_length`."""
+    is_kept = max_length is None or list_places(whole) < max_length
+    is_learned = get_token_side(whole, LOSS_MASK).values.astype(bool) & is_kept
+    return int((select(whole, is_learned).lengths == 0).sum())
+
+
+def observe_completions(whole: Ragged, max_length: int | None) -> Observation:
+    """The observation of what `_to_whole_ragged` gave."""
+    unlearned = count_unlearned(whole, max_length)
+    return Observation(whole.lengths, max_length, ("rows", "tokens"), unlearned=unlearned)
+
+
 def observe(field: BaseField, values: Sequence[Any]) -> Observation:
     """What the report counts in a batch of raw values, for a field of any kind."""
     field._refuse_if_unbuilt()
     if isinstance(field, Reports):
         return field._observe_values(values)
+    if isinstance(field, Completes):
+        return observe_completions(field._to_whole_ragged(values), field.max_length)
     if field.is_sequence and isinstance(field, Measures):
         return Observation(*field.measure_lengths(values))
     lengths = field._checked_ragged(values).lengths

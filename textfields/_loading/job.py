@@ -7,7 +7,8 @@ import numpy as np
 
 from .._arrays.ragged import Array
 from .._arrays.sides import ITEM_LENGTHS
-from .._fields.lists import ListField, unwrap
+from .._fields.lists import ListField
+from .._fields.wrapper import unwrap
 from .._schema.encoded_batch import EncodedBatch
 from .._schema.encoder import Encoder
 from .plans import Batching, Sizes

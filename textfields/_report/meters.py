@@ -22,7 +22,9 @@ class Meter:
         self.rows, self.filled = 0, 0
         self._about = about = observe(field, [])  # says which sections this field has
         has_lengths = about.lengths is not None and about.units[0] == "rows"
-        if output.splits_rows:  # nothing is truncated, and it is not whole rows that are padded
+        if (
+            output.splits_rows and about.unlearned is None
+        ):  # windows truncate nothing, and are not rows
             about.max_length, has_lengths = None, False
         self.fills_missing = about.fills_missing
         self.is_padded = field.is_sequence and has_lengths
@@ -31,7 +33,8 @@ class Meter:
         self._low, self._high, self._sum = float("inf"), float("-inf"), 0.0
         self._id_counts = np.zeros(len(about.tokens.vocab) if about.tokens else 0, np.int64)
         self._unknown_words: Counter[str] = Counter()
-        self._unknown = self._affected = self._empty = 0
+        self._unknown = self._affected = self._empty = self._unlearned = 0
+        self.examples: list[dict[str, Any]] = []
 
     def lacks(self, value: object) -> bool:
         """Whether a cell holds nothing to measure."""
@@ -43,6 +46,7 @@ class Meter:
     def add(self, seen: Observation) -> None:
         """Count what the field observed in some values."""
         self._labels.update(seen.labels or ())
+        self._unlearned += seen.unlearned or 0
         if seen.lengths is not None:
             self._lengths.append(seen.lengths.astype(np.int32))
         if seen.numbers is not None:
@@ -67,6 +71,12 @@ class Meter:
         if len(self._untruncated):
             found["lengths"] = figures.lengths(self._untruncated, about.max_length, about.units)
             found["lengths"] |= {"empty": self._empty} if about.tokens else {}
+        if about.unlearned is not None:
+            found["unlearned"] = {
+                "count": self._unlearned,
+                "rate": self._unlearned / len(self.batched),
+            }
+        found |= {"examples": self.examples} if self.examples else {}
         return found | (self._token_findings(about.tokens) if about.tokens else {})
 
     @functools.cached_property

@@ -38,6 +38,16 @@ _STYLE = """
 & .bars span { text-align: right; color: #475064; font-variant-numeric: tabular-nums }
 & .words { display: flex; flex-wrap: wrap; gap: 5px; margin-top: 12px; align-items: center }
 & .words span { background: #fdf1e7; border-radius: 5px; padding: 1px 7px }
+& .card.examples { grid-column: 1 / -1 }
+& .runs { display: grid; grid-template-columns: 64px 1fr; gap: 3px 10px; margin: 4px 0 12px }
+& .runs small { color: #667085; font-size: 11.5px; line-height: 22px }
+& .runs code { display: inline-block; margin: 1px; padding: 1px 2px; border-radius: 3px;
+  background: #e7eaf0 }
+& .learned code { background: #cdeed6 }
+& .truncated code { color: #667085; text-decoration: line-through }
+& .runs code.unknown { background: #fbd9bd }
+& .runs code.unknown::before { content: "?"; color: #a24f14; font-weight: 700; margin-right: 3px }
+& .runs code.gap { background: none; font-style: italic; text-decoration: none }
 & .words small { color: #a24f14; font-size: 11.5px }
 """.replace("&", ".textfields-report")
 
@@ -74,7 +84,7 @@ def fragment(data: Figures, *, with_plots: bool) -> str:
 
 def _render_card(section: Section, image: bytes | None) -> str:
     parts = [
-        f'<div class="card"><h3>{escape(section.title)}</h3>',
+        f'<div class="card{" examples" * bool(section.examples)}"><h3>{escape(section.title)}</h3>',
         f'<p class="figure"><b>{escape(section.figure)}</b> {escape(section.caption)}</p>',
         *(f"<p>{escape(note)}</p>" for note in section.notes),
     ]
@@ -93,6 +103,14 @@ def _render_card(section: Section, image: bytes | None) -> str:
             for word, count in section.words
         )
         parts.append(f'<div class="words"><p>{section.words_title}:</p>{words}</div>')
+    for place, runs in section.examples:
+        parts.append(f'<p>{escape(place)}</p><div class="runs">')
+        for mark, tokens in runs:
+            shown = (
+                f'<code class="{kind}">{escape(printable(t[:200]))}</code>' for t, kind in tokens
+            )
+            parts.append(f'<small>{mark}</small><div class="{mark}">{"".join(shown)}</div>')
+        parts.append("</div>")
     return "\n".join([*parts, "</div>"])
 
 

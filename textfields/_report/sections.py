@@ -1,14 +1,23 @@
-"""The wording of a report, which its text and its page share. Users' text is made printable here."""
+"""The wording of a report, for its text and its page. Users' text, but for tokens, is made printable."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._utils.errors import excerpt
+from .._utils.errors import excerpt, printable
 
 Figures = Mapping[str, Any]
 
 _WORDS = 20
+_TOKENS = 150  # of a longer run of tokens, this many of the first and of the last are shown
 _ENDS = 6  # of many classes, this many of the largest and of the smallest are shown
+
+
+class Run(NamedTuple):
+    """Tokens in a row that are alike: "learned", "truncated" or neither."""
+
+    mark: str
+    tokens: Sequence[tuple[str, str]]  # each one's raw text and kind: "unknown", "gap" or ""
 
 
 class Section(NamedTuple):
@@ -22,6 +31,7 @@ class Section(NamedTuple):
     bars: Sequence[tuple[str, float, str]] = ()  # a label, a size from 0 to 1, and its figure
     words_title: str = ""
     words: Sequence[tuple[str, str]] = ()
+    examples: Sequence[tuple[str, Sequence[Run]]] = ()  # each under its row's place
 
 
 def make_sections(output: Figures) -> Iterator[Section]:
@@ -169,12 +179,36 @@ def _describe_numbers(found: Figures) -> Section:
     return Section("numbers", "Numbers", f"{found['mean']:,.6g}", "on average", [span])
 
 
-_TOPICS: dict[str, Callable[[Figures], Section]] = {
+def _describe_unlearned(found: Figures) -> Section:
+    note = (
+        f"That is {format_percent(found['rate'])} of rows. A batch of only those has a loss of NaN."
+    )
+    caption, notes = "rows have no token in the loss", [note] if found["count"] else []
+    return Section("unlearned", "Nothing to learn", f"{found['count']:,}", caption, notes)
+
+
+def _describe_examples(found: Sequence[Figures]) -> Section:
+    examples = [(printable(row["place"]), list(_list_runs(row["tokens"]))) for row in found]
+    caption = "token by token, with ? before an unknown token"
+    return Section("examples", "Examples", f"{len(found):,}", caption, examples=examples)
+
+
+def _list_runs(tokens: Sequence[Figures]) -> Iterator[Run]:
+    for mark, run in itertools.groupby(tokens, lambda t: "".join({*t["marks"]} - {"unknown"})):
+        shown = [(token["text"], "unknown" * ("unknown" in token["marks"])) for token in run]
+        if len(shown) > 3 * _TOKENS:
+            shown[_TOKENS:-_TOKENS] = [(f"({len(shown) - 2 * _TOKENS:,} more)", "gap")]
+        yield Run(mark, shown)
+
+
+_TOPICS: dict[str, Callable[[Any], Section]] = {
     "lengths": _describe_lengths,
+    "unlearned": _describe_unlearned,
     "coverage": _describe_coverage,
     "unknown": _describe_unknown,
     "padding": _describe_padding,
     "vectors": _describe_vectors,
     "classes": _describe_classes,
     "numbers": _describe_numbers,
+    "examples": _describe_examples,
 }

@@ -17,6 +17,7 @@ from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import check_int
 from .._utils.errors import DataError, MissingPackageError, UsageError, excerpt
 from . import figures, page, text
+from .examples import list_tokens
 from .meters import Meter
 
 
@@ -50,7 +51,9 @@ class Report:
             return page.fragment(self._data, with_plots=False)
 
 
-def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int = 32) -> Report:
+def report(
+    schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int = 32, examples: int = 0
+) -> Report:
     """Measure unknown words, lengths, padding, class balance and vectors, in one pass over `rows`.
 
     Missing values and unseen labels are counted rather than refused, so production rows work too.
@@ -59,6 +62,8 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
         schema: A schema, or a single field, whose vocabulary is built.
         rows: Raw rows for a schema, or raw values for a field, as `process` takes them.
         batch_size: The size of the batches in which padding is measured.
+        examples: Show this many of the first rows token by token, up to 1,000, with the unknown,
+            truncated and learned tokens marked. The report then holds those rows' text.
 
     >>> from textfields import Field
     >>> field = Field()
@@ -71,6 +76,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
     if find_encoded(rows) is not None:
         raise UsageError("A cache has lost its unknown words. Give report the rows it came from.")
     batch_size = check_int("batch_size", batch_size, 1, 2**31)
+    examples = check_int("examples", examples, 0, 1000)
     encoder = make_encoder(schema)
     encoder.encode([], str)  # refuses a field that is not built
     meters = {name: Meter(output) for name, output in encoder.outputs.items()}
@@ -78,7 +84,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
     for chunk in over_chunks(lambda chunk: chunk, [rows], "report"):
         first = first if count or not len(chunk) else chunk[0]
         count += len(chunk)
-        _measure(chunk, encoder, meters)
+        _measure(chunk, encoder, meters, examples)
     if not count:
         raise DataError(
             hint="report got no rows. Is the file empty, or the generator used up?",
@@ -91,7 +97,9 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
             raise DataError(f"There is nothing to report: {no_such_column(absent[0], list(first))}")
 
     # A Loader buckets on all its sequences at once, which costs each of them some padding.
-    together = [m.batched for m in meters.values() if m.is_padded and m.rows == count]
+    together = [
+        m.batched for m in meters.values() if m.is_padded and len(m.batched) == m.rows == count
+    ]
     outputs = {}
     for name, meter in meters.items():
         found = {"field": repr(meter.field), "rows": meter.rows, "missing": count - meter.rows}
@@ -99,7 +107,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
         if meter.rows:
             found |= meter.findings()
         if meter.rows and meter.is_padded:
-            keys = together if meter.rows == count else [meter.batched]
+            keys = together if len(meter.batched) == meter.rows == count else [meter.batched]
             found["padding"] = figures.padding(
                 meter.batched, keys, meter.field._padding_layout, batch_size
             )
@@ -107,7 +115,7 @@ def report(schema: Schema | BaseField, rows: Iterable[Any], *, batch_size: int =
     return Report({"rows": count, "fingerprint": schema.fingerprint, "outputs": outputs})
 
 
-def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None:
+def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter], examples: int) -> None:
     everything = range(len(chunk))
     columns: Columns = (
         fetch_columns(
@@ -128,6 +136,12 @@ def _measure(chunk: Rows, encoder: Encoder, meters: Mapping[str, Meter]) -> None
             places = list(everything)
         if places:
             meter.add(_observe(output, chunk, columns, places))
+            for at in places[: max(examples - meter.rows, 0)]:
+                (value,) = output.values(
+                    {key: cells[at : at + 1] for key, cells in columns.items()}
+                )
+                shown = list_tokens(output.field, value)
+                meter.examples += [{"place": chunk._where(at), "tokens": row} for row in shown]
             meter.rows += len(places)
 
 

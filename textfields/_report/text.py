@@ -1,8 +1,8 @@
 """A report for a terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from .._utils.errors import printable
+from .._utils.errors import excerpt, printable
 from .sections import Figures, Section, describe_missing, make_sections
 
 _WIDTH = 100
@@ -27,10 +27,22 @@ def _render_details(section: Section) -> Iterator[str]:
     for label, size, figure in section.bars:
         yield f"{label:{widest}}  {'#' * round(size * _BAR):{_BAR}}  {figure}"
     if section.words:
-        line = f"{section.words_title}:"
-        for word, count in section.words:
-            if len(line) + len(word) + len(count) > _WIDTH - 8:
-                yield line
-                line = " "
-            line += f" {word} {count},"
-        yield line.removesuffix(",")
+        *lines, last = _wrap(
+            f"{section.words_title}:", " ", (f"{w} {n}," for w, n in section.words)
+        )
+        yield from (*lines, last.removesuffix(","))
+    for place, runs in section.examples:
+        yield place
+        for mark, tokens in runs:  # quotes keep a token from passing for a mark
+            shown = (t if kind == "gap" else "?" * bool(kind) + excerpt(t) for t, kind in tokens)
+            yield from _wrap(f"  {mark:9} |", f"  {mark:9} |", shown)
+
+
+def _wrap(line: str, indent: str, items: Iterable[str]) -> Iterator[str]:
+    """Lines that are broken only between items."""
+    for item in items:
+        if len(line) + len(item) > _WIDTH - 6:
+            yield line
+            line = indent
+        line += f" {item}"
+    yield line

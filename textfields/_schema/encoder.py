@@ -16,10 +16,10 @@ from .._fields.base import BaseField
 from .._fields.changes import remember
 from .._fields.chars import CharField
 from .._fields.follower import Follower
-from .._fields.lists import ListField, unwrap
 from .._fields.predictions import Prediction, decode_prediction
 from .._fields.splitter import splits_rows
 from .._fields.text_base import TextField
+from .._fields.wrapper import Wrapper, unwrap
 from .._serialization.serializable import IDS_ONLY
 from .._serialization.state import digest, to_json
 from .._utils.errors import DataError, MissingKeyError, UsageError, excerpt, listing, suggestion
@@ -247,7 +247,7 @@ def _choose_splitter(candidates: list[Output]) -> Output | None:
 
 
 def _digest_options(field: BaseField) -> str:
-    # Hashing many classes or tokens takes long. A user's field, or the one inside a ListField,
+    # Hashing many classes or tokens takes long. A user's field, or the one inside a Wrapper,
     # could change unnoticed, so its digest is not kept.
     is_watched = entry_of(type(field)).built_in and unwrap(field) is field
     return remember(field, _compute_digest) if is_watched else _compute_digest(field)
@@ -256,7 +256,7 @@ def _digest_options(field: BaseField) -> str:
 def _compute_digest(field: BaseField) -> str:
     ignored = (*LAYOUT_OPTIONS, "given") if entry_of(type(field)).built_in else ()
     own = dataclasses.replace(field._to_state(IDS_ONLY), incidental=ignored).fingerprint
-    return f"{own} {_digest_options(field.field)}" if isinstance(field, ListField) else own
+    return f"{own} {_digest_options(field.field)}" if isinstance(field, Wrapper) else own
 
 
 def names_among(fields: Mapping[str, BaseField], names: Iterable[str] | None) -> list[str]:

@@ -11,10 +11,11 @@ from .._arrays.outputs import Batch, PackedRows
 from .._arrays.ragged import Array
 from .._fields.base import BaseField
 from .._fields.follower import Follower
-from .._fields.lists import ListField, unwrap
+from .._fields.lists import ListField
 from .._fields.predictions import IGNORE
 from .._fields.spans import SpanField
 from .._fields.text_base import TextField
+from .._fields.wrapper import unwrap
 from .._utils.errors import UsageError, excerpt
 from .._utils.optional import is_torch_imported, torch
 from .._utils.rng import StableRNG, draw_uniform_at

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._data.columns import Key
 from .._fields.base import BaseField
-from .._fields.lists import unwrap
+from .._fields.wrapper import unwrap
 from .._steps.text_input import MISSING_HINT
 from .._utils.errors import DataError, UsageError, excerpt, listing
 from .._utils.pickling import pickle_as_public

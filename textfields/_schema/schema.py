@@ -16,12 +16,12 @@ from .._fields.chars import CharField
 from .._fields.collator import Collator
 from .._fields.follower import Follower
 from .._fields.learning import benefits_from_threads, merge_tallies, no_rows_error
-from .._fields.lists import ListField, take_over, unwrap
 from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
 from .._fields.predictions import check_prediction
 from .._fields.text import Field
 from .._fields.tokens import add_vectors
+from .._fields.wrapper import Wrapper, take_over, unwrap
 from .._serialization.checkpoints import FILE_IN_FOLDER
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged
@@ -415,9 +415,9 @@ def _list_prompts(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _find_shared_inner_fields(schema: Schema) -> dict[str, str]:
-    """For each `ListField` whose inner field another output has too, the name of that output."""
+    """For each `Wrapper` whose inner field another output has too, the name of that output."""
     owners: dict[int, str] = {}
-    for name in sorted(schema, key=lambda name: isinstance(schema[name], ListField)):
+    for name in sorted(schema, key=lambda name: isinstance(schema[name], Wrapper)):
         owners.setdefault(id(unwrap(schema[name])), name)
     shared = {name: owners[id(unwrap(field))] for name, field in schema.items()}
     return {name: owner for name, owner in shared.items() if schema[name] is not schema[owner]}
