@@ -25,6 +25,7 @@ def train(args: argparse.Namespace) -> None:
             learning_rate=args.learning_rate,
             save_strategy="no",
             report_to=[],
+            dataloader_pin_memory=torch.accelerator.is_available(),
         ),
         data_collator=schema.collator(inputs="tokens", labels="tags"),
         train_dataset=schema.cache(rows),

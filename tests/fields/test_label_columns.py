@@ -202,6 +202,8 @@ def test_logits_and_probabilities_are_not_taken_for_each_other():
 def test_classes_in_the_place_of_sep_are_named():
     with pytest.raises(tf.UsageError, match="classes="):
         tf.MultiLabelField(["a", "b"])
+    with pytest.raises(tf.UsageError, match=r"takes \['a', 'b'\] for sep.*classes="):
+        tf.MultiLabelField(["a", "b"], sep=",")
 
 
 def test_an_array_of_strings_is_numbers():

@@ -234,3 +234,22 @@ def test_a_public_sentencepiece_model(texts):
     model = pytest.importorskip("sentencepiece").SentencePieceProcessor(model_file=path)
     field = SubwordField.from_sentencepiece(path, eos_token="</s>")
     assert rows(field.process(texts, return_tensors="np")) == model.encode(texts, add_eos=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.skipif(
+    hasattr(tokenizers.Tokenizer, "compile"), reason="tokenizers 1.0 has no offsets"
+)
+@pytest.mark.parametrize("splits_first", [True, False])
+@pytest.mark.parametrize("processor", [ROBERTA, {"type": "Sequence", "processors": [ROBERTA]}])
+def test_a_space_that_the_tokenizer_adds_does_not_move_offsets(write, splits_first, processor):
+    steps = [{"type": "Whitespace"}] * splits_first
+    steps += [{"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}]
+    vocab = dict(zip([*SPECIALS, "ĠIn", "ĠLondon", "Ġ,", ","], itertools.count()))
+    path = write(
+        pre_tokenizer={"type": "Sequence", "pretokenizers": steps},
+        post_processor=processor,
+        model={"type": "WordLevel", "vocab": vocab, "unk_token": "[UNK]"},
+    )
+    offsets = SubwordField.from_pretrained(path).alignment(["In London,"]).offsets
+    assert offsets.tolist() == [[[0, 0], [0, 2], [3, 9], [9, 10], [0, 0]]]

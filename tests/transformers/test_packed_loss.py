@@ -188,6 +188,7 @@ def test_the_manuals_first_program_runs_as_written(text, tmp_path, monkeypatch):
     assert model.lm_head.weight.grad.abs().sum() > 0
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_example_learns_packed_chats_and_answers_in_a_new_process(chat, tmp_path, monkeypatch):
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOL)
     tokenizer.chat_template = (  # without the long default system message
@@ -206,5 +207,7 @@ def test_the_example_learns_packed_chats_and_answers_in_a_new_process(chat, tmp_
     monkeypatch.setattr("sys.argv", ["assistant.py", "train", *options.split(), "--batch-size=1"])
     __import__("assistant").main()
     program = ROOT / "checkpoints_example/assistant.py"
-    printed = python(program, "answer", "--checkpoint", "checkpoint", *answers)
+    printed = python(
+        program, "answer", "--checkpoint", "checkpoint", *answers, PYTHONWARNINGS="error"
+    )
     assert printed.splitlines() == list(answers.values())

@@ -133,7 +133,8 @@ def test_raw_rows_and_nested_outputs_in_a_trainer():
     assert trainer.train().training_loss > 0
 
 
-def test_the_entity_example(tmp_path):
+def test_the_entity_example(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONWARNINGS", "error")
     program = (ROOT / "checkpoints_example/entities.py").read_text("utf-8")
     shutil.copy(ROOT / "checkpoints_example/cli.py", tmp_path)
     options = ["--model", BERT, "--epochs", "30", "--learning-rate", "0.02"]

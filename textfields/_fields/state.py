@@ -33,7 +33,13 @@ class SavedField(Serializable):
 
     def __new__(cls, *args: Any, **options: Any) -> Self:
         entry_of(cls)
-        check_options(cls.__name__, options, defaults_of(cls.__init__))
+        check_options(cls.__name__, options, names := defaults_of(cls.__init__))
+        for name, value in zip(names, args, strict=False):
+            if name in options:
+                raise UsageError(
+                    f"{cls.__name__} takes {excerpt(value)} for {name}, which is also given by name.",
+                    hint=f"Give every option by its name: {', '.join(f'{n}=' for n in names)}.",
+                )
         return super().__new__(cls)
 
     def __init__(self, **options: Any) -> None:

@@ -43,6 +43,10 @@ class HuggingFace(Engine):
                 for token in spec.get("added_tokens", ())
             ]
             changes = {"added_tokens": tokens} if allowed else {}
+            # We strip spaces from offsets ourselves. The library also strips those that it added.
+            processor = json.dumps(spec.get("post_processor"))
+            untrimmed = processor.replace('"trim_offsets": true', '"trim_offsets": false')
+            spec["post_processor"] = json.loads(untrimmed)
             self._start(library, spec | {"padding": None, "truncation": None} | changes)
             ids: dict[str, int] = self._tokenizer.get_vocab()
             self.tokens = _by_id(ids)
