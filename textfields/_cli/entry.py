@@ -25,6 +25,7 @@ _COMMANDS = {  # each is a module, with EXAMPLES, FLAGS and run
     "inspect": "show the pipeline, vocabulary and fingerprint in any saved file or checkpoint",
     "diff": "say why two saved files give different ids; exit with 1 if they do",
     "convert": "convert the fields and vocabularies that other tools saved, keeping their ids",
+    "export": "write tokenizer files that give the same ids in transformers, Rust and JavaScript",
     "report": "measure unknown words, lengths, padding and class balance on some data",
 }
 _JSON_HELP = {

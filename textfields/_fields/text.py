@@ -10,6 +10,7 @@ from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded
 from .._arrays.ragged import Ragged, fill_empty, lengths_of, offsets_from, unchecked_ragged
 from .._arrays.tables import TokenCounts
+from .._export import Export, export_words
 from .._steps import Pipeline, Step, StepLike
 from .._steps.offsets import find_word_offsets, span_whole_words
 from .._utils.errors import DataError, UsageError, excerpt
@@ -163,6 +164,10 @@ class Field(TokenField, TextField):
         if not (extra := set(names).difference(self._special_tokens().values())):
             return None
         return [[t for t in row if t in extra] for row in self._text_pipeline.tokens(texts)]
+
+    def _to_export(self) -> Export:
+        self._refuse_if_unbuilt()
+        return export_words(self, self._arranger, self._encode_ids)
 
     def _token_info(self) -> TokenInfo:
         if (vocab := self.vocab) is None:

@@ -12,6 +12,7 @@ from .._arrays.encoding import Encoding
 from .._arrays.outputs import Alignment, Padded, Tensor, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, offsets_from, unchecked_ragged
 from .._data.adapters import iterate
+from .._export import Exportable
 from .._steps import Pipeline, Step
 from .._subwords import refuse_offsets
 from .._utils.checks import check_optional_int
@@ -44,7 +45,7 @@ class TokenInfo(NamedTuple):
         return any(self.template.types)
 
 
-class TextField(PaddedField, IdOptions, Splitter):
+class TextField(PaddedField, IdOptions, Splitter, Exportable):
     """Turns each text into one padded sequence of ids. Subclasses supply the tokenizing.
 
     It can lead followers: `_lead` tokenizes a batch once, for them and for the field itself.

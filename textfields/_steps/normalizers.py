@@ -8,7 +8,7 @@ from .._utils.registry import register
 from .tokenizers import compile_pattern
 
 # The accents of Latin, Greek and Cyrillic. Other scripts' marks are vowels, and must stay.
-_ACCENTS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f]")
+ACCENTS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f]")
 
 
 @register("lower")
@@ -44,7 +44,7 @@ def nfkd(text: str) -> str:
 @register("strip_accents")
 def strip_accents(text: str) -> str:
     """The composed form without accents: `café` gives `cafe`."""
-    return text if text.isascii() else nfc(_ACCENTS.sub("", nfd(text)))
+    return text if text.isascii() else nfc(ACCENTS.sub("", nfd(text)))
 
 
 @register("replace")

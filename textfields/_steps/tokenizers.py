@@ -34,7 +34,8 @@ def is_mark(character: str) -> bool:
 
 
 @functools.cache
-def _words(joiners: bool) -> re.Pattern[str]:
+def compile_words(joiners: bool) -> re.Pattern[str]:
+    """The pattern of the step "words"."""
     marks = [code for code in itertools.chain(*_PLANES_WITH_MARKS) if is_mark(chr(code))]
     runs = (list(run) for _, run in itertools.groupby(enumerate(marks), lambda p: p[1] - p[0]))
     ranges = "".join(f"{chr(run[0][1])}-{chr(run[-1][1])}" for run in runs)
@@ -58,7 +59,7 @@ def words(text: str, *, joiners: bool = False) -> list[str]:
     """
     if type(joiners) is not bool:
         check_bool("joiners", joiners)
-    return (_ASCII_WORDS if text.isascii() else _words(joiners)).findall(text)
+    return (_ASCII_WORDS if text.isascii() else compile_words(joiners)).findall(text)
 
 
 @register("basic_english")

@@ -12,6 +12,7 @@ from .._arrays.outputs import Padded, PaddedChat, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, select
 from .._arrays.sides import LOSS_MASK, get_token_side, with_token_side
 from .._data.adapters import iterate
+from .._export import Export, Exportable, export_chat
 from .._fields.base import BaseField
 from .._fields.decoding import check_json_ids, decode_texts
 from .._fields.options import forwards_to
@@ -65,7 +66,7 @@ def _from_pretrained(
 
 
 @register("ChatField")
-class ChatField(BaseField):
+class ChatField(BaseField, Exportable):
     """Turns conversations into the ids of a model's chat template, and a mask for the loss.
 
     Make one with `from_pretrained`. A value is a list of `{"role", "content"}` messages, or a
@@ -253,6 +254,9 @@ class ChatField(BaseField):
     def row_from_json(self, value: Any) -> Any:
         ids = check_json_ids(value.get("ids", value) if isinstance(value, dict) else value)
         return self.decode(np.array(ids, object), stop_at_eos=False)
+
+    def _to_export(self) -> Export:
+        return export_chat(self, self._parts.pad)
 
     def _encode(self, values: Sequence[Any]) -> tuple[Ragged, Array]:
         """Whole conversations, and whether each of their tokens is learned."""
