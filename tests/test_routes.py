@@ -222,7 +222,9 @@ CASES = {
     "RawField": column(tf.RawField, ["a", 1, None, {"b": [2]}, 0.5]),
     "BaseField": column(lambda: own.Centered(scale=2), [1, 2, 6, 3, 3]),
     "EntityField, windows": Case(entities, ENTITIES),
-    "SpanField, flat": Case(answers, ANSWERS, collator={"inputs": "text", "labels": "answer"}),
+    "SpanField, flat": Case(
+        answers, ANSWERS, collator={"inputs": "text", "labels": "answer", "check": False}
+    ),
     "only": Case(collator={"only": ["label"]}),
     # Kinds of row source. A reader's case has its name, with anything more after a comma.
     "tuples": Case(source=lambda rows, _: [tuple(row.values()) for row in rows]),
@@ -246,7 +248,7 @@ CASES = {
     "pack, chats": column(
         chats.chat_field,
         chats.CHATS,
-        collator={"inputs": "x", "labels": "x"},
+        collator={"inputs": "x", "labels": "x", "check": False},
         imports=["tokenizers", "jinja2"],
         packing={"length": 96},
     ),

@@ -19,6 +19,7 @@ from textfields import (
     TagField,
     UsageError,
     attach,
+    pack,
 )
 
 ROWS = [
@@ -138,6 +139,49 @@ def test_a_loader_takes_any_collator():
 def test_what_cannot_work_is_refused(call, message):
     with pytest.raises(UsageError, match=message):
         call(schema())
+
+
+def test_packed_rows_need_a_trial_and_carry_their_edges():
+    made = schema()
+    rows = pack(made.cache(ROWS, only=["text"]), 8)
+    line = r"schema\.collator\(inputs='text', labels='text', model=model, packed=True\)"
+    collate = made.collator(inputs="text", labels="text")
+    for call in (
+        lambda: collate(rows),
+        lambda: list(Loader(rows, collate, batch_size=1)),
+        lambda: made.collator(inputs="text", labels="text", packed=True),
+    ):
+        with pytest.raises(UsageError, match=line):
+            call()
+    batch = made.collator(inputs="text", packed=True, check=False)([rows[0], rows[0]])
+    assert batch["position_ids"].tolist() == [[0, 1, 2, 3, 0, 1, 2, 0]] * 2
+    assert batch["cu_seq_lens_q"].tolist() == [0, 4, 7, 8, 12, 15, 16]
+    assert (batch["cu_seq_lens_k"].dtype, batch["max_length_q"]) == (torch.int32, 4)
+
+
+def test_raw_rows_that_become_several_are_refused_only_where_some_could_be_lost():
+    made = built(Schema(text=Field(max_length=1, overlap=0), label=LabelField()), *ROWS)
+    collate = made.collator(inputs="text", labels="label")
+    with pytest.raises(
+        UsageError, match=r"2 raw rows become 3.*schema\.cache\(rows\).*check=False"
+    ):
+        collate(ROWS)
+    batches = [
+        collate(made.cache(ROWS)),
+        made.collator(inputs="text")(ROWS),
+        made.collator(inputs="text", labels="label", check=False)(ROWS),
+        *Loader(ROWS, collate, batch_size=3),
+    ]
+    assert [len(batch["input_ids"]) for batch in batches] == [3] * 4
+    assert len(collate(ROWS[1:])["labels"]) == 1
+
+
+def test_a_loaders_state_does_not_depend_on_what_is_checked():
+    first, second = (
+        Loader(ROWS, schema().collator(inputs="text", check=check), batch_size=1)
+        for check in (True, False)
+    )
+    assert first.state_dict() == second.state_dict()
 
 
 def test_rows_that_a_trainer_emptied_are_explained():

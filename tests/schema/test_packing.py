@@ -75,17 +75,14 @@ def test_the_flat_form_has_positions_and_no_attention_mask():
     packed = tf.pack(CACHE, 12)
     rows, batch = (
         SCHEMA.process(packed)["text"],
-        SCHEMA.collator(inputs="text", labels="text")(packed),
+        SCHEMA.collator(inputs="text", labels="text", check=False)(packed),
     )
-    assert list(batch) == ["input_ids", "position_ids", "use_cache", "labels"]
+    flash = ["cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"]
+    assert list(batch) == ["input_ids", "position_ids", "use_cache", *flash, "labels"]
     assert batch.to("cpu")["use_cache"] is False
     assert batch["position_ids"].equal(rows.position_ids) and batch["input_ids"].equal(rows.ids)
     assert batch["labels"].equal(rows.ids.masked_fill(rows.position_ids == 0, -100))
-    assert list(SCHEMA.collator(inputs="text")(packed)) == [
-        "input_ids",
-        "position_ids",
-        "use_cache",
-    ]
+    assert list(SCHEMA.collator(inputs="text", check=False)(packed)) == list(batch)[:-1]
 
 
 def test_chats_keep_their_ids_and_loss_mask():
@@ -149,7 +146,7 @@ def test_a_state_is_refused_for_another_packing():
 @pytest.mark.parametrize("masking", [{}, {"mask_probability": 0.4}], ids=["causal", "masked"])
 def test_with_workers_a_packed_mixture_resumes_at_every_step(masking):
     data = [tf.pack(CACHE, 12), tf.pack(SCHEMA.cache(TEXTS[:5]), 12, keep_whole=False)]
-    collate = SCHEMA.collator(inputs="text", labels="text", **masking)
+    collate = SCHEMA.collator(inputs="text", labels="text", check=False, **masking)
 
     def start(**options):
         return tf.Loader(data, collate, shares=[0.7, 0.3], batch_size=3, shuffle=True, **options)

@@ -29,6 +29,7 @@ class Collator:
         if not hasattr(source, "_make_snapshot"):
             raise UsageError(f"A Collator takes a field or a schema; got {excerpt(source)}.")
         self._source = source._make_snapshot()
+        options = source._settle_collator(**options) if options else {}
         self._options = {"return_tensors": return_tensors, **options}
         flat = [options[name] for name in ("inputs", "labels") if options.get(name) is not None]
         self._watch = Watch(source, self._source, flat or options.get("only"))

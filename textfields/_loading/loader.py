@@ -338,6 +338,12 @@ class Loader:
                 )
             cursor.set_epoch(epoch + 1)
 
+    def __getitems__(self, indices: Any) -> Any:
+        raise UsageError(
+            "A Loader gives batches, and is not a dataset for a Trainer or a DataLoader.",
+            hint="Give those schema.cache(rows) with schema.collator(...).",
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         lengths = self._options["lengths"]
         options = self._options | {"lengths": None if lengths is None else flatten_array(lengths)}
@@ -366,7 +372,11 @@ class Loader:
         return self._given_rank or get_group_rank()
 
     def _settings(self) -> dict[str, Any]:
-        settings = self._source.settings(self._get_rank()[1]) | self._collator_options
+        settings = self._source.settings(self._get_rank()[1])
+        # The rest of a collator's options say what is checked, and how a model takes a batch.
+        settings |= {
+            k: v for k, v in self._collator_options.items() if k not in ("check", "packed", "needs")
+        }
         return settings | {"fingerprint": self._fingerprint}
 
     def _compare_ranks(self) -> None:

@@ -16,14 +16,19 @@ from .._fields.predictions import IGNORE
 from .._fields.spans import SpanField
 from .._fields.text_base import TextField
 from .._fields.wrapper import unwrap
+from .._utils.checks import check_bool
 from .._utils.errors import UsageError, excerpt
 from .._utils.optional import is_torch_imported, torch
 from .._utils.rng import StableRNG, draw_uniform_at
 from .encoder import RowKeys, names_among
+from .model import ModelNeeds, describe_packing, read_model
 
 
 class Flatten:
-    """A function from a batch to its inputs and labels, under the names that transformers gives them."""
+    """A function from a batch to its inputs and labels, under the names that transformers gives them.
+
+    `settle` gives its options. A collator that was pickled before there was a `check` has none.
+    """
 
     _is_special: Array
     _ordinary_ids: Array
@@ -34,12 +39,16 @@ class Flatten:
         inputs: str,
         labels: str | None = None,
         mask_probability: float | None = None,
+        check: bool = False,
+        packed: bool = False,
+        needs: ModelNeeds | None = None,
     ) -> None:
         names = [inputs] if labels is None else [inputs, labels]
         if not all(isinstance(name, str) for name in names):
             raise UsageError(f"inputs= and labels= each name one output; got {excerpt(names)}.")
         self.fields, self.names = fields, names_among(fields, names)
         self.inputs, self.labels, self.mask_probability = inputs, labels, mask_probability
+        self._needs, self._takes_packed = needs or {}, packed or not check
         for name in self.names:
             if (field := fields[name]).is_sequence and not field._padding_layout.batch_first:
                 raise UsageError(
@@ -54,30 +63,70 @@ class Flatten:
         if mask_probability is not None:
             self._check_masking()
 
+    @classmethod
+    def settle(
+        cls,
+        fields: Mapping[str, BaseField],
+        model: Any = None,
+        packed: bool = False,
+        check: bool = True,
+        **flat: Any,
+    ) -> dict[str, Any]:
+        """A collator's options as plain data, with what the model needs in place of the model."""
+        flat |= {"packed": check_bool("packed", packed), "check": check_bool("check", check)}
+        self = cls(fields, **flat)  # the model is left alone if an option is wrong
+        if model is not None:
+            labels = None if self.labels is None else fields[self.labels]
+            flat["needs"] = read_model(model, fields[self.inputs], labels, packed, check)
+        elif packed and check:
+            raise self._unchecked_packing_error()
+        return flat
+
     def __call__(self, outputs: Batch, row_keys: RowKeys | None) -> Batch:
         inputs = outputs[self.inputs]
         if not (members := _list_members(inputs)):
             raise UsageError(f"inputs= names a padded text, which {excerpt(self.inputs)} is not.")
         if isinstance(inputs, PackedRows):
-            # transformers finds the documents from the positions, but only with no mask and no cache.
-            batch = Batch(input_ids=inputs.ids, position_ids=inputs.position_ids, use_cache=False)
+            if not self._takes_packed:
+                raise self._unchecked_packing_error()
+            batch = Batch(input_ids=inputs.ids, **describe_packing(inputs.position_ids))
         else:
             batch = Batch(input_ids=inputs.ids, attention_mask=inputs.mask.astype(np.int64))
         # Type ids that are all 0 are left out, since GPT-2 would add an embedding for them.
-        if "type_ids" in members and (self._tokens is None or self._tokens.has_type_ids):
+        has_types = self._tokens is None or self._tokens.has_type_ids
+        if "type_ids" in members and has_types and self._needs.get("has_types", True):
             batch["token_type_ids"] = inputs.type_ids
         if self.mask_probability is not None:
             batch["input_ids"], batch["labels"] = self._mask(inputs.ids, inputs.mask, row_keys)
         elif self.labels is not None:
             batch.update(self._name_labels(self.labels, outputs[self.labels]))
+        if "decoder_start" in self._needs and self.labels is not None:
+            # With label smoothing, a Trainer keeps the labels from the model, which cannot shift them.
+            ids, start = outputs[self.labels].ids, self._needs["decoder_start"]
+            last = outputs[self.labels].mask.cumsum(axis=1).argmax(axis=1)
+            batch["decoder_input_ids"] = shifted = np.roll(ids, 1, axis=1).astype(np.int64)
+            shifted[:, 0] = ids[np.arange(len(ids)), last] if start is None else start
         return batch
+
+    def _unchecked_packing_error(self) -> UsageError:
+        given = {
+            "inputs": self.inputs,
+            "labels": self.labels,
+            "mask_probability": self.mask_probability,
+        }
+        options = "".join(f"{key}={value!r}, " for key, value in given.items() if value is not None)
+        return UsageError(
+            "Many models let packed documents see each other, so packing must be tried on yours.",
+            hint=f"Use schema.collator({options}model=model, packed=True). To skip the trial, pass "
+            "check=False.",
+        )
 
     def _name_labels(self, name: str, output: Any) -> dict[str, Array]:
         if isinstance(self.fields[name], SpanField):
             return {"start_positions": output[:, 0].copy(), "end_positions": output[:, 1].copy()}
         if isinstance(output, np.ndarray):
             return {"labels": output}
-        if not (members := _list_members(output)):
+        if not (members := _list_members(output)) or output.mask.shape != output.ids.shape:
             raise UsageError(
                 f"labels= names a label, number, tag, entity, span or text, which {excerpt(name)} is not."
             )

@@ -193,6 +193,9 @@ class Schema(Serializable, Mapping[str, Any]):
         inputs: str | None = None,
         labels: str | None = None,
         mask_probability: float | None = None,
+        model: Any = None,
+        packed: bool = False,
+        check: bool = True,
         return_tensors: str = "pt",
     ) -> Collator:
         """Make a `collate_fn` that runs `process` on a snapshot of this schema.
@@ -205,9 +208,22 @@ class Schema(Serializable, Mapping[str, Any]):
             labels: The output that gives `labels`, or for a span `start_positions` and
                 `end_positions`. For a language model, name the input itself.
             mask_probability: Mask this share of the input's tokens as BERT does, and label those.
+            model: The transformers model, which is read once and not kept. Its config gets the
+                labels' names and the pad, bos and eos ids. Other labels, or too few rows in its
+                embedding, raise. An encoder-decoder's batches get `decoder_input_ids`, and a model
+                without types gets no `token_type_ids`.
+            packed: Take rows from `pack`. Two short forward passes first show that `model` keeps
+                documents apart.
+            check: With False, take packed rows untried, a model that contradicts the schema, and
+                raw rows that become several, of which a Trainer would drop some.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
         flat = {"inputs": inputs, "labels": labels, "mask_probability": mask_probability}
+        flat |= {
+            "model": model,
+            "packed": packed or None,
+            "check": None if check is True else check,
+        }
         options: dict[str, Any] = {name: value for name, value in flat.items() if value is not None}
         if only is not None or not options:
             options["only"] = names_among(self, only)
@@ -227,6 +243,11 @@ class Schema(Serializable, Mapping[str, Any]):
         """
         listed = _list_raw(rows, "decode")
         return self._encoder([name]).decode(listed, name, check_prediction(prediction))
+
+    @property
+    def model_input_names(self) -> list[str]:
+        """The outputs that are sequences. A Trainer that groups rows by length measures the first."""
+        return self._encoder().sequences
 
     def save_pretrained(self, save_directory: StrPath) -> None:
         """Save the schema in a model's folder, where `Schema.load(folder)` finds it.
@@ -308,17 +329,24 @@ class Schema(Serializable, Mapping[str, Any]):
     def _encoder(self, only: Iterable[str] | None = None, **flat: Any) -> Encoder:
         if not flat:
             return Encoder(self._fields, self._keys, only)
-        if only is not None or "inputs" not in flat:
+        flatten = Flatten(self._fields, **flat)
+        return Encoder(self._fields, self._keys, flatten.names, flatten)
+
+    def _settle_collator(self, only: Iterable[str] | None = None, **flat: Any) -> dict[str, Any]:
+        """A collator's options, as it keeps them."""
+        if flat and (only is not None or "inputs" not in flat):
             raise UsageError(
                 "A flat batch needs inputs=, and takes no only=: it has what it names."
             )
-        flatten = Flatten(self._fields, **flat)
-        return Encoder(self._fields, self._keys, flatten.names, flatten)
+        return Flatten.settle(self._fields, **flat) if flat else {"only": only}
 
     def _make_collate_fn(
         self, return_tensors: str, **options: Any
     ) -> Callable[[Iterable[Any]], Any]:
-        return functools.partial(process, self._encoder(**options), return_tensors=return_tensors)
+        one_each = bool(options.get("check")) and "labels" in options
+        return functools.partial(
+            process, self._encoder(**options), return_tensors=return_tensors, one_each=one_each
+        )
 
     def _distinct(self) -> dict[int, BaseField]:
         return {id(field): field for field in self._fields.values()}

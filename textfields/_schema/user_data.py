@@ -147,9 +147,19 @@ def encode_list(
     return batch if numbers is None else batch.renumber(numbers)
 
 
-def process(encoder: Encoder, rows: Iterable[Any], return_tensors: str = "pt") -> Any:
-    """The batch for some rows."""
+def process(
+    encoder: Encoder, rows: Iterable[Any], return_tensors: str = "pt", one_each: bool = False
+) -> Any:
+    """The batch for some rows. With `one_each`, none of them may become several."""
     if type(rows) is not list:
         found = find_encoded(rows)
         rows = list(iterate(rows if found is None else CachedRows(found), "process"))
-    return encoder.collate(encode_list(encoder, rows, in_batch(rows)), return_tensors)
+    encoded = encode_list(encoder, rows, in_batch(rows))
+    if one_each and len(encoded) > len(rows):
+        raise UsageError(
+            f"These {len(rows):,} raw rows become {len(encoded):,}, and a Trainer would drop some of "
+            "them when it evaluates or predicts.",
+            hint="Give it schema.cache(rows). In a loop of your own, use a Loader, or make the "
+            "collator with check=False.",
+        )
+    return encoder.collate(encoded, return_tensors)
