@@ -10,6 +10,7 @@ from .._arrays.outputs import Batch, Padded
 from .._data.adapters import iterate
 from .._data.chunks import fold_chunks
 from .._data.rows import Rows
+from .._export import save_beside_model
 from .._fields.bag import BagField
 from .._fields.base import BaseField
 from .._fields.chars import CharField
@@ -32,6 +33,7 @@ from .._vectors import VectorsLike
 from .cached import CachedRows
 from .caching import store
 from .encoder import Encoder, names_among, no_such_output
+from .exporting import export_schema
 from .flat import Flatten
 from .prompt import Prompt, Source, Sources, sources_from_json, sources_to_json
 from .user_data import find_encoded, process
@@ -254,10 +256,15 @@ class Schema(Serializable, Mapping[str, Any]):
 
         A transformers Trainer calls this for each checkpoint, given `processing_class=schema`.
 
+        If one tokenizer serves all the texts, it is exported too, as by `field.export`, with the first
+        text's `max_length`. Otherwise other programs get a `tokenizer.json` that fails to load and says
+        why. Files that textfields did not write are never replaced.
+
         Args:
             save_directory: The folder. It is made if it does not exist.
         """
         self.save(os.path.join(save_directory, FILE_IN_FOLDER))
+        save_beside_model(save_directory, lambda: export_schema(self._fields, self._keys))
 
     def cache(
         self,
