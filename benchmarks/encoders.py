@@ -86,7 +86,7 @@ def questions(data: Path, *, distinct: bool) -> Benchmark:
         )
         return pad(encoded)
 
-    ours = schema.collator(inputs="text", labels="answer")
+    ours = schema.collator(inputs="text", labels="answer", check=False)
     setups = {OURS: in_batches(rows, ours), PEER: in_batches(rows, theirs)}
     order = "every context different" if distinct else "in the file's order"
     return Benchmark(f"Question windows, XQuAD, {order}", setups, as_lists)

@@ -68,7 +68,7 @@ def assert_same(ours, theirs):
 def test_windows_offsets_and_answer_positions(name, questions):
     field, questions = field_of(name).replace(pairs=True, max_length=96, overlap=24), questions[::3]
     schema = Schema(text=(("question", "context"), field), answer=SpanField("text"))
-    batch = schema.collator(inputs="text", labels="answer")(questions)
+    batch = schema.collator(inputs="text", labels="answer", check=False)(questions)
     theirs = windows_of(tokenizer_of(name), questions, 96, 24)
     assert batch.indices == theirs.pop("overflow_to_sample_mapping").tolist()
     offsets, ours = theirs.pop("offset_mapping").tolist(), schema["text"]
@@ -116,7 +116,7 @@ def test_tags_on_subwords(name, corpus, data):
             labels = [-100, *tag_ids[22 * window :][: len(ids) - 2], -100]
             features.append({"input_ids": ids, "labels": labels})
     theirs = hf.DataCollatorForTokenClassification(tokenizer)(features)
-    assert_same(schema.collator(inputs="tokens", labels="tags")(rows), theirs)
+    assert_same(schema.collator(inputs="tokens", labels="tags", check=False)(rows), theirs)
 
 
 @each_kind
