@@ -138,6 +138,7 @@ class MixedSchedule(Schedule):
         super().__init__(batching, sizes)
         self.mixture, self.steps = mixture, steps
         self._first = self._resumed = self._known = EpochStart(0, np.zeros_like(mixture.sizes))
+        self._searched: tuple[EpochStart, int, int] | None = None  # for how many batches, what rows
         self._world_size, lengths = 1, sizes.lengths
         self._max_draws = max(MAX_DRAWS, 2 * len(lengths))
         self._is_uniform = bool((lengths == lengths[:1]).all())
@@ -192,7 +193,7 @@ class MixedSchedule(Schedule):
         if not fits:
             raise StateError(f"This state's record of the rows drawn is damaged: {excerpt(saved)}.")
         self._resumed = self._known = EpochStart(epoch, drawn, batches if position else None)
-        self._batches = batches
+        self._batches, self._searched = batches, None
 
     def find_start(self, epoch: int, world_size: int) -> EpochStart:
         """Count the draws forward from the nearest earlier epoch for which they are known."""
@@ -237,6 +238,8 @@ class MixedSchedule(Schedule):
     def _search_draws(self, start: EpochStart) -> int:
         """Find a number of rows that makes the epoch's batches under `max_tokens`, or a few fewer."""
         wanted = self._count_batches(start)
+        if self._searched and self._searched[0] is start and self._searched[1] == wanted:
+            return self._searched[2]  # the next epoch asks again, to find where it starts
         low, high, total = wanted, self._max_draws + 2, wanted
         if self.steps is None:
             high, total = len(self.sizes.lengths) + 1, len(self.sizes.lengths)
@@ -247,6 +250,7 @@ class MixedSchedule(Schedule):
                 break
             guess = total * wanted // made
             total = guess if low < guess < high else (low + high) // 2
+        self._searched = start, wanted, low
         return low
 
     def _try_draws(self, start: EpochStart, total: int) -> int:
