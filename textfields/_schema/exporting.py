@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from .._data.columns import Key
 from .._export import Export, Exportable, export_field, refuse
 from .._fields.base import BaseField
-from .._fields.lists import unwrap
 from .._fields.text_base import TextField
 from .._fields.tokens import TokenField
+from .._fields.wrapper import unwrap
 from .._utils.errors import excerpt
 
 
