@@ -4,6 +4,8 @@ Run it with: python -m benchmarks.long_text
 """
 
 import argparse
+import gc
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +15,7 @@ import numpy as np
 import textfields as tf
 
 from . import page
-from .timing import on_cores, seconds
+from .timing import on_cores
 
 SIZES = (10_000, 100_000)
 FIELDS = {
@@ -49,12 +51,19 @@ def make_jobs(size: int, make_field: Callable[..., Any]) -> dict[str, Callable[[
     }
 
 
+def cpu_seconds(job: Callable[[], Any]) -> float:
+    gc.collect()
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
 def measure(rounds: int) -> list[list[str]]:
     rows = []
     for kind, make_field in FIELDS.items():
         jobs = [make_jobs(size, make_field) for size in SIZES]
         for name in jobs[0]:
-            times = [[seconds(partial(own.get, name)) for own in jobs] for _ in range(rounds)]
+            times = [[cpu_seconds(own[name]) for own in jobs] for _ in range(rounds)]
             short, long = np.min(times, axis=0) * 1000
             rows.append(
                 [f"{name}, {kind}", f"{short:.2f} ms", f"{long:.1f} ms", f"{long / short:.1f}x"]
@@ -64,7 +73,7 @@ def measure(rounds: int) -> list[list[str]]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dry-run", action="store_true", help="print the table, and write nothing")
     arguments = parser.parse_args()
     with on_cores(1):

@@ -171,3 +171,12 @@ def test_followers_can_be_loaded_from_a_cache_without_their_field():
     assert [batch["tags"].lengths.tolist() for batch in loader] == [[1, 2, 3]]
     with pytest.raises(tf.UsageError, match="Give it no column"):
         tf.Schema(words=tf.Field(), chars=("raw", tf.CharField(follows="words")))
+
+
+@pytest.mark.filterwarnings("error")
+def test_characters_are_no_labels_for_a_flat_batch():
+    schema, rows = tagger(), [(["Ab", "c"], ["X", "Y"]), (["d"], ["Z"])]
+    with pytest.raises(tf.UsageError, match="labels=.*'chars' is not"):
+        schema.collator(inputs="words", labels="chars")
+    labels = schema.collator(inputs="words", labels="tags")(rows)["labels"]
+    assert labels.tolist() == [[0, 1], [2, -100]]

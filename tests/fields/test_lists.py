@@ -120,3 +120,24 @@ def test_a_cache_knows_the_inner_fields_options(change):
     for field in (tf.ListField(WORDS.replace(**change)), tf.ListField(WORDS, max_items=2)):
         with pytest.raises(tf.StateError, match="cache again"):
             tf.Schema(x=field).process(cache)
+
+
+@pytest.mark.filterwarnings("error")
+def test_missing_items_are_never_padded_with_a_word():
+    field = built(tf.ListField(tf.Field(pad_token=None, unk_token=None)), ["a", "b"])
+    assert field.process([["a", "b"], ["b", "b"]]).ids.tolist() == [[[0], [1]], [[1], [1]]]
+    for rows in ([["a", "b"], ["b"]], [[]]):
+        with pytest.raises(tf.DataError, match="pad_token is None"):
+            field.process(rows)
+    pieces = built(tf.SubwordField(vocab_size=5, pad_token=None, eos_token="</s>"), "a b")
+    batch = tf.ListField(pieces).process([["a", "a b"], ["b"]])
+    assert set(batch.ids[~batch.mask].tolist()) == {pieces.eos_id}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_batch_that_is_nearly_all_padding_is_refused():
+    field, short, long = built(tf.ListField(tf.Field()), ["a"]), ["a"] * 20_000, ["a " * 20_000]
+    for rows in ([short + long], [short, long]):
+        with pytest.raises(tf.DataError, match="67,108,864 cells.*max_items=.*max_length="):
+            field.process(rows)
+    assert field.replace(max_items=2).process([short, long]).ids.shape == (2, 2, 20_000)

@@ -19,6 +19,8 @@ from .subword import SubwordField
 from .text import Field
 from .wrapper import Wrapper
 
+_MAX_PADDING = 2**26  # cells in one batch
+
 
 @register("ListField")
 class ListField(Wrapper):
@@ -72,17 +74,25 @@ class ListField(Wrapper):
 
     def from_ragged(self, ragged: Ragged) -> PaddedList:
         items, firsts = unnest(ragged, ITEM_LENGTHS)
+        counts, longest = np.diff(firsts), int(items.lengths.max(initial=0))
+        most = int(counts.max(initial=1))
+        if len(counts) * most * longest - len(items.values) > _MAX_PADDING:
+            raise DataError(
+                f"{len(counts):,} row(s) of up to {most:,} items of up to {longest:,} tokens need more "
+                f"than {_MAX_PADDING:,} cells of padding, the limit.",
+                hint="Give the ListField max_items=, or its field max_length=.",
+            )
+        if (fill := self.field.pad_id) is None and (counts < most).any():
+            raise DataError("These rows need padding, and pad_token is None. Give the field one.")
         padded = self.field.from_ragged(items)
         types = padded.type_ids if isinstance(padded, PaddedPair) else np.zeros_like(padded.ids)
-        pad_token = self.field.pad_token
-        fill = 0 if pad_token is None else self.field.vocab[pad_token]
 
         def stack(array: Array, fill: int) -> Array:
             return unchecked_ragged(array, firsts).pad(fill)[0]
 
         return PaddedList(
-            stack(padded.ids, fill),
-            np.diff(firsts),
+            stack(padded.ids, fill or 0),
+            counts,
             stack(padded.mask, False),
             stack(padded.lengths, 0),
             stack(types, 0),
