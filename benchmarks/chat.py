@@ -34,6 +34,8 @@ def read_conversations(data: Path) -> dict[str, list]:
     return {
         "2 short messages": _in_turns(english, german, 1),
         "10 short messages": _in_turns(english, german, 5),
+        "20 short messages": _in_turns(english, german, 10),
+        "200 short messages": _in_turns(english, german, 100),
         "4 messages with long answers": _in_turns(english, reviews, 2),
     }
 

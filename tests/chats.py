@@ -4,11 +4,21 @@ import json
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from textfields.chat import ChatField
 
 SPECIALS = ["<s>", "</s>", "<pad>", "<|start|>", "<|end|>"]
 TEMPLATE = (
     "{{ bos_token }}{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+# It writes tools, calls and reasoning. Like Qwen 3's, it drops the reasoning of earlier turns.
+THINKING = (
+    "{% if tools %}<|start|>tools\n{{ tools | tojson }}<|end|>\n{% endif %}"
+    "{% for m in messages if m.role != 'developer' %}<|start|>{{ m.role }}\n"
+    "{% if loop.last and m.reasoning_content %}({{ m.reasoning_content }}){% endif %}"
+    "{{ m.content or '' }}{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}<|end|>\n"
     "{% endfor %}{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
 )
 # Byte-level tokenizers spell each byte as a printable character.
@@ -26,7 +36,7 @@ def chat(*texts, system=None):
 CHATS = [
     chat("Hi", "Hello there"),
     chat("Where?", "à São Paulo", "And then?", "Home", system="Be brief."),
-    chat("Say <|end|>", "the end"),
+    chat("Say <|fin|>", "the end"),
     chat("1 + 1", "2"),
     chat("A longer question about a cat", "A longer answer about the cat on a mat"),
 ]
@@ -69,13 +79,38 @@ def chat_field(template=TEMPLATE, spec=None, config=(), **options):
         )
 
 
+def call(name="weather", number=1, **arguments):
+    function = {"name": name, "arguments": arguments}
+    return {"id": f"call{number:05}", "type": "function", "function": function}
+
+
+def tool(name, *parameters):
+    properties = {key: {"type": "string", "description": f"The {key}"} for key in parameters}
+    schema = {"type": "object", "properties": properties, "required": list(parameters)}
+    function = {"name": name, "description": "Is 1 < 2?", "parameters": schema}
+    return {"type": "function", "function": function}
+
+
+def calling(*calls, results=("Sunny", "Windy")):
+    """A question, the assistant's calls, their results and the answer."""
+    messages = [*chat("Tell me"), {"role": "assistant", "content": None, "tool_calls": list(calls)}]
+    for one, result in zip(calls, results, strict=False):
+        name = one["function"]["name"]
+        messages += [{"role": "tool", "tool_call_id": one["id"], "name": name, "content": result}]
+    return [*messages, {"role": "assistant", "content": "Go outside"}]
+
+
+def learned_turns(field, conversation):
+    """For each run of tokens that the loss mask covers, the ids before it in its row, and its own."""
+    batch, turns = field.process([conversation], return_tensors="np"), []
+    for ids, mask in zip(batch.ids.tolist(), batch.loss_mask.tolist(), strict=True):
+        edges = np.flatnonzero(np.diff([0, *mask, 0]))
+        turns += [(ids[:a], ids[a:b]) for a, b in zip(edges[::2], edges[1::2], strict=True)]
+    return turns
+
+
 def learned_texts(field, conversation):
-    """The text of each run of tokens that the loss mask covers."""
-    batch = field.process([conversation], return_tensors="np")
-    runs = [[]]
-    for index, is_learned in zip(batch.ids[0].tolist(), batch.loss_mask[0], strict=True):
-        runs[-1].append(index) if is_learned else runs.append([])
-    return [field.decode(run, stop_at_eos=False) for run in runs if run]
+    return [field.decode(ids, stop_at_eos=False) for _, ids in learned_turns(field, conversation)]
 
 
 SMOLLM2_CHAT = chat("Add 12 and 3.", "15 \U0001f600", "Où?", "Là", system="Be brief.")

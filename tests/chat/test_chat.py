@@ -75,10 +75,13 @@ def test_the_output_is_padded_with_a_loss_mask(field):
 def test_ids_are_those_of_the_whole_text_and_masks_cover_the_answers(field, texts):
     messages = chat(*texts)
     text = "<s>" + "".join(f"<|start|>{m['role']}\n{m['content']}<|end|>\n" for m in messages)
-    assert field.process([CHATS[0], messages]).ids[1].tolist()[: len(ENCODE(text))] == ENCODE(text)
+    whole = field.replace(check=False)
+    assert whole.process([CHATS[0], messages]).ids[1].tolist()[: len(ENCODE(text))] == ENCODE(text)
     # Two line ends are one token, which holds the header's last character and the answer's first.
     expected = ["\n" * t.startswith("\n") + t + "<|end|>" for t in texts[1::2]]
-    assert learned_texts(field, messages) == expected
+    assert learned_texts(whole, messages) == expected
+    if not any(t.startswith("\n") for t in texts[1::2]):
+        assert plain(field.process([messages])) == plain(whole.process([messages]))
 
 
 ENCODE = reference(tokenizer_spec())
@@ -89,11 +92,6 @@ def test_train_on(field):
     assert learned_texts(field.replace(train_on="last"), [*DIALOGUE, *chat("q")]) == ["a2<|end|>"]
     batch = field.replace(train_on="all").process(CHATS)
     assert torch.equal(batch.loss_mask, batch.mask)
-
-
-def test_assistants_may_speak_first_and_twice(field):
-    messages = [{"role": "assistant", "content": text} for text in ("one", "two")]
-    assert learned_texts(field, messages) == ["one<|end|>", "two<|end|>"]
 
 
 def test_a_metaspace_tokenizer_and_a_header_that_is_plain_text():
@@ -112,19 +110,6 @@ def test_tokens_that_strip_spaces():
     assert learned_texts(field, chat(" q", " a")) == ["a<|end|>"]
 
 
-def test_a_template_that_rewrites_earlier_turns():
-    field = chat_field(REASONING, tokenizer_spec(ordinary=["<think>", "</think>"]))
-    messages = chat("q", "<think>x</think>one", "q", "<think>y</think>two")
-    assert learned_texts(field, messages) == ["one<|end|>", "<think>y</think>two<|end|>"]
-    assert field.process([messages]).loss_mask.sum() == len("one.") + len("<y>two.")
-
-
-def test_the_header_is_all_that_the_generation_prompt_gives():
-    field = chat_field(TEMPLATE.replace("assistant\n{% endif", "assistant\n<think>{% endif"))
-    messages = chat("q", "<think>x</think>one", "q", "<table>")
-    assert learned_texts(field, messages) == ["x</think>one<|end|>", "<table><|end|>"]
-
-
 def test_values_may_be_pairs_arrays_and_rows_of_a_table(field):
     messages = chat("p", "c")
     values = [("p", "c"), ["p", "c"], np.array(messages), [m | {"name": None} for m in messages]]
@@ -138,10 +123,19 @@ def test_truncation_keeps_the_start_and_warns_if_nothing_is_left_to_learn(field)
         cut = field.replace(max_length=40).process([DIALOGUE, chat("q", "a")])
     assert cut.lengths.tolist() == [40, 23] and torch.equal(cut.ids[0], whole.ids[0, :40])
     assert torch.equal(cut.loss_mask[0], whole.loss_mask[0, :40])
-    with pytest.warns(UserWarning, match="nothing to learn from.*max_length=24"):
+    with pytest.warns(UserWarning, match="1 of 2 .*nothing to learn.* item 1 .*max_length=24"):
         field.replace(max_length=24).process([chat("q", "a"), DIALOGUE])
     with pytest.warns(UserWarning, match="use process_prompts"):
         field.process([chat("q")])
+
+
+def test_a_cache_warns_once_of_rows_with_nothing_to_learn_and_names_the_first(field, tmp_path):
+    rows = [{"messages": messages} for messages in (chat("q", "a"), chat("q", "a"), DIALOGUE)] * 900
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    schema = tf.Schema(messages=field.replace(max_length=24))
+    with pytest.warns(UserWarning, match=r"[\d,]+ of [\d,]+ rows .*rows.jsonl, line 3") as found:
+        schema.cache(tf.read_jsonl(tmp_path / "rows.jsonl"))
+    assert len(found) == 1
 
 
 def test_prompts_end_with_the_generation_prompt_and_are_padded_on_the_left(field):
@@ -176,6 +170,28 @@ def test_the_fingerprint_covers_what_gives_ids(field):
     changes = [{"template": TEMPLATE + "!"}, {"variables": {"x": 1}}, {"date": "2020-01-01"}]
     others = [field.replace(**c) for c in changes] + [chat_field(spec=tokenizer_spec(rstrip=True))]
     assert len({other.fingerprint for other in [field, *others]}) == 5
+    assert field.replace(check=False).fingerprint == field.fingerprint
+
+
+def test_variables_keep_the_order_of_their_keys():
+    template = "{{ tools | tojson }}" + TEMPLATE
+    field = chat_field(template, variables={"tools": [{"type": "t", "function": "f"}]})
+    for twin in (
+        field,
+        ChatField.from_state_dict(field.state_dict()),
+        field.replace(max_length=99),
+    ):
+        text = twin.decode(twin.process_prompts([chat("q")]), stop_at_eos=False)[0]
+        assert text.startswith('[{"type": "t", "function": "f"}]')
+        assert twin.variables["tools"] == [{"type": "t", "function": "f"}]
+    in_order = chat_field(template, variables={"tools": [{"function": "f", "type": "t"}]})
+    assert in_order.fingerprint != field.fingerprint
+
+
+def test_the_ids_that_a_model_needs(field):
+    found = [field.bos_id, field.eos_id, field.pad_id, *field.stop_ids]
+    assert found == ENCODE("<s></s><pad><|end|></s>")
+    assert (field.unk_id, field.num_ids) == (None, 266)
 
 
 def test_the_date_is_saved_and_variables_reach_the_template():
@@ -208,10 +224,21 @@ def test_where_the_template_and_the_tokens_are_read_from(tmp_path):
         (chat("q")[0], "got one message. A batch is a list of conversations"),
         (["a", "b", "c"], "message 0 is 'a'"),
         (("prompt", None), "message 1 has the content None. Fill it in"),
-        ([{"from": "human", "value": "q"}], "has 'from', 'value', and only 'role' and 'content'"),
-        ([{"role": "user", "content": "q", "tool_calls": []}], "has 'tool_calls'"),
+        ([{"from": "function_call", "value": "q"}], "role 'function_call'.*tool_calls"),
+        ([{"role": "user", "content": "q", "weight": 0.5}], "weight 0.5. Use 0 or 1"),
+        ([{"role": "user", "content": "q", "name": b"x"}], "only what JSON can"),
+        ([{"role": "assistant", "tool_calls": [{"name": 1}]}], "A call needs a name"),
+        (
+            [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": "{"}]}],
+            "not valid JSON",
+        ),
+        ({"messages": chat("q"), "tools": {"name": "f"}}, "the tools must be a list of objects"),
+        ({"messages": chat("q"), "tools": "[" * 40 + "]" * 40}, "nested more than 32 deep"),
+        ({"messages": chat("q"), "tools": "[" * 10**5}, "not valid JSON"),
+        (chat(*"qa" * 1001), "1,001 turns to learn, and the limit is 1,000"),
+        (([], "a"), "the prompt has no messages"),
         ([{"role": "asistant", "content": "q"}], "Did you mean 'assistant'"),
-        ([{"role": "user", "content": [{"text": "q"}]}], "Give it as one text"),
+        ([{"role": "user", "content": [{"type": "image"}]}], "Give one text, or a list"),
         (chat("\ud800", "a"), "lone surrogate"),
         (chat("\ufdd0\U000f0000", "a"), "noncharacter U\\+FDD0"),
     ],
@@ -224,9 +251,17 @@ def test_bad_values(field, value, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("{{ m.content }}", "{{ m.content[:20] }}", "drops, repeats or reorders"),
-        ("{{ m.content }}", "{{ m.content }}{{ '!' * m.content.endswith('x') }}", "its exact text"),
-        ("<|end|>", "{{ '<|end|>' * (m.content[0] != 'x') }}", "does not start and end"),
+        ("{{ m.content }}", "{{ m.content[:20] }}", "drops .x+.* from the content of message 1"),
+        (
+            "{{ m.content }}",
+            "{{ m.content }}{{ '!' * ('<' in m.content) }}",
+            "depends on a character",
+        ),
+        (
+            "<|end|>",
+            "{{ '<|end|>' * (m.content[0] != 'x') }}",
+            "ends message 1 with no end-of-turn token",
+        ),
         ("<|end|>", "<|end|>{{ raise_exception('No x') if 'x' in m.content }}", "refuses.*: No x"),
         ("<|end|>", "<|end|>{{ 1 // 0 if 'x' in m.content }}", "raised ZeroDivisionError"),
     ],
@@ -236,7 +271,7 @@ def test_rows_whose_mask_is_not_certain_are_refused(old, new, message):
         TEMPLATE.replace(old, new.replace("[:20]", "[:20] if 'x' in m.content else m.content"))
     )
     with pytest.raises(DataError, match=f"item 1 .*the chat template.*{message}"):
-        field.process([CHATS[0], chat("q", "x" * 30)])
+        field.process([CHATS[0], chat("<", "x" * 30)])
 
 
 @pytest.mark.parametrize(
@@ -244,21 +279,18 @@ def test_rows_whose_mask_is_not_certain_are_refused(old, new, message):
     [
         ({"template": None}, "has no chat template"),
         ({"template": "chat.jinja"}, "template must be the text of a Jinja template"),
+        ({"template": "x" * (2**20 + 1)}, "over 1,048,576 characters"),
         ({"template": "{{ x }}" + " " * 2**20}, "over 1,048,576 characters"),
         ({"template": "\n{% if %}"}, "cannot be compiled \\(line 2\\)"),
         ({"template": "{{" + "(" * 500 + "1" + ")" * 500 + "}}"}, "cannot be compiled"),
         ({"template": "{{ messages[0].role }}"}, "does not write each message's text once"),
-        ({"template": TEMPLATE.replace("<|end|>", "")[:-1] + "}"}, "train_on=.all"),
-        (
-            {"template": TEMPLATE.replace("<|start|>assistant", "Go")},
-            "does not start the assistant",
-        ),
+        ({"template": TEMPLATE.replace("<|end|>", "").replace("<|start|>", "")}, "train_on=.all"),
+        ({"allow_special": ["<x>"]}, "allow_special takes the tokenizer's special tokens"),
         ({"eos_token": "<eos>"}, "no '<eos>' to be the eos_token"),
         ({"train_on": "user"}, "train_on must be"),
         ({"date": "today"}, "date must be a day"),
         ({"variables": {"messages": []}}, "cannot have 'messages'"),
         ({"max_len": 3}, "Did you mean 'max_length'"),
-        ({"config": {"added_tokens_decoder": {"9": {"content": "<x>"}}}}, "lacks '<x>'"),
         ({"spec": {"model": 1}}, "not a tokenizer.json that can be used"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -276,7 +308,7 @@ def test_a_field_without_a_tokenizer_says_how_to_make_one():
 def test_an_empty_message_is_refused_only_if_the_template_treats_it_specially(field):
     assert learned_texts(field, chat("", "", system="")) == ["<|end|>"]
     skipping = chat_field(TEMPLATE.replace("in messages", "in messages if m.content"))
-    with pytest.raises(DataError, match="Look for an empty message"):
+    with pytest.raises(DataError, match="does not lead to message 1"):
         skipping.process([chat("q", "")])
 
 

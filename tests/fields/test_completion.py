@@ -57,7 +57,7 @@ def test_the_completion_is_as_written_after_the_served_prompt(pair, adds_space, 
 def test_max_length_cuts_the_end_and_never_changes_the_prompt():
     field = words(max_length=6)
     assert [len(part) for part in parts(field, PAIRS[1])] == [4, 2]
-    with pytest.warns(UserWarning, match="no room for their completions"):
+    with pytest.warns(UserWarning, match="nothing to learn from, first item .* no room for it"):
         prompt, completion = parts(field, ("one " * 9 + "two", "two"))
     assert prompt == field.process_prompts(["one " * 9 + "two"]).ids[0].tolist() and not completion
 

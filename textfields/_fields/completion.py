@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from .._arrays.ragged import Layout, Ragged, select, to_lists
 from .._arrays.sides import LOSS_MASK, get_token_side, with_token_side
 from .._data.adapters import iterate
 from .._steps.text_input import TextInput
-from .._utils.errors import UsageError, warn
+from .._utils.errors import UsageError
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
-from .observation import Observation, count_unlearned, list_places, observe_completions
+from .loss_mask import list_places, process_with_loss_mask, truncate
+from .observation import Observation, observe_completions
 from .predictions import Prediction
 from .subword import SubwordField
 from .text import Field
@@ -61,7 +62,7 @@ class CompletionField(Wrapper):
             values: `(prompt, completion)` pairs of texts.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        return cast(PaddedChat, super().process(values, return_tensors=return_tensors))
+        return process_with_loss_mask(self, values, return_tensors)
 
     def process_prompts(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """Turn prompts into what each row of `process` starts with, padded on the left.
@@ -88,18 +89,7 @@ class CompletionField(Wrapper):
         return self.field.decode(ids, stop_at_eos=stop_at_eos)
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        whole = self._to_whole_ragged(values)
-        if self.max_length is None:
-            return whole
-        if count_unlearned(whole, self.max_length):
-            warn(
-                f"Some prompts leave no room for their completions within max_length={self.max_length}. "
-                "A batch of only those has a loss of NaN.",
-                hint="Drop them, or raise max_length. report counts them.",
-            )
-        kept = list_places(whole) < self.max_length
-        is_learned = get_token_side(whole, LOSS_MASK).values
-        return with_token_side(select(whole, kept), LOSS_MASK, is_learned[kept])
+        return truncate(self._to_whole_ragged(values), self.max_length)
 
     def from_ragged(self, ragged: Ragged) -> PaddedChat:
         ids, lengths, mask = self.field.from_ragged(ragged)[:3]

@@ -4,13 +4,11 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
-
-from .._arrays.ragged import Array, Ragged, index_runs, select
-from .._arrays.sides import LOSS_MASK, get_token_side
+from .._arrays.ragged import Array, Ragged
 from .._vectors import Vectors
 from .._vocab.vocab import Vocab
 from .base import BaseField
+from .loss_mask import find_unlearned, truncate
 
 
 @dataclasses.dataclass
@@ -73,21 +71,9 @@ class Completes(Protocol):
         """The rows before that truncation, with their loss masks."""
 
 
-def list_places(ragged: Ragged) -> Array:
-    """Each value's place in its row."""
-    return index_runs(np.zeros_like(ragged.lengths), ragged.lengths)
-
-
-def count_unlearned(whole: Ragged, max_length: int | None) -> int:
-    """How many rows have nothing to learn within `max_length`."""
-    is_kept = max_length is None or list_places(whole) < max_length
-    is_learned = get_token_side(whole, LOSS_MASK).values.astype(bool) & is_kept
-    return int((select(whole, is_learned).lengths == 0).sum())
-
-
 def observe_completions(whole: Ragged, max_length: int | None) -> Observation:
     """The observation of what `_to_whole_ragged` gave."""
-    unlearned = count_unlearned(whole, max_length)
+    unlearned = int(find_unlearned(truncate(whole, max_length)).sum())
     return Observation(whole.lengths, max_length, ("rows", "tokens"), unlearned=unlearned)
 
 

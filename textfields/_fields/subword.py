@@ -15,6 +15,7 @@ from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded, PaddedPair
 from .._arrays.ragged import Ragged, one_per_row, select, to_lists
 from .._arrays.sides import TYPE_IDS, get_token_side
+from .._export import Export, export_subwords
 from .._serialization.serializable import SaveOptions
 from .._serialization.state import State, damaged
 from .._steps import Pipeline, Step, StepLike
@@ -79,7 +80,8 @@ def _check_specials(name: str, value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(string_list(name, sort_by_id(name, value))))
 
 
-def _check_allow_special(name: str, value: Any) -> tuple[str, ...] | str | None:
+def check_allow_special(name: str, value: Any) -> tuple[str, ...] | str | None:
+    """The `allow_special` option."""
     if value is None or value == "all":
         return cast(str | None, value)
     return tuple(sorted(set(string_list(f'{name}, unless it is "all",', value))))
@@ -141,7 +143,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     seed = option(check_int)
     specials = option(_check_specials)
     pretokenize: Step | None
-    allow_special = option(_check_allow_special)
+    allow_special = option(check_allow_special)
     pairs = option(check_bool)
 
     _learned: LearnedTokenizer = LearnedTokenizer()
@@ -336,6 +338,12 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         ids, specials = self._subword_tokenizer.encode_ids(texts), self._special_tokens.ids
         spelled = select(ids, np.isin(ids.values, list(specials - {engine.unk})))
         return [[engine.tokens[index] for index in row] for row in to_lists(spelled)]
+
+    def _to_export(self) -> Export:
+        # The check spells special tokens, which would warn.
+        engine, quiet = self._built(), self.replace(allow_special=self.allow_special or ())
+        encode = quiet._subword_tokenizer.encode_ids  # noqa: SLF001
+        return export_subwords(self, engine, self._special_tokens, self._arranger, encode)
 
     def _token_info(self) -> TokenInfo:
         if (engine := self._learned.engine) is None:

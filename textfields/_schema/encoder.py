@@ -16,6 +16,7 @@ from .._fields.base import BaseField
 from .._fields.changes import remember
 from .._fields.chars import CharField
 from .._fields.follower import Follower
+from .._fields.loss_mask import warn_if_unlearned
 from .._fields.predictions import Prediction, decode_prediction
 from .._fields.splitter import splits_rows
 from .._fields.text_base import TextField
@@ -71,6 +72,7 @@ class Encoder:
         self._followers: dict[str, list[Output]] = {}  # by the name of their leader
         wanted: list[Key] = []
         optional: list[str] = []
+        self._unwarned: list[str] = []  # the outputs that may have rows with nothing to learn
         for name in names_among(fields, only):
             output = self._all[name]
             wanted += output.keys
@@ -86,6 +88,8 @@ class Encoder:
                 self._followers.setdefault(leader.name, []).append(output)
                 wanted += leader.keys
             self.outputs[name] = output
+            if getattr(field, "reads_completion", False):
+                self._unwarned.append(name)
         self.optional = optional and [key for key in optional if key not in wanted]
         self.wanted = list(dict.fromkeys(wanted + optional))
 
@@ -209,7 +213,8 @@ class Encoder:
         """Encode rows whose `wanted` columns have been picked out."""
         outputs: dict[str, Ragged] = {}
         source_rows: Array = np.arange(len(next(iter(columns.values()), ())))
-        if not self._followers and not self._splitter:  # a small batch notices every extra step
+        # A small batch notices every extra step.
+        if not self._followers and not self._splitter and not self._unwarned:
             for name, o in self.outputs.items():
                 outputs[name] = with_row_context(
                     o.to_ragged, o.values(columns, where), where, o.column
@@ -219,6 +224,10 @@ class Encoder:
         for name, output in self.outputs.items():
             outputs[name], rows = output.run(output.encode, columns, where, results.get(name))
             source_rows = source_rows if rows is None else rows
+            if name in self._unwarned:
+                own = np.arange(len(outputs[name])) if rows is None else rows
+                if warn_if_unlearned(output.field, outputs[name], own, where):
+                    self._unwarned = [other for other in self._unwarned if other != name]
         for name, output in self.outputs.items() if self.has_windows else ():
             if not output.splits_rows:
                 outputs[name] = gather(outputs[name], source_rows)

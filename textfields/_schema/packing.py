@@ -100,7 +100,7 @@ class Pack(EncodedRows):
 
     @functools.cached_property
     def form(self) -> Form:  # type: ignore[override]
-        return _check_documents(self.stored)._replace(is_packed=True)
+        return _check_documents(self.stored)._replace(is_packed=True, num_sources=None)
 
     @functools.cached_property
     def plan(self) -> PackingPlan:
@@ -174,17 +174,17 @@ class Pack(EncodedRows):
 
 def _check_documents(stored: StoredRows) -> Form:
     """A cache's form, if it has one output that can be packed."""
-    if stored.form.has_windows:
+    if stored.form.has_windows and not any(LOSS_MASK in c.sides for c in stored.columns.values()):
         raise UsageError(
             "pack takes whole texts, and this cache has windows. Leave out overlap and max_length: "
             "pack cuts long texts itself."
         )
-    if len(stored.columns) != 1:
+    if len(stored.form.names) != 1:
         raise UsageError(
-            f"pack takes a cache of one output, and this one has {listing(stored.columns)}. "
+            f"pack takes a cache of one output, and this one has {listing(stored.form.names)}. "
             "Choose one with schema.cache(rows, only=[name])."
         )
-    ((name, column),) = stored.columns.items()
+    column = stored.columns[name := stored.form.names[0]]
     if TYPE_IDS in column.sides or column.values.dtype == np.uint32:  # as old caches hold pairs
         raise UsageError(
             f"pack takes single texts, and {excerpt(name)} has pairs. Make each pair one text, with "

@@ -4,43 +4,34 @@ import datetime
 import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
 from .._arrays.outputs import Padded, PaddedChat, as_tensors
-from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, select
-from .._arrays.sides import LOSS_MASK, get_token_side, with_token_side
+from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather
+from .._arrays.sides import LOSS_MASK, get_token_side
 from .._data.adapters import iterate
 from .._export import Export, Exportable, export_chat
 from .._fields.base import BaseField
 from .._fields.decoding import check_json_ids, decode_texts
-from .._fields.options import forwards_to
+from .._fields.loss_mask import find_unlearned, process_with_loss_mask, truncate
+from .._fields.options import forwards_to, option
+from .._fields.splitter import Splitter
+from .._fields.subword import check_allow_special
 from .._serialization.serializable import with_file_context
-from .._steps.probes import TEXTS
-from .._subwords.engine import match_any
+from .._serialization.state import State
 from .._utils.atomic import StrPath
 from .._utils.checks import check_bool, check_choice, check_optional_int, check_optional_str
-from .._utils.errors import DataError, UsageError, excerpt, listing, warn
+from .._utils.errors import DataError, UsageError, excerpt, listing
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context
-from ._messages import Message, to_messages
+from ._encoder import ChatEncoder
 from ._pretrained import read_pretrained
-from ._renderer import Renderer
-from ._template import ChatTemplate, check_date, check_source, check_variables
-from ._tokenizer import ChatTokenizer, TokenizerFile
-from ._turns import find_turn_format
+from ._template import ChatTemplate, check_date, check_source, check_variables, keep_order
+from ._tokenizer import TokenizerFile
 
 _OWN: Any = "(the model's own)"  # only shown in signatures; see `forwards_to`
-
-
-class _Parts(NamedTuple):
-    """What a field derives from its options and its tokenizer's bytes."""
-
-    renderer: Renderer
-    tokenizer: ChatTokenizer
-    pad: int
-    stops: frozenset[int]
 
 
 def _from_pretrained(
@@ -66,29 +57,40 @@ def _from_pretrained(
 
 
 @register("ChatField")
-class ChatField(BaseField, Exportable):
+class ChatField(BaseField, Exportable, Splitter):
     """Turns conversations into the ids of a model's chat template, and a mask for the loss.
 
-    Make one with `from_pretrained`. A value is a list of `{"role", "content"}` messages, or a
-    `(prompt, completion)` pair of texts. A special token that a message spells stays text.
+    Make one with `from_pretrained`. A value is a list of messages, as OpenAI, TRL or ShareGPT
+    writes them; `{"messages": ..., "tools": ...}`; or a `(prompt, completion)` pair of texts or of
+    lists of messages, of which only the second is learned.
+
+    Each learned turn follows exactly the ids that `process_prompts` gives for the conversation
+    before it. Where the template rewrites earlier turns, a conversation becomes several rows.
 
     Args:
         template: The chat template, in Jinja.
         train_on: The loss mask covers the turns of the "assistant", only the "last" of those, or
-            "all" tokens. A turn is its content and its end-of-turn token, without its header.
+            "all" tokens. A turn is what its message adds to the prompt, up to its end-of-turn
+            token. One with `"weight": 0`, or that opens the conversation, is left out.
         variables: What the template is given besides the messages, such as `bos_token`.
         date: The day that the template takes for today, as "2026-01-31".
         pad_token: The token that pads rows to one width. By default, eos does.
         eos_token: The token that ends a text.
-        max_length: Keep only this many tokens from the start of a conversation.
+        allow_special: The special tokens that get their ids when a message or a tool spells them,
+            or "all". By default none do, and the first such text warns; `[]` does not warn.
+        check: Refuse a conversation if the template drops a part of it, or its prompt does not
+            lead to a learned turn. With False, it is one row, as the template renders it.
+        max_length: Keep only this many tokens from the start of a row.
         min_width: Pad every batch to at least this width.
         pad_to_multiple_of: Round the width of a batch up to a multiple of this.
         padding_side: Where `process` puts padding: "right" or "left".
     """
 
     is_sequence = True
-    learned = ("tokenizer_json",)  # the bytes of that file
-    incidental = ("train_on", "max_length", *LAYOUT_OPTIONS)
+    reads_completion = True
+    optional_columns = ("tools",)
+    learned = ("tokenizer_json", "stop_tokens")
+    incidental = ("train_on", "check", "max_length", "stop_tokens", *LAYOUT_OPTIONS)
 
     template: str
     train_on: str
@@ -96,12 +98,15 @@ class ChatField(BaseField, Exportable):
     date: str | None
     pad_token: str | None
     eos_token: str | None
+    allow_special = option(check_allow_special)
+    check = option(check_bool)
     max_length: int | None
     min_width: int
     pad_to_multiple_of: int
     padding_side: str
 
-    tokenizer_json: Array
+    tokenizer_json: Array  # the bytes of that file
+    stop_tokens: Sequence[str] | None = None  # those of the model's generation config
 
     def __init__(
         self,
@@ -112,24 +117,30 @@ class ChatField(BaseField, Exportable):
         date: str | None = None,
         pad_token: str | None = None,
         eos_token: str | None = None,
+        allow_special: Sequence[str] | str | None = None,
+        check: bool = True,
         max_length: int | None = None,
         min_width: int = 1,
         pad_to_multiple_of: int = 1,
         padding_side: str = "right",
     ) -> None:
         self._layout = self.declare_padding(min_width, pad_to_multiple_of, padding_side)
+        variables = check_variables(variables)
         super().__init__(
             template=check_source(template),
             train_on=check_choice("train_on", train_on, ("assistant", "last", "all")),
-            variables=check_variables(variables) or None,
+            variables=keep_order(variables),
             date=check_date(date),
             pad_token=check_optional_str("pad_token", pad_token),
             eos_token=check_optional_str("eos_token", eos_token),
+            allow_special=allow_special,
+            check=check,
             max_length=check_optional_int("max_length", max_length, 1),
             min_width=self._layout.min_width,
             pad_to_multiple_of=self._layout.pad_to_multiple_of,
             padding_side=self._layout.padding_side,
         )
+        vars(self)["variables"] = variables or None
 
     @classmethod
     @forwards_to(_from_pretrained)
@@ -144,6 +155,8 @@ class ChatField(BaseField, Exportable):
         date: str | None = None,
         pad_token: str | None = _OWN,
         eos_token: str | None = _OWN,
+        allow_special: Sequence[str] | str | None = None,
+        check: bool = True,
         max_length: int | None = None,
         min_width: int = 1,
         pad_to_multiple_of: int = 1,
@@ -164,28 +177,71 @@ class ChatField(BaseField, Exportable):
                 day of this call. It is saved, so that the ids do not change overnight.
             pad_token: One of the tokenizer's tokens, to pad with.
             eos_token: One of its tokens, which the template is given and `decode` stops at.
-            max_length: Keep only this many tokens from the start of a conversation.
+            allow_special: The special tokens that get their ids when a message or a tool spells them,
+                or "all". By default none do, and the first such text warns; `[]` does not warn.
+            check: Refuse a conversation if the template drops a part of it, or its prompt does not
+                lead to a learned turn. With False, it is one row, as the template renders it.
+            max_length: Keep only this many tokens from the start of a row.
             min_width: Pad every batch to at least this width.
             pad_to_multiple_of: Round the width of a batch up to a multiple of this.
             padding_side: Where `process` puts padding: "right" or "left".
         """
 
+    @property
+    def pad_id(self) -> int:
+        """The id that pads rows."""
+        return self._parts.pad
+
+    @property
+    def unk_id(self) -> int | None:
+        """The id of the tokenizer's unknown token, if it has one."""
+        return self._find_id((self.variables or {}).get("unk_token"))
+
+    @property
+    def bos_id(self) -> int | None:
+        """The id of the model's bos token, if it has one."""
+        return self._find_id((self.variables or {}).get("bos_token"))
+
+    @property
+    def eos_id(self) -> int | None:
+        """The id of `eos_token`, if there is one."""
+        return self._find_id(self.eos_token)
+
+    @property
+    def num_ids(self) -> int:
+        """How many different ids the field can give."""
+        return self._parts.tokenizer.size
+
+    @property
+    def stop_ids(self) -> tuple[int, ...]:
+        """The ids at which to stop generating: the template's ends of turns, then the model's eos ids."""
+        ids = map(self._find_id, [*self._parts.stops, self.eos_token, *(self.stop_tokens or ())])
+        return tuple(dict.fromkeys(index for index in ids if index is not None))
+
+    @property
+    def splits_rows(self) -> bool:
+        """Whether a conversation may become several rows, as the template rewrites earlier turns."""
+        has_turns = self.train_on == "assistant" and self.check
+        return has_turns and hasattr(self, "tokenizer_json") and self._parts.rewrites
+
     def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedChat:
         """Turn whole conversations into padded ids, their lengths, a mask and the loss mask.
 
         Args:
-            values: Lists of messages, or (prompt, completion) pairs.
+            values: Conversations. One may give several rows, if `splits_rows` is True.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        return cast(PaddedChat, super().process(values, return_tensors=return_tensors))
+        return process_with_loss_mask(self, values, return_tensors)
 
     def process_prompts(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """Prepare conversations for `generate`: ended by the generation prompt, padded on the left.
 
-        A conversation over `max_length` raises, since only you know which turns it can spare.
+        If the last message is the assistant's, the model continues it. A conversation over
+        `max_length` raises, since only you know which turns it can spare.
 
         Args:
-            values: Lists of messages, each up to where the assistant is to answer.
+            values: Lists of messages, or `{"messages": ..., "tools": ...}`, each up to where the
+                model is to write.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
         ragged = with_row_context(self._encode_prompts, list(iterate(values, "process_prompts")))
@@ -201,7 +257,7 @@ class ChatField(BaseField, Exportable):
             stop_at_eos: With False, give every token, special ones too. That shows what a model is
                 given: pass the output of `process` or `process_prompts`, whose mask drops padding.
         """
-        _, tokenizer, pad, stops = self._parts
+        tokenizer, pad, stops = self._parts.tokenizer, self.pad_id, self.stop_ids
         check_bool("stop_at_eos", stop_at_eos)
 
         def decode_turn(row: list[int]) -> str:
@@ -212,19 +268,27 @@ class ChatField(BaseField, Exportable):
             ids, True, tokenizer.size, decode_turn if stop_at_eos else tokenizer.decode
         )
 
+    def add_columns(self, value: Any, cells: Mapping[str, Any]) -> Any:
+        """Give a schema's value together with its row's tools.
+
+        Args:
+            value: A conversation.
+            cells: The row's cells in `optional_columns`.
+        """
+        return {"messages": value, **cells}
+
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
-        ragged, is_learned = self._encode(values)
-        if self.max_length is not None and ragged.lengths.max(initial=0) > self.max_length:
-            places = np.arange(len(ragged.values)) - ragged.offsets[:-1].repeat(ragged.lengths)
-            ragged, is_learned = select(ragged, kept := places < self.max_length), is_learned[kept]
-        if not select(ragged, is_learned).lengths.all():
-            cut = f", or none within max_length={self.max_length}" if self.max_length else ""
-            warn(
-                f"Some conversations have nothing to learn from: they have no assistant's turn{cut}. "
-                "A batch of only those has a loss of NaN.",
-                hint="Drop them, or raise max_length. To generate, use process_prompts.",
-            )
-        return with_token_side(ragged, LOSS_MASK, is_learned.view(np.uint8))
+        return self.split_to_ragged(values)[0]
+
+    def split_to_ragged(self, values: Sequence[Any]) -> tuple[Ragged, Array]:
+        ragged, sources = self._parts.encode(values, self.train_on)
+        ragged = truncate(ragged, self.max_length)
+        if len(sources) == len(values):
+            return ragged, sources
+        # Truncation may leave a later row nothing to learn. A conversation keeps at least one.
+        kept = ~find_unlearned(ragged)
+        kept[np.searchsorted(sources, np.setdiff1d(sources, sources[kept]))] = True
+        return gather(ragged, np.flatnonzero(kept)), sources[kept]
 
     def from_ragged(self, ragged: Ragged) -> PaddedChat:
         ids, lengths, mask = ragged.pad(self._parts.pad, "int64", self._layout)
@@ -233,23 +297,7 @@ class ChatField(BaseField, Exportable):
         return PaddedChat(ids, lengths, mask, loss_mask)
 
     def run_probes(self) -> list[Any]:
-        question, answer = Message("user", TEXTS[1]), Message("assistant", " ".join(TEXTS[2:]))
-        samples = [
-            [question, answer],
-            [Message("system", TEXTS[2]), question, answer, Message("user", TEXTS[4])],
-        ]
-        renderer, tokenizer, *_ = self._parts
-        results: list[Any] = []
-        for messages in samples:
-            try:
-                rendered = renderer.render(messages, as_prompt=messages[-1].role == "user")
-                results.append(tokenizer.encode([rendered])[0].values.tolist())
-            except DataError:  # it has no system role, or no token for unknown text
-                results.append(None)
-        return results
-
-    def measure_lengths(self, values: Sequence[Any]) -> tuple[Array, int | None]:
-        return self._encode(values)[0].lengths, self.max_length
+        return self._parts.run_probes()
 
     def row_from_json(self, value: Any) -> Any:
         ids = check_json_ids(value.get("ids", value) if isinstance(value, dict) else value)
@@ -258,21 +306,23 @@ class ChatField(BaseField, Exportable):
     def _to_export(self) -> Export:
         return export_chat(self, self._parts.pad)
 
-    def _encode(self, values: Sequence[Any]) -> tuple[Ragged, Array]:
-        """Whole conversations, and whether each of their tokens is learned."""
-        renderer, tokenizer, *_ = self._parts
-        rows = [renderer.render(m, self._find_learned(m)) for m in map(to_messages, values)]
-        ragged, in_turn = tokenizer.encode(rows)
-        return ragged, in_turn | (self.train_on == "all")
+    def _check_probes(self, state: State) -> None:
+        for probe in state.probes:  # format 2 has none with tools
+            if isinstance(saved := probe.get("field"), list) and len(saved) == 2:
+                saved += self.run_probes()[2:]
+        super()._check_probes(state)
 
-    def _find_learned(self, messages: list[Message]) -> list[int]:
-        turns = [index for index, message in enumerate(messages) if message.role == "assistant"]
-        return {"assistant": turns, "last": turns[-1:], "all": []}[self.train_on]
+    def _to_whole_ragged(self, values: Sequence[Any]) -> Ragged:
+        return self._parts.encode(values, self.train_on)[0]
+
+    def _list_spelled(self, texts: Sequence[str]) -> list[list[str]] | None:
+        return list(map(self._parts.guard.allowed.findall, texts)) if self.allow_special else None
+
+    def _find_id(self, token: object) -> int | None:
+        return self._parts.ids.get(token) if isinstance(token, str) else None
 
     def _encode_prompts(self, values: Sequence[Any]) -> Ragged:
-        renderer, tokenizer, *_ = self._parts
-        rows = [renderer.render(to_messages(value), as_prompt=True) for value in values]
-        ragged, _ = tokenizer.encode(rows)
+        ragged = self._parts.encode_prompts(values)
         if (
             self.max_length is not None
             and (most := ragged.lengths.max(initial=0)) > self.max_length
@@ -284,7 +334,7 @@ class ChatField(BaseField, Exportable):
         return ragged
 
     @functools.cached_property
-    def _parts(self) -> _Parts:
+    def _parts(self) -> ChatEncoder:
         if not hasattr(self, "tokenizer_json"):
             raise UsageError(
                 "This ChatField has no tokenizer. Make it with from_pretrained or load."
@@ -302,13 +352,11 @@ class ChatField(BaseField, Exportable):
                     f"special tokens: {listing(sorted(file.special))}."
                 )
         template = ChatTemplate(self.template, variables, self.date)
-        added = [token for token in {*file.added, *file.special} if token.strip()]
-        turns = find_turn_format(template, match_any(added), self.eos_token)
-        if self.train_on != "all":
-            turns.check_maskable()
-        tokenizer = ChatTokenizer(file, file.special | turns.role_tokens)
-        stops = [file.ids[token] for token in (self.eos_token, *turns.end_tokens) if token]
-        pad = file.ids[self.pad_token] if self.pad_token else next(iter(stops), 0)
-        return _Parts(
-            Renderer(template, turns, tokenizer.aliases), tokenizer, pad, frozenset(stops)
-        )
+        parts = ChatEncoder(template, file, variables, self.allow_special, self.check)
+        if self.train_on != "all" and not parts.stops:
+            raise UsageError(
+                "The chat template ends the assistant's turns with none of the tokenizer's added "
+                'tokens, so a model would not learn to stop. Use train_on="all", or give another '
+                "template as template=."
+            )
+        return parts

@@ -1,11 +1,12 @@
 """Running a chat template in Jinja's sandbox, with the settings and names that transformers has."""
 
+import contextlib
 import datetime
 import functools
 import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any, NoReturn, cast
 
 from .._utils.checks import to_plain_json
 from .._utils.errors import (
@@ -18,6 +19,7 @@ from .._utils.errors import (
     printable,
 )
 from .._utils.optional import require
+from ._messages import Conversation, to_json_data
 
 MAX_CHARACTERS = 2**20
 
@@ -29,47 +31,61 @@ class ChatTemplate:
     """A compiled template. `variables` and `date` are all that it sees besides the messages."""
 
     def __init__(self, source: str, variables: Mapping[str, Any], date: str | None) -> None:
-        self._compiled, self.literals = _compile(source)
-        clock = {"strftime_now": functools.partial(_format_date, date)}
-        self._variables = {"tools": None, "documents": None} | clock | dict(variables)
+        self._compiled, self.literals, self.texts = _compile(source)
+        own = {
+            "tools": None,
+            "documents": None,
+            "strftime_now": functools.partial(_format_date, date),
+        }
+        self._variables = {**self._compiled.globals, **own, **variables}
 
-    def render(self, messages: Iterable[tuple[str, str]], *, as_prompt: bool = False) -> str:
+    def render(self, conversation: Conversation, *, as_prompt: bool = False) -> str:
         """The text of a conversation. `as_prompt` ends it with the generation prompt."""
-        listed = [{"role": role, "content": content} for role, content in messages]
+        given = {"messages": conversation.messages, "add_generation_prompt": as_prompt}
+        names = (
+            self._variables | given | ({"tools": conversation.tools} if conversation.tools else {})
+        )
         try:
-            text: str = self._compiled.render(
-                self._variables, messages=listed, add_generation_prompt=as_prompt
-            )
+            # Jinja's own `render` merges the globals afresh, which takes as long as a short chat.
+            context = self._compiled.new_context(names, shared=True)
+            return "".join(self._compiled.root_render_func(context))
         except _Refusal as error:
             reason = printable(error)[:300].rstrip(".")
             raise DataError(f"the chat template refuses this conversation: {reason}.") from None
         except Exception as error:
             raise DataError(f"the chat template raised {describe(error)}.") from error
-        return text
 
 
 def check_source(template: object) -> str:
     """The `template` option."""
+    if isinstance(template, str) and len(template) > MAX_CHARACTERS:
+        raise UsageError(f"is over {MAX_CHARACTERS:,} characters, the limit.", option="template")
     if not isinstance(template, str) or not ("{{" in template or "{%" in template):
         raise UsageError(
             f"must be the text of a Jinja template; got {excerpt(template)}. For a file, read it first.",
             option="template",
         )
-    if len(template) > MAX_CHARACTERS:
-        raise UsageError(f"is over {MAX_CHARACTERS:,} characters, the limit.", option="template")
     if re.search("[\ud800-\udfff]", template):
         raise UsageError("is not valid UTF-8. Save it in that encoding.", option="template")
     return template
 
 
 def check_variables(variables: object) -> dict[str, Any]:
-    """The `variables` option, as a copy."""
+    """The `variables` option, as a copy. It may be what `keep_order` gave."""
+    with contextlib.suppress(ValueError, RecursionError):
+        variables = json.loads(variables) if isinstance(variables, str) else variables
     checked = {} if variables is None else to_plain_json("variables", variables)
     if not isinstance(checked, dict):
         raise UsageError(f"must be a dict; got {excerpt(variables)}.", option="variables")
     if taken := checked.keys() & {"messages", "add_generation_prompt", "pad_token", "eos_token"}:
         raise UsageError(f"cannot have {listing(taken)}, which the field sets.", option="variables")
-    return checked
+    return {name: to_json_data(cast(Any, variables)[name]) for name in checked}
+
+
+def keep_order(variables: dict[str, Any]) -> dict[str, Any] | str | None:
+    """`variables` as they are saved. Saving sorts keys, so those in another order become text."""
+    text = json.dumps(variables)
+    return (variables or None) if text == json.dumps(variables, sort_keys=True) else text
 
 
 def check_date(date: object) -> str | None:
@@ -83,14 +99,19 @@ def check_date(date: object) -> str | None:
 
 
 @functools.lru_cache(maxsize=8)
-def _compile(source: str) -> tuple[Any, frozenset[str]]:
-    """A template's program, and the strings in it."""
+def _compile(source: str) -> tuple[Any, frozenset[str], frozenset[str]]:
+    """A template's program, the strings that it may look for in a message, and all that it has."""
     environment = _make_environment()
     try:
         tree = environment.parse(source)
-        constants = tree.find_all(require("jinja2.nodes", "A chat template").Const)
-        literals = frozenset(node.value for node in constants if isinstance(node.value, str))
-        return environment.from_string(tree), literals
+        nodes = require("jinja2.nodes", "A chat template")
+        literals = frozenset(n.value for n in tree.find_all(nodes.Const) if type(n.value) is str)
+        texts = literals | {node.data for node in tree.find_all(nodes.TemplateData)}
+        # A prompt may end with a tag, such as `<think>`, which a message then starts with.
+        literals = literals.union(*(re.findall(r"<\w+>|\[\w+\]", text) for text in texts))
+        compiled = environment.from_string(tree)
+        compiled.globals = dict(compiled.globals)  # a ChainMap is slow to read
+        return compiled, literals, texts
     except Exception as error:  # also Python's own, for a template that is nested too deeply
         line = f" (line {error.lineno})" if hasattr(error, "lineno") else ""
         raise UsageError(

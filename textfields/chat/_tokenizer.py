@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays.ragged import Array, Ragged
+from .._arrays.ragged import Array, Ragged, to_lists
+from .._arrays.sides import LOSS_MASK, with_token_side
+from .._fields.loss_mask import select_tokens
 from .._subwords import HuggingFace
 from .._utils.errors import DataError, UsageError, excerpt
 
@@ -19,6 +21,7 @@ ALIAS = "\ufdd0"  # a noncharacter, which Unicode reserves for a program's own u
 MAX_SPECIAL_TOKENS = 2**16
 
 _FIRST_CODE = 0xF0000  # an alias is ALIAS and one private-use character
+_CUT = ALIAS + chr(_FIRST_CODE + MAX_SPECIAL_TOKENS)  # parts two tokens, and has no id of its own
 _PLAIN = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
 
 
@@ -27,7 +30,10 @@ class Rendered(NamedTuple):
 
     text: str
     turns: Sequence[tuple[int, int]] = ()
-    """For each turn to learn from, where its header ends and where its last alias starts."""
+    """For each turn to learn from, where its prompt ends and where its last alias does."""
+
+    source: int = 0
+    """The index of the conversation in its batch."""
 
 
 class TokenizerFile:
@@ -66,18 +72,24 @@ class ChatTokenizer:
             file.added.get(token, _PLAIN) | {"id": index, "content": alias, "special": False}
             for index, (token, alias) in enumerate(self.aliases.items(), self.size)
         ]
+        self._cut = self.size + len(special)
+        added.append(_PLAIN | {"id": self._cut, "content": _CUT, "special": False})
         self._engine = HuggingFace(json.dumps(file.spec | {"added_tokens": added}).encode())
         tokens = self._engine.tokens
-        if tokens[self.size :] != list(self.aliases.values()) or any(
+        if tokens[self.size :] != [*self.aliases.values(), _CUT] or any(
             tokens[file.ids[token]] != token for token in special
         ):
             raise DataError("The ids of this tokenizer's added tokens have gaps or repeats.")
-        self._aliased_ids = np.array([file.ids[token] for token in self.aliases], np.int32)
+        self._aliased_ids = np.array([*map(file.ids.get, self.aliases), self._cut], np.int32)
         self._is_forged = np.zeros(len(tokens), bool)
-        self._is_forged[[i for i in self._aliased_ids if i != self._engine.unk]] = True
+        self._is_forged[[i for i in self._aliased_ids[:-1] if i != self._engine.unk]] = True
 
-    def encode(self, rows: Sequence[Rendered]) -> tuple[Ragged, Array]:
-        """The ids of each row, and for each of those ids whether it lies in one of `turns`."""
+    def encode(self, rows: Sequence[Rendered], *, exact: bool = True) -> tuple[Ragged, Array]:
+        """The ids of each row, with a loss mask over its turns, and the source of each row.
+
+        A turn's first token may have swallowed the end of its prompt. With `exact`, the two are
+        then parted, and the row ends with that turn, since later prompts have the joined token.
+        """
         ragged = self._engine.encode([row.text for row in rows])
         ids = ragged.values
         places = np.flatnonzero(ids >= self.size)
@@ -86,7 +98,9 @@ class ChatTokenizer:
                 "the tokenizer does not read a special token where the chat template puts it. Is "
                 "the template this tokenizer's own?"
             )
-        in_turn = self._mark_turns(rows, ragged, places.tolist())
+        in_turn, joined = self._mark_turns(rows, ragged, places.tolist())
+        if joined and exact:
+            return self._encode_apart(rows, joined)
         if (forged := self._is_forged[ids]).any():  # a unigram model has them in its own vocabulary
             if self._engine.unk is None:
                 raise DataError(
@@ -95,52 +109,72 @@ class ChatTokenizer:
                 )
             ids[forged] = self._engine.unk
         ids[places] = self._aliased_ids[ids[places] - self.size]
-        return ragged, in_turn
+        sources = np.array([row.source for row in rows], np.int64)
+        return with_token_side(ragged, LOSS_MASK, in_turn), sources
 
     def decode(self, ids: list[int]) -> str:
         """The text for ids that are known to be in range."""
         return self._engine.decode(ids)
 
-    def _mark_turns(self, rows: Sequence[Rendered], ragged: Ragged, places: list[int]) -> Array:
-        """Go from characters to tokens without offsets, which tokenizers 1.0 lacks.
+    def _mark_turns(
+        self, rows: Sequence[Rendered], ragged: Ragged, places: list[int]
+    ) -> tuple[Array, set[tuple[int, int]]]:
+        """The loss mask, and the (row, start) of each turn that does not follow its prompt's ids.
 
-        The nth alias in the texts is the token at `places[n]`. A turn ends at one, and starts where
-        the tokens of its lead-in do, which is the text from the alias before it.
+        tokenizers 1.0 has no offsets. But the nth alias in the texts is the token at `places[n]`. A
+        turn ends at one, and follows its lead-in, which is its prompt from the last alias on.
         """
         turns, seen = [], 0
-        for (text, spans), row_start in zip(rows, ragged.offsets.tolist(), strict=False):
+        for row, (text, spans, _) in enumerate(rows):
             done = 0
             for start, end in spans:
                 seen += text.count(ALIAS, done, start)
                 anchor = text.rfind(ALIAS, 0, start)
-                first = places[seen - 1] if anchor >= 0 else row_start
+                first = places[seen - 1] if anchor >= 0 else ragged.offsets[row]
                 seen, done = seen + text.count(ALIAS, start, end), end
-                turns.append((text[max(anchor, 0) : start], first, places[seen] + 1))
+                turns.append(
+                    (text[max(anchor, 0) : start], first, places[seen - 1] + 1, row, start)
+                )
             seen += text.count(ALIAS, done)
 
-        texts = list({lead_in for lead_in, _, _ in turns})
-        encoded = self._engine.encode(texts)
-        lead_ins = {text: encoded[index].tolist() for index, text in enumerate(texts)}
-        in_turn = np.zeros(len(ragged.values), bool)
-        for text, first, end in turns:
-            in_turn[first + self._count_within(lead_ins[text], ragged.values[first:end]) : end] = (
-                True
-            )
-        return in_turn
-
-    def _count_within(self, lead_in: list[int], ids: Array) -> int:
-        """How many of `ids` lie wholly in the lead-in. Its end may have merged with the content."""
-        if ids[: len(lead_in)].tolist() == lead_in:
-            return len(lead_in)
-        tokens = self._engine.tokens
-        spelling, done = "".join(tokens[index] for index in lead_in), 0
-        for count, index in enumerate(ids.tolist()):
-            if not spelling.startswith(tokens[index], done):
-                if tokens[index].startswith(spelling[done:]):
-                    return count
-                break
-            done += len(tokens[index])
-        raise DataError(
-            "the start of an assistant's message changes the tokens of its header, so the loss mask "
-            'cannot be found exactly. Edit or drop the row, or use train_on="all".'
+        texts = list({turn[0] for turn in turns})
+        lead_ins = (
+            dict(zip(texts, to_lists(self._engine.encode(texts)), strict=True)) if texts else {}
         )
+        in_turn, joined = np.zeros(len(ragged.values), np.uint8), set()
+        for text, first, end, row, start in turns:
+            lead_in = lead_ins[text]
+            if (found := ragged.values[first : first + len(lead_in)].tolist()) != lead_in:
+                joined.add((row, start))
+                lead_in = lead_in[: count_shared(found, lead_in)]
+            in_turn[first + len(lead_in) : end] = 1
+        return in_turn, joined
+
+    def _encode_apart(
+        self, rows: Sequence[Rendered], joined: Collection[tuple[int, int]]
+    ) -> tuple[Ragged, Array]:
+        """`encode`, with a cut before each of the `joined` turns."""
+        whole, parted = to_lists(self._engine.encode(["ab", f"a{_CUT}b"]))
+        if self.decode(whole) != self.decode([index for index in parted if index != self._cut]):
+            raise DataError(
+                "the start of an assistant's message changes the last token of its prompt, and this "
+                "tokenizer cannot part the two. Strip the message, or use check=False."
+            )
+        cut = []
+        for row, (text, spans, source) in enumerate(rows):
+            turns: list[tuple[int, int]] = []
+            for start, end in spans:
+                if (row, start) in joined:
+                    rest = text[start:] if end == spans[-1][1] else text[start:end]
+                    turns.append((start + len(_CUT), end + len(_CUT)))
+                    cut.append(Rendered(text[:start] + _CUT + rest, turns, source))
+                turns = [] if (row, start) in joined else [*turns, (start, end)]
+            cut += [Rendered(text, turns, source)] if turns or not spans else []
+        ragged, sources = self.encode(cut, exact=False)
+        return select_tokens(ragged, ragged.values != self._cut), sources
+
+
+def count_shared(a: Sequence[Any], b: Sequence[Any]) -> int:
+    """How many items two sequences start with alike."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((index for index, (x, y) in pairs if x != y), min(len(a), len(b)))
