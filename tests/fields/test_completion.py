@@ -54,12 +54,14 @@ def test_the_completion_is_as_written_after_the_served_prompt(pair, adds_space, 
     assert eos not in completion
 
 
-def test_max_length_cuts_the_end_and_never_changes_the_prompt():
+def test_max_length_cuts_the_end_and_warns_if_nothing_is_left():
     field = words(max_length=6)
     assert [len(part) for part in parts(field, PAIRS[1])] == [4, 2]
     with pytest.warns(UserWarning, match="nothing to learn from, first item .* no room for it"):
         prompt, completion = parts(field, ("one " * 9 + "two", "two"))
-    assert prompt == field.process_prompts(["one " * 9 + "two"]).ids[0].tolist() and not completion
+    assert len(prompt) == 6 and not completion
+    found = tf.report(field, [("one " * 9 + "two", "two")]).to_dict()["outputs"][""]
+    assert (found["lengths"]["max"], found["unlearned"]["count"]) == (13, 1)
 
 
 def test_it_packs_with_its_loss_mask():

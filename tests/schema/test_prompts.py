@@ -113,6 +113,14 @@ def test_a_changed_prompt_is_refused_by_a_checkpoint_and_a_cache(tmp_path):
     assert texts(new, new.cache(rows, tmp_path / "cache"))[1] == "times who ask 12"
 
 
+def test_a_change_inside_a_long_prompt_is_shown():
+    field = built()["text"]
+    old, new = (tf.Schema(x=(Prompt("a " * 40 + w + " {q}" * 20), field)) for w in ("yes", "no"))
+    weights = tf.attach(torch.nn.Linear(1, 1), old).state_dict()
+    with pytest.raises(tf.StateError, match=r"had 'yes .* from character 80, and has 'no "):
+        tf.attach(torch.nn.Linear(1, 1), new).load_state_dict(weights)
+
+
 @pytest.mark.parametrize("kind", [tf.SpanField, tf.EntityField, tf.TagField])
 def test_what_counts_characters_or_words_cannot_follow(kind):
     with pytest.raises(tf.UsageError, match="cannot follow 'text', whose Prompt"):

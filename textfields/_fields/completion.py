@@ -28,7 +28,7 @@ class CompletionField(Wrapper):
     """Turns `(prompt, completion)` pairs into ids for a base model, and a mask for the loss.
 
     A row is what `process_prompts` gives for the prompt, then the completion as written, and eos.
-    Only those two are learned. So put a space between the texts at the start of the completion.
+    Only those two are learned. A space between the texts belongs at the start of the completion.
 
     Args:
         field: The `Field` or `SubwordField` that encodes and pads. It needs an eos token, and its
@@ -123,7 +123,7 @@ class CompletionField(Wrapper):
             raise UsageError("A completion ends with eos. Give the field inside an eos_token.")
         texts = self._list_texts(values)
         start = Template(self.field._token_info().template.before)
-        prompts = Arranger(start, self.max_length, "left").apply(self.field._encode_ids(texts[::2]))
+        prompts = Arranger(start).apply(self.field._encode_ids(texts[::2]))
         completions = self._encode_completions(texts)
         pairs = zip(to_lists(prompts), completions, strict=True)
         whole = Ragged.from_rows([[*first, *second, eos] for first, second in pairs], np.int32)

@@ -180,16 +180,14 @@ def _describe_numbers(found: Figures) -> Section:
 
 
 def _describe_unlearned(found: Figures) -> Section:
-    note = (
-        f"That is {format_percent(found['rate'])} of rows. A batch of only those has a loss of NaN."
-    )
-    caption, notes = "rows have no token in the loss", [note] if found["count"] else []
+    note = f"That is {format_percent(found['rate'])}. A batch of only those has a loss of NaN."
+    caption, notes = "of the rows, with no token in the loss", [note] if found["count"] else []
     return Section("unlearned", "Nothing to learn", f"{found['count']:,}", caption, notes)
 
 
 def _describe_examples(found: Sequence[Figures]) -> Section:
     examples = [(printable(row["place"]), list(_list_runs(row["tokens"]))) for row in found]
-    caption = "token by token, with ? before an unknown token"
+    caption = "shown token by token, with ? before an unknown token"
     return Section("examples", "Examples", f"{len(found):,}", caption, examples=examples)
 
 

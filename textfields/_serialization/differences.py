@@ -1,5 +1,6 @@
 """Why two fingerprints differ, in words."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 
 from .._arrays.strings import Strings
@@ -92,6 +93,10 @@ def _describe_change(old: object, new: object) -> str:
             if a != b:
                 return f"had {_format_value(a)} at place {index}, and has {_format_value(b)}"
         return f"had {len(old):,} entries, and has {len(new):,}"
+    # An excerpt leaves out the middle of a long text.
+    if isinstance(old, str) and isinstance(new, str) and excerpt(old) == excerpt(new):
+        at = len(os.path.commonprefix([old, new]))  # noqa: RUF071
+        return f"had {excerpt(old[at:][:40])} from character {at}, and has {excerpt(new[at:][:40])}"
     return f"was {_format_value(old)}, and is {_format_value(new)}"
 
 
