@@ -353,7 +353,10 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         template = self._arranger.template
         if self._learned.model_has_types is False:
             template = template._replace(types=(0,) * len(template.types))
-        return TokenInfo(template, len(engine.tokens), special_ids, mask_id)
+        used = {*template.special_ids, self.pad_id, self.eos_id, engine.unk}
+        allowed = set(self._special_tokens.allowed)
+        unused = {i for i in special_ids - used if engine.tokens[i] not in allowed}
+        return TokenInfo(template, len(engine.tokens), special_ids, mask_id, unused)
 
     def _check_learn_options(self, options: Mapping[str, Any]) -> None:
         if options:

@@ -38,6 +38,7 @@ class TokenInfo(NamedTuple):
     num_ids: int = 0
     special_ids: Collection[int] = ()
     mask_id: int | None = None
+    unused_ids: Collection[int] = ()  # special ids that the field itself never gives
 
     @property
     def has_type_ids(self) -> bool:

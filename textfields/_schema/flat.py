@@ -77,7 +77,8 @@ class Flatten:
         self = cls(fields, **flat)  # the model is left alone if an option is wrong
         if model is not None:
             labels = None if self.labels is None else fields[self.labels]
-            flat["needs"] = read_model(model, fields[self.inputs], labels, packed, check)
+            masks = self.mask_probability is not None
+            flat["needs"] = read_model(model, fields[self.inputs], labels, masks, packed, check)
         elif packed and check:
             raise self._unchecked_packing_error()
         return flat

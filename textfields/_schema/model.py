@@ -45,7 +45,7 @@ def describe_packing(position_ids: Array) -> dict[str, Any]:
 
 
 def read_model(
-    model: Any, inputs: BaseField, labels: BaseField | None, packed: bool, check: bool
+    model: Any, inputs: BaseField, labels: BaseField | None, masks: bool, packed: bool, check: bool
 ) -> ModelNeeds:
     """Check a model against the fields, and only then fill in its config."""
     # DDP would wait for the other ranks, and a compiled model would compile for the trial.
@@ -66,7 +66,7 @@ def read_model(
     has_classes = isinstance(labels, ClassField) and not isinstance(inputs, ListField)
     names = [str(label) for label in getattr(labels, "classes", ())] if has_classes else []
     if check:
-        _check_sizes(model, source, target)
+        _check_sizes(model, source, target, masks)
         _check_labels(model.config, names)
     if check and packed:
         _try_packing(model, source.num_ids)
@@ -82,13 +82,16 @@ def read_model(
     return needs
 
 
-def _check_sizes(model: Any, source: Any, target: Any) -> None:
+def _check_sizes(model: Any, source: Any, target: Any, masks: bool) -> None:
     sizes = [
         getattr(model.get_input_embeddings(), "num_embeddings", None),
         getattr(model.get_output_embeddings(), "out_features", None),
     ]
     for field, size in zip((source, target), sizes, strict=True):
-        if size is not None and getattr(field, "num_ids", 0) > size:
+        # bart-large-cnn has no row for its mask token, which only masking would give.
+        extra = range(size, getattr(field, "num_ids", 0)) if size else ()
+        unused = field._token_info().unused_ids if extra and not masks else ()
+        if any(index not in unused for index in extra):
             raise UsageError(
                 f"The field has {field.num_ids:,} ids, and the model's embedding has {size:,} rows. Is "
                 "the tokenizer this model's own?",
