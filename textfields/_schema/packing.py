@@ -150,7 +150,7 @@ class Pack(EncodedRows):
         raise UsageError(
             f"{cause if keep_whole else 'keep_whole=False'} would cut a chat, and train on an answer "
             f"without its question. {fix if keep_whole else 'Leave it out'}. To train on chats as on "
-            'plain text, give the field train_on="all".'
+            'plain text, use a ChatField with train_on="all".'
         )
 
     def lengths(self, names: Sequence[str]) -> Array | None:
