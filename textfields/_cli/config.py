@@ -30,6 +30,7 @@ MAX_CHARACTERS = 16 << 20
 _NULLABLE = ("tokenize", "unk_token", "pad_token", "bos_token", "eos_token", "max_length")
 _BUILD_OPTIONS = list(defaults_of(Field.learn))[1:]
 _TOKENIZERS = ("from_pretrained", "from_sentencepiece")
+_OF_PRETRAINED = ("revision", "subfolder", "local_files_only", "specials")
 
 
 class BuildSpec(NamedTuple):
@@ -142,9 +143,9 @@ def _make_field(
             options[name] = None
     parameters = defaults_of(kind.__init__)
     loaders = [name for name in _TOKENIZERS if hasattr(kind, name) and name not in parameters]
-    revision = ["revision"] if "from_pretrained" in loaders and "from_pretrained" in options else []
+    own = _OF_PRETRAINED if "from_pretrained" in loaders and "from_pretrained" in options else ()
     _refuse_build_options([key for key in options if key not in parameters])
-    check_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *revision, *parameters))
+    check_keys(kind.__name__, options, ("kind", *other_keys, *loaders, *own, *parameters))
     for name in loaders:
         if name in options:
             field: BaseField = getattr(kind, name)(options.pop(name), **options)

@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from .._arrays.arrangement import Template
 from .._arrays.outputs import Padded, PaddedChat, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather
 from .._arrays.sides import LOSS_MASK, get_token_side
@@ -19,15 +20,18 @@ from .._fields.loss_mask import find_unlearned, process_with_loss_mask, truncate
 from .._fields.options import forwards_to, option
 from .._fields.splitter import Splitter
 from .._fields.subword import check_allow_special
+from .._fields.text_base import TokenInfo
 from .._serialization.serializable import with_file_context
 from .._serialization.state import State
+from .._subwords import Pretrained
 from .._utils.atomic import StrPath
 from .._utils.checks import check_bool, check_choice, check_optional_int, check_optional_str
 from .._utils.errors import DataError, UsageError, excerpt, listing
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context
+from .._vocab.vocab import string_list
 from ._encoder import ChatEncoder
-from ._pretrained import read_pretrained
+from ._pretrained import read_template
 from ._template import ChatTemplate, check_date, check_source, check_variables, keep_order
 from ._tokenizer import TokenizerFile
 
@@ -35,24 +39,38 @@ _OWN: Any = "(the model's own)"  # only shown in signatures; see `forwards_to`
 
 
 def _from_pretrained(
-    cls: Any, name_or_path: StrPath, *, revision: str | None = None, **options: Any
+    cls: Any,
+    name_or_path: Any,
+    *,
+    specials: Sequence[str] = (),
+    revision: str | None = None,
+    subfolder: str | None = None,
+    token: str | bool | None = None,
+    local_files_only: bool = False,
+    **options: Any,
 ) -> Any:
-    model = read_pretrained(name_or_path, check_optional_str("revision", revision))
+    specials = string_list("specials", specials)
+    model = Pretrained(name_or_path, specials, revision, subfolder, token, local_files_only)
     if options.get("template") is None:
-        options["template"] = model.template
-    if options["template"] is None:
-        raise DataError(
-            f"{excerpt(str(name_or_path))} has no chat template. Use the model's instruction-tuned "
-            "version, or give a Jinja template as template=."
-        )
+        options["template"] = read_template(model)
     if options.get("date") is None and "strftime_now" in check_source(options["template"]):
         options["date"] = datetime.date.today().isoformat()
     own = {name: model.tokens.pop(name, None) for name in ("pad_token", "eos_token")}
     options["variables"] = model.tokens | check_variables(options.get("variables"))
+    known = own | options | options["variables"]
+    for name in ("eos_token",) if model.config else ("eos_token", "bos_token"):
+        if known.get(name) is None and name in check_source(options["template"]):
+            raise DataError(
+                f"The chat template writes {name}, and no tokenizer_config.json of "
+                f"{excerpt(model.name)} names one, so it would be left out.",
+                hint='Name it, as eos_token="</s>" or variables={"bos_token": "<s>"}.',
+            )
     field = cls(**own | options)
     field.tokenizer_json = np.frombuffer(model.tokenizer, np.uint8)
-    with with_file_context(name_or_path):
+    with with_file_context(model.name):
         field.process([], return_tensors="np")  # so that an unusable template is refused here
+    stops = [[index] for index in model.list_stop_ids() if 0 <= index < field.num_ids]
+    field.stop_tokens = [field.decode(ids, stop_at_eos=False) for ids in stops] or None
     return field
 
 
@@ -146,9 +164,13 @@ class ChatField(BaseField, Exportable, Splitter):
     @forwards_to(_from_pretrained)
     def from_pretrained(  # type: ignore[empty-body]
         cls,
-        name_or_path: StrPath,
+        name_or_path: StrPath | Any,
         *,
+        specials: Sequence[str] = (),
         revision: str | None = None,
+        subfolder: str | None = None,
+        token: str | bool | None = None,
+        local_files_only: bool = False,
         train_on: str = "assistant",
         template: str | None = None,
         variables: Mapping[str, Any] | None = None,
@@ -167,8 +189,13 @@ class ChatField(BaseField, Exportable, Splitter):
             ChatField.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", max_length=2048)
 
         Args:
-            name_or_path: A model on the Hub, or a folder that has a `tokenizer.json`.
+            name_or_path: A model on the Hub, its folder, or a transformers tokenizer, as for
+                `SubwordField.from_pretrained`.
+            specials: Special tokens to add, such as those of a `template` for a base model.
             revision: A branch, tag or commit on the Hub.
+            subfolder: Where the files are, inside the model's folder.
+            token: Your access token for the Hub. It is not saved.
+            local_files_only: Use only what has been downloaded already.
             train_on: The loss mask covers the turns of the "assistant", only the "last" of those,
                 or "all" tokens.
             template: A Jinja template to use in place of the model's own.
@@ -332,6 +359,12 @@ class ChatField(BaseField, Exportable, Splitter):
                 "turns, or use field.replace(max_length=...)."
             )
         return ragged
+
+    def _token_info(self) -> TokenInfo:
+        ids, allowed = self._parts.ids, self._parts.guard.allowed
+        written = {ids[t] for t in ids if t in self.template or allowed.fullmatch(t)}
+        unused = set(ids.values()) - written - {self.pad_id, self.bos_id, *self.stop_ids}
+        return TokenInfo(Template(), self.num_ids, set(ids.values()), None, unused)
 
     @functools.cached_property
     def _parts(self) -> ChatEncoder:

@@ -1,6 +1,5 @@
 """Finding a model's chat template among its files."""
 
-import contextlib
 from typing import Any
 
 from .._subwords import Pretrained
@@ -32,12 +31,3 @@ def read_template(model: Pretrained) -> Any:
             "version, or give a Jinja template as template=."
         )
     return template
-
-
-def read_pretrained(name_or_path: Any, revision: str | None) -> Any:
-    """A model's tokenizer, named tokens and template, if it has one."""
-    model: Any = Pretrained(name_or_path, (), revision, None, None, False)
-    model.template = None
-    with contextlib.suppress(DataError):
-        model.template = read_template(model)
-    return model
