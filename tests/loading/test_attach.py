@@ -230,6 +230,20 @@ def test_moving_the_ids_of_an_attached_field_is_refused_and_undone(wrap, change)
     assert field.numericalize("a").tolist() == [3]
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda it: it.build_vocab([("a a b c", "w"), ("", "x")]),
+        lambda it: it.load_state_dict(schema("a a b c", "wx").state_dict()),
+    ],
+)
+def test_a_schema_that_is_refused_keeps_every_field(change):
+    trained = model(attached := schema())
+    with pytest.raises(StateError, match="'label': 'classes' had 'x'"):
+        change(attached)
+    assert Schema.from_state_dict(trained.state_dict()).fingerprint == schema().fingerprint
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
 def test_a_copy_of_a_model_guards_its_own_field(duplicate):
     original = model(field := built(Field(), "a a b"))

@@ -66,3 +66,16 @@ def test_mmap_skips_the_checksums_of_arrays_alone(tmp_path):
     (other := tmp_path / "other").write_bytes(path.read_bytes().replace(b"Vectors", b"Vectorz"))
     with pytest.raises(tf.StateError, match="spec does not match"):
         tf.Vectors.load(other, mmap=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_torch_file_needs_a_torch_that_reads_it_safely(tmp_path, monkeypatch):
+    field = built(tf.Field(), "a")
+    field.save(tmp_path / "field.pt")
+    field.save(tmp_path / "field.safetensors")
+    monkeypatch.setattr(torch, "__version__", "2.9.1+cpu")
+    with pytest.raises(ImportError, match=r"field.pt.*torch 2.10 or later, and this is 2.9.1"):
+        tf.Field.load(tmp_path / "field.pt")
+    assert tf.Field.load(tmp_path / "field.safetensors").vocab == field.vocab
+    monkeypatch.setattr(torch, "__version__", "2.10.0a0+git1")
+    assert tf.Field.load(tmp_path / "field.pt").vocab == field.vocab

@@ -11,6 +11,8 @@ import pytest
 from helpers import built, script
 
 import textfields as tf
+from textfields._serialization.serializable import SaveOptions
+from textfields._serialization.state import flatten
 
 MODULE = """
 import textfields as tf
@@ -83,14 +85,6 @@ def run_module(monkeypatch):
     return run
 
 
-def test_a_worker_with_edited_code_warns_though_no_probe_shows_it(run_module):
-    run_module(MODULE)
-    sent = ForkingPickler.dumps(built(tf.Field("slang.expand"), "a"))
-    run_module(MODULE.replace("text.split()", "text.replace('&amp;', '&').split()"))
-    with pytest.warns(UserWarning, match="other code for 'slang.expand'"):
-        pickle.loads(sent)
-
-
 @pytest.mark.filterwarnings("error")
 def test_a_step_may_be_set_up_in_the_workers_alone(run_module):
     module = run_module(MODULE.replace("SLANG = {}", "SLANG = None"))
@@ -104,28 +98,44 @@ def dropout(text):
     return [word for word in text.split() if tf.row_rng().random() > 0.3]
 
 
-def test_row_rng_in_a_step_warns_and_the_field_still_loads(tmp_path):
-    field = tf.Field(dropout, vocab=["<unk>", "<pad>"])
+@tf.register("tests.synonyms")
+def synonyms(text):
+    return [random.choice(SYNONYMS.get(word, [word])) for word in text.split()]
+
+
+@tf.register("tests.seldom")
+def seldom(text):
+    return [word for word in text.split() if CHANCE.random() > 0.002]
+
+
+SYNONYMS, CHANCE = {"sofa": ["couch", "settee"]}, random.Random(0)
+
+
+@pytest.mark.parametrize("step", [dropout, synonyms, seldom])
+def test_a_random_step_is_refused(step, tmp_path):
+    field = tf.Field(step, vocab=["<unk>", "<pad>"])
     for use in (
-        lambda: field.process(["a"]),
-        lambda: list(tf.Loader(["a"], field, batch_size=1)),
+        lambda: tf.Field(step).build_vocab(["a"]),
         lambda: field.save(tmp_path / "field.pt"),
-        lambda: pickle.loads(ForkingPickler.dumps(field)).process(["a"]),
+        lambda: ForkingPickler.dumps(field),
+        lambda: tf.Schema(text=field).cache([{"text": "a"}]),
+        *[lambda: list(tf.Loader(["a"], field, batch_size=1))] * (step is dropout),
     ):
-        with pytest.warns(UserWarning, match="'tests.dropout' is random.*__getitem__"):
+        with pytest.raises(tf.StepError, match=f"'tests.{step.__name__}' is random.*__getitem__"):
             use()
-    assert tf.Field.load(tmp_path / "field.pt").fingerprint == field.fingerprint
 
 
-@pytest.mark.filterwarnings("ignore:The step 'tests.seldom' is random")
-@pytest.mark.parametrize("rate", [0.5, 0.02, 0.002])
-def test_what_was_saved_loads_however_seldom_a_step_is_random(rate):
-    chance = random.Random(0)
+@pytest.mark.filterwarnings("error")
+def test_a_step_that_seeds_its_draws_by_the_text_is_not_random():
+    @tf.register("tests.scrambled")
+    def scrambled(text):
+        return random.Random(text).sample(text.split(), len(text.split()))
 
-    @tf.register("tests.seldom")
-    def seldom(text):
-        return [word for word in text.split() if chance.random() > rate]
+    field = built(tf.Field(scrambled), "a b c")
+    assert tf.Field.from_state_dict(field.state_dict()).tokenize("a b c") == scrambled("a b c")
 
-    field = tf.Field(seldom, vocab=["<unk>", "<pad>"])
-    for _ in range(20):
-        assert tf.Field.from_state_dict(field.state_dict()).fingerprint == field.fingerprint
+
+def test_a_file_from_before_random_steps_were_refused_opens():
+    state = tf.Field(seldom, vocab=["<unk>", "<pad>"])._to_state(SaveOptions(probes=False))
+    state.probes = [{"step": "tests.seldom", "results": [], "module": __name__}]
+    assert tf.Field.from_state_dict(flatten(state)).fingerprint == state.fingerprint

@@ -182,7 +182,7 @@ def _dumps(value: object) -> bytes:
     class Pickler(require("cloudpickle", "executor=").Pickler):  # type: ignore[misc]
         def reducer_override(self, value: object) -> Any:
             if isinstance(value, Serializable):
-                return reduce_for_worker(value, same_code=True)
+                return reduce_for_worker(value)
             return super().reducer_override(value)
 
     file = io.BytesIO()

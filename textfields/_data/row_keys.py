@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.rng import warn_of_randomness
+from .._utils.rng import random_step_error
 
 RowKey = tuple[int, ...]
 _row_key: contextvars.ContextVar[RowKey | np.random.Generator | None] = contextvars.ContextVar(
     "textfields.row_key", default=None
 )
-# The name of the step that a field is running, for `row_rng` to warn about.
+# The name of the step that a field is running, for `row_rng` to refuse.
 running_step = contextvars.ContextVar("textfields.running_step", default="")
 epoch_key: contextvars.ContextVar[RowKey | None] = contextvars.ContextVar(
     "textfields.epoch_key", default=None
@@ -50,7 +50,7 @@ def row_rng() -> np.random.Generator:
     """
     key = _row_key.get()
     if step := running_step.get():
-        warn_of_randomness(step)
+        raise random_step_error(step)
     if key is None or isinstance(key, np.random.Generator):
         return np.random.default_rng(key)
     generator = np.random.default_rng(np.random.SeedSequence(key[0], spawn_key=key[1:]))

@@ -16,7 +16,7 @@ from .collator import Collator
 from .learning import Learns, learns, tally_all
 from .options import check_layout, defaults_of
 from .splitter import splits_rows
-from .state import SavedField
+from .state import UNCHECKED_CODE, SavedField, finish_checks
 from .torchtext_options import check_options
 
 
@@ -171,6 +171,8 @@ class BaseField(SavedField):
         return learns(type(self))
 
     def _refuse_if_unbuilt(self) -> None:
+        if UNCHECKED_CODE in self.__dict__:
+            finish_checks(self)
         if not self.learned or getattr(self, self.learned[0], None) is not None:
             return
         if learns(type(self)) or type(self).build_vocab is not BaseField.build_vocab:
@@ -186,6 +188,8 @@ class BaseField(SavedField):
 
     def _learn_from(self, tally: Any, options: Mapping[str, Any]) -> None:
         """Run `learn`. Every `build_vocab`, a schema's too, ends here."""
+        if self._text_pipeline and not all(step.entry.built_in for step in self._list_steps()):
+            self._text_pipeline.probes()  # a random step is better refused now than after training
         with keep_attached_ids(self):
             self._times_built += 1
             cast(Learns, self).learn(tally, **options)

@@ -10,7 +10,7 @@ from .._data.rows import Rows
 from .._utils.errors import DataError
 from .._utils.row_errors import with_row_context
 from .options import defaults_of
-from .state import SavedField
+from .state import SavedField, finish_checks
 
 
 class Learns(Protocol):
@@ -40,6 +40,7 @@ def learns(kind: type) -> TypeGuard[type[Learns]]:
 
 def add_to_tally(field: Any, total: Any, values: Sequence[Any]) -> Any:
     """`total`, which is None at first, with `values` in it too."""
+    finish_checks(field)
     if "into" in defaults_of(type(field).tally):
         return field.tally(values, into=total)
     return merge_tallies(total, field.tally(values))

@@ -7,16 +7,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._serialization.serializable import SaveOptions, Serializable, construct
+from .._serialization.serializable import SaveOptions, Serializable, between_processes, construct
 from .._serialization.state import State, damaged, to_json
 from .._serialization.tensorfile import check_storable
-from .._steps import Pipeline, Step, probes
+from .._steps import Pipeline, Step, edits, probes
 from .._utils.checks import to_plain_json
 from .._utils.errors import StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, entry_of, look_up
 from .format_1 import find_added_options
 from .options import Option, defaults_of, format_option, option_to_json
 from .torchtext_options import check_options
+
+UNCHECKED_CODE = "_unchecked_code"  # the attribute of a field in a worker, until its first use
 
 
 class SavedField(Serializable):
@@ -143,6 +145,7 @@ class SavedField(Serializable):
         state = State(entry.name, options, incidental=self.incidental, version=entry.version)
         if not entry.built_in:
             state.module = entry.module
+            state.code = edits.record(get_code(self).summarize()) if include.probes else {}
         for name, value in self._get_learned(include).items():
             if isinstance(value, Serializable):
                 state.parts[name] = value._to_state(include)
@@ -185,10 +188,31 @@ class SavedField(Serializable):
                     "libraries' versions,",
                     hint="or load with verify=False.",
                 )
+        self._check_code(state)
+
+    def _check_code(self, state: State) -> None:
+        """Refuse a user's kind that has been edited. A worker waits until after `worker_init_fn`."""
+        if between_processes.get():
+            edits.receive(state.code)
+            vars(self)[UNCHECKED_CODE] = state.code
+        else:
+            get_code(self).check(state.code)
 
 
 class ReadOnlyError(UsageError, AttributeError):
     """An option was assigned to."""
+
+
+def get_code(field: SavedField) -> edits.Code:
+    """What identifies the code of a user's kind of field. All its options are saved."""
+    return edits.Code(entry_of(type(field)), defaults_of(type(field).__init__))
+
+
+def finish_checks(field: SavedField) -> None:
+    """In a worker, make the check that has waited."""
+    if code := vars(field).get(UNCHECKED_CODE):
+        get_code(field).check(code, in_worker=True)
+        vars(field)[UNCHECKED_CODE] = None
 
 
 def _list_step_probes(state: State) -> list[Any]:

@@ -54,6 +54,7 @@ from .pretrained import (
     show_pretrained_options,
 )
 from .record import Learned, RecordField
+from .state import finish_checks
 from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
 
 _ROLES = ("unk", "pad", "bos", "eos")
@@ -324,6 +325,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         return self._learned.engine
 
     def _refuse_if_unbuilt(self) -> None:
+        finish_checks(self)
         self._built()
 
     def _get_special_id(self, role: str) -> int | None:

@@ -55,6 +55,7 @@ def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = Tru
     return model
 
 
+@pickle_as_public
 class _Attachment:
     """What a model holds: its preprocessing, and a watch on the ids that its weights are for."""
 

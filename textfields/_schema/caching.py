@@ -13,14 +13,16 @@ from .._arrays.ragged import Array, Ragged, one_per_row
 from .._data.chunks import over_chunks
 from .._data.rows import Rows
 from .._fields.learning import benefits_from_threads
+from .._fields.state import get_code
 from .._io.modes import restrict_mode
 from .._serialization import tensorfile
 from .._serialization.state import CACHE, State, digest, flatten, to_json
+from .._steps import edits
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.checks import to_plain_json
-from .._utils.code import CodeSummary
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
 from .._utils.locks import build_lock
+from .._utils.registry import entry_of
 from .._utils.row_errors import with_row_context
 from .cached import CachedRows
 from .encoded_batch import EncodedBatch
@@ -33,6 +35,7 @@ from .stored import (
     MappedFile,
     StoredRows,
     find_own_steps,
+    find_used_fields,
     identify_cache,
 )
 from .user_data import as_encoded, find_encoded
@@ -63,17 +66,17 @@ def store(
         return StoredRows(encode_all(None))
     target = Path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    keys = _make_keys(encoder, source, windows)
+    key = _make_key(encoder, source, windows)
     paths = rows._paths() if isinstance(rows, Rows) else []
-    if (old := _find_reusable(target, keys)) is not None:
+    if (old := _find_reusable(target, key, encoder)) is not None:
         if paths:
             restrict_mode(target, paths)
         return old
     with build_lock(target):
-        if (old := _find_reusable(target, keys)) is not None:
+        if (old := _find_reusable(target, key, encoder)) is not None:
             return old
         state = encode_all(target.parent)
-        state.data |= keys
+        state.data["key"] = key
         flat = flatten(state)
         with atomic_write(target) as file:
             restrict_mode(file.name, paths)
@@ -85,30 +88,34 @@ def store(
         return StoredRows(state)
 
 
-def _make_keys(encoder: Encoder, source: str | None, windows: list[str]) -> dict[str, str | None]:
-    """Digests of all that the cache depends on. "key" is None if we cannot know all of that."""
+def _make_key(encoder: Encoder, source: str | None, windows: list[str]) -> str | None:
+    """A digest of all that the cache depends on but users' code. None if we cannot know all of that."""
     if source is None:
-        return {"key": None}
+        return None
     fields = encoder.fields.values()
-    pipelines = [field._text_pipeline for field in fields if field._text_pipeline]
-    recorded = [pipeline.probes() for pipeline in pipelines]
-    if not all(probe["results"] for probes in recorded for probe in probes):  # a random step
-        return {"key": None}
+    probed = [field._text_pipeline.probes() for field in fields if field._text_pipeline]
+    codes = [probe.get("code") for probes in probed for probe in probes if "module" in probe]
+    if not all(codes := codes + list(_record_kinds(encoder).values())):  # one has no source
+        return None
+    recorded: list[Any] = [[{k: p[k] for k in ("step", "results")} for p in ps] for ps in probed]
     own = [to_plain_json("run_probes()", field.run_probes()) for field in fields]
     recorded += [[results] for results in own if results is not None]
+    recorded += [CODE] if codes else []  # 0.1.0's caches have no digests to check
     columns = list(encoder.signatures.items())
-    keys: dict[str, str | None] = {
-        "key": digest(to_json([source, columns, recorded, unicodedata.unidata_version, *windows]))
+    return digest(to_json([source, columns, recorded, unicodedata.unidata_version, *windows]))
+
+
+def _record_kinds(encoder: Encoder) -> dict[str, Any]:
+    """The digest of each of the user's kinds of field that these outputs run, by the field's name."""
+    return {
+        name: edits.record(get_code(field).summarize())
+        for name, field in find_used_fields(encoder).items()
+        if not entry_of(type(field)).built_in
     }
-    code = [e.target for field in fields for e in field._registry_entries() if not e.built_in]
-    steps = [step for pipeline in pipelines for step in pipeline.steps()]
-    if code := code + [step.function for step in steps if not step.entry.built_in]:
-        keys[CODE] = CodeSummary(code).digest
-    return keys
 
 
-def _find_reusable(path: Path, keys: dict[str, str | None]) -> StoredRows | None:
-    """The cache at `path`, if it has these keys. What is not plainly a cache is never overwritten."""
+def _find_reusable(path: Path, key: str | None, encoder: Encoder) -> StoredRows | None:
+    """The cache at `path`, if it is up to date. What is not plainly a cache is never overwritten."""
     if not path.exists() or path.stat().st_size == 0:
         return None
     with open(path, "rb") as file:
@@ -118,8 +125,9 @@ def _find_reusable(path: Path, keys: dict[str, str | None]) -> StoredRows | None
                 f"{printable(path)} exists and is not a cache. Choose another path, or delete it."
             )
         with contextlib.suppress(StateError):
-            if keys["key"] and keys.items() <= MappedFile(file, verify=False).state.data.items():
-                return StoredRows(MappedFile(file, verify=True))
+            if key and MappedFile(file, verify=False).state.data.get("key") == key:
+                (rows := StoredRows(MappedFile(file, verify=True))).check(encoder)
+                return rows
     return None
 
 
@@ -164,6 +172,8 @@ def _encode_all(
     data: dict[str, Any] = {"sequences": encoder.sequences, "source": source}
     if recorded := {name: steps.probes() for name, steps in find_own_steps(encoder).items()}:
         data[PROBES] = recorded
+    if kinds := _record_kinds(encoder):
+        data[CODE] = kinds
     return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
 
 

@@ -13,6 +13,7 @@ from .._data.rows import Rows
 from .._export import save_beside_model
 from .._fields.bag import BagField
 from .._fields.base import BaseField
+from .._fields.changes import keep_attached_ids
 from .._fields.chars import CharField
 from .._fields.collator import Collator
 from .._fields.follower import Follower
@@ -127,8 +128,9 @@ class Schema(Serializable, Mapping[str, Any]):
                 totals[key] = merge_tallies(totals.get(key), tally)
         if not totals:
             raise no_rows_error()
-        for key, (field, own) in plans.items():
-            field._learn_from(totals[key], own)
+        with keep_attached_ids(*self.values()):
+            for key, (field, own) in plans.items():
+                field._learn_from(totals[key], own)
 
     @forwards_to(_build_vocab)
     def build_vocab(
@@ -305,8 +307,9 @@ class Schema(Serializable, Mapping[str, Any]):
                 f"The saved schema has other prompts than this one: {listing(theirs.values())}. "
                 "Make a new one from it with Schema.from_state_dict."
             )
-        for name, field in self._fields.items():
-            take_over(field, saved[name])
+        with keep_attached_ids(*self.values(), loading=state_dict):
+            for name, field in self._fields.items():
+                take_over(field, saved[name])
         self._fields = {name: self._fields[name] for name in saved}
         self._keys = saved._encoder().keys
 

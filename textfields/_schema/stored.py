@@ -13,10 +13,13 @@ import numpy as np
 
 from .._arrays.ragged import Array, Ragged, gather, offsets_fit, one_per_row, unchecked_ragged
 from .._arrays.strings import from_bytes
+from .._fields.base import BaseField
+from .._fields.state import get_code
 from .._serialization import checkpoints, tensorfile
 from .._serialization.serializable import state_to_bytes, with_file_context
 from .._serialization.state import CACHE, CHECKSUM, SPEC, State, damaged, digest, to_json, unflatten
 from .._steps import Pipeline
+from .._steps.edits import EditedError
 from .._steps.probes import check as check_probe
 from .._utils.errors import StateError, StepDiffersError, StepError, UsageError, excerpt, printable
 from .encoded_batch import EncodedBatch
@@ -25,7 +28,7 @@ from .encoder import AS_JSON, Encoder
 from .old_layouts import split_sides
 
 SOURCE_ROWS = "textfields.row"  # with windows, this extra part has the source row of each
-CODE = "code"  # in a cache's data, the digest of the users' code that made it
+CODE = "code"  # in a cache's data, the digest of each of the user's kinds of field
 PROBES = "probes"  # in a cache's data, for each field that has a user's step
 NARROW = "narrow"  # in the data of a part whose int32 values are stored as uint16
 _MAX_EMPTY_SHAPE = 2**20  # an empty array takes no bytes, whatever its shape, until it is padded
@@ -61,7 +64,7 @@ class MappedFile:
 
 
 def identify_cache(flat: Mapping[str, Array]) -> str:
-    """A cache's checksum, without the digest of the code: ranks may differ in that, and agree on ids."""
+    """A cache's checksum, without `CODE`, as the pickles of every release have it."""
     spec = json.loads(from_bytes(flat[SPEC].tobytes()))
     spec["object"].get("data", {}).pop(CODE, None)
     return digest(to_json(spec))
@@ -82,6 +85,10 @@ class StoredRows(EncodedRows):
             source = checkpoints.state_from_bytes(source["content"])
         self._source = _check_layout(source) if isinstance(source, State) else source
         self._checked: weakref.WeakSet[Encoder] = weakref.WeakSet()
+        # `process` makes an encoder for each batch, and code is too slow to check that often.
+        self._same_code: weakref.WeakValueDictionary[tuple[str, int], BaseField] = (
+            weakref.WeakValueDictionary()
+        )
         self._side_names: dict[str, list[str]] = {}  # those that the outputs' fields give
 
     def to_saved(self) -> Mapping[str, Any]:
@@ -163,8 +170,11 @@ class StoredRows(EncodedRows):
                     f"{excerpt(name)} was cached with another vocabulary, column or options than this "
                     "schema has. Call cache again with this schema."
                 )
-        if PROBES in state.data:
-            _check_steps(encoder, state.data[PROBES])
+        if PROBES in state.data or CODE in state.data:
+            for name, field in find_used_fields(encoder).items():
+                if (name, id(field)) not in self._same_code:
+                    _check_code(name, field, state.data)
+                    self._same_code[name, id(field)] = field
         self._side_names |= {n: list(r.sides) for n, r in encoder.empty.outputs.items()}
         self._checked.add(encoder)
 
@@ -178,35 +188,41 @@ class StoredRows(EncodedRows):
         return self.read_state().data.get("source")
 
 
+def find_used_fields(encoder: Encoder) -> dict[str, BaseField]:
+    """The fields that these outputs run, by their names."""
+    leaders = [output.leader.name for output in encoder.outputs.values() if output.leader]
+    return {name: encoder.fields[name] for name in [*encoder.outputs, *leaders]}
+
+
 def find_own_steps(encoder: Encoder) -> dict[str, Pipeline]:
     """The pipelines that these outputs run, if a user's step is in them, by their fields' names."""
-    leaders = [output.leader.name for output in encoder.outputs.values() if output.leader]
-    used = {*encoder.outputs, *leaders}
     return {
         name: pipeline
-        for name, field in encoder.fields.items()
-        if name in used
-        and (pipeline := field._text_pipeline)
+        for name, field in find_used_fields(encoder).items()
+        if (pipeline := field._text_pipeline)
         and not all(step.entry.built_in for step in pipeline.steps())
     }
 
 
-def _check_steps(encoder: Encoder, recorded: Any) -> None:
-    """Refuse rows that were cached before a step was edited, which their signatures do not show."""
-    for name, pipeline in find_own_steps(encoder).items():
-        try:
-            for step, probe in zip(pipeline.steps(), recorded.get(name, ()), strict=False):
-                if not step.entry.built_in:
-                    check_probe(step, probe)
-        except StepDiffersError:
-            continue  # this is a rank's copy, whose step need not run; its parent has checked
-        except StepError as error:
-            raise StateError(
-                f"{excerpt(name)} was cached before its step {step.name!r} was changed. "
-                "Call cache again with this schema."
-            ) from error
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            raise damaged("its probes are not probes") from error
+def _check_code(name: str, field: BaseField, data: Mapping[str, Any]) -> None:
+    """Refuse rows that were cached before code was edited, which their signatures do not show."""
+    steps, what = field._text_pipeline.steps() if field._text_pipeline else [], "kind of field"
+    try:
+        if isinstance(kinds := data.get(CODE), dict):  # 0.1.0 had a digest of bytecode there
+            get_code(field).check(kinds.get(name, {}))
+        for step, probe in zip(steps, data.get(PROBES, {}).get(name, ()), strict=False):
+            what = f"step {step.name!r}"
+            if not step.entry.built_in:
+                check_probe(step, probe)
+    except StepDiffersError:
+        return  # this is a rank's copy, whose step need not run; its parent has checked
+    except StepError as error:
+        raise StateError(
+            f"{excerpt(name)} was cached before its {what} was changed. Call cache again with this "
+            f"schema. {error.waiver if isinstance(error, EditedError) else ''}".rstrip()
+        ) from error
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise damaged("its probes are not probes") from error
 
 
 def _to_ragged(part: State, owner: Mapping[str, Array] = {}) -> Ragged:

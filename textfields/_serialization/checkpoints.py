@@ -14,7 +14,7 @@ import numpy as np
 
 from .._arrays.ragged import Array
 from .._utils.atomic import StrPath
-from .._utils.errors import StateError, StepError, excerpt, listing, printable
+from .._utils.errors import MissingPackageError, StateError, StepError, excerpt, listing, printable
 from .._utils.optional import is_tensor, require_torch, torch
 from . import tensorfile
 from .mapped_copy import copy_mapped
@@ -209,8 +209,18 @@ class _BoundedReader(io.BufferedReader):
         return super().read(size)
 
 
-def _read_torch(path: StrPath, *, is_zip: bool, mmap: bool) -> object:
+def require_safe_torch() -> None:
+    """Refuse to read torch files where `weights_only=True` does not make that safe."""
     require_torch("Reading a torch file", "save the file with the suffix .safetensors")
+    if [int(part) for part in re.findall(r"\d+", torch.__version__)[:2]] < [2, 10]:
+        raise MissingPackageError(
+            f"Reading a torch file needs torch 2.10 or later, and this is {torch.__version__}, in which "
+            "a crafted file can run code (CVE-2026-24747). Upgrade torch, or use a .safetensors file."
+        )
+
+
+def _read_torch(path: StrPath, *, is_zip: bool, mmap: bool) -> object:
+    require_safe_torch()
     token = leave_as_bytes.set(True)
     try:
         if mmap and not os.fspath(path).endswith(".safetensors"):  # torch goes by that suffix

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._utils.atomic import StrPath, atomic_write
-from .._utils.code import CodeSummary
 from .._utils.errors import (
     StateError,
-    StepDiffersError,
     StepError,
     TextFieldsError,
     add_place,
@@ -93,7 +91,7 @@ class Serializable:
         Args:
             state_dict: The object's own `state_dict()`, that of a model it was attached to, or a
                 checkpoint that has either among its nested dicts and lists.
-            verify: Whether to refuse steps whose behaviour has changed since saving.
+            verify: Whether to refuse steps whose code or behaviour has changed since saving.
             key: Which object to take if there are several, such as `"model"`. The error for
                 several objects lists their keys.
         """
@@ -131,7 +129,7 @@ class Serializable:
         Args:
             path: A file that `save` wrote, or a checkpoint that holds the object or a model it was
                 attached to.
-            verify: Whether to refuse steps whose behaviour has changed since saving.
+            verify: Whether to refuse steps whose code or behaviour has changed since saving.
             mmap: Leave large arrays on disk, and do not verify their checksums.
             key: Which object to take if there are several, such as `"model"`. The error for
                 several objects lists their keys.
@@ -236,46 +234,27 @@ def in_transit() -> Iterator[None]:
         between_processes.reset(token)
 
 
-def with_code(
-    entries: Iterable[Entry], build: Callable[..., Any], *args: Any, same_code: bool = False
-) -> tuple[Any, ...]:
+def with_code(entries: Iterable[Entry], build: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
     """A `__reduce__` value that includes users' registered code. For workers only, never files.
 
-    Code that can be imported is sent by name, so the worker may have another version of it. It
-    warns of that, or with `same_code` raises.
+    Code that can be imported is sent by name, so `build` must check that it is the same there.
     """
     custom = [entry for entry in entries if not entry.always_registered]
     code = require("cloudpickle", "Sending steps to workers").dumps(custom) if custom else None
-    functions = CodeSummary(entry.target for entry in custom).functions
-    return _build_with_code, (code, functions, same_code, build, args)
+    return _build_with_code, (code, build, args)
 
 
-def _build_with_code(
-    code: bytes | None,
-    functions: Mapping[str, str],
-    same_code: bool,
-    build: Callable[..., Any],
-    args: tuple[Any, ...],
-) -> Any:
+def _build_with_code(code: bytes | None, build: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     entries = require("cloudpickle", "Receiving steps").loads(code) if code else ()
-    here = CodeSummary(entry.target for entry in entries).functions
-    if edited := [key.split()[0] for key in here if functions.get(key, here[key]) != here[key]]:
-        message = (
-            f"A worker has other code for {listing(edited)} than the process that sent it the work, "
-            "so their ids may differ. Restart whichever was started before that code was edited."
-        )
-        if same_code:
-            raise StepDiffersError(message)
-        warn(message)
     with use_entries(entries), in_transit():
         return build(*args)
 
 
-def reduce_for_worker(saved: Serializable, *, same_code: bool = False) -> tuple[Any, ...]:
-    """Pickle an object for a worker, with its code, and with probes for the worker to check."""
+def reduce_for_worker(saved: Serializable) -> tuple[Any, ...]:
+    """Pickle an object for a worker, with its code, and with probes and digests to check there."""
     with in_transit():
         content = state_to_bytes(saved._to_state(SaveOptions()))
-    return with_code(saved._registry_entries(), _build_verified, content, same_code=same_code)
+    return with_code(saved._registry_entries(), _build_verified, content)
 
 
 def _build_verified(content: bytes) -> Any:

@@ -34,6 +34,7 @@ _NODE = {
     "parts": dict,
     "incidental": list,
     "probes": list,
+    "code": dict,
 }
 
 
@@ -82,6 +83,7 @@ class State:
     probes: list[Any] = dataclasses.field(default_factory=list)
     version: int = 1
     module: str = ""
+    code: dict[str, Any] = dataclasses.field(default_factory=dict)  # of a user's kind, its digest
 
     def essential(self, entries: Mapping[str, Any]) -> dict[str, Any]:
         """Those of `entries` that the fingerprint covers."""
@@ -146,6 +148,7 @@ def _to_node(state: State, flat: dict[str, Array], is_root: bool) -> dict[str, A
         "parts": parts,
         "incidental": sorted(present.intersection(state.incidental)),
         "probes": state.probes,
+        "code": state.code,
     }
     return {key: value for key, value in node.items() if value}
 

@@ -2,16 +2,19 @@
 
 This is how everything that was described elsewhere is verified: a file when it is loaded, a
 checkpoint against what is attached, and a worker's copy against its parent. Caches are keyed by it.
+A user's step also has the digest of its code, from `edits.py`, beside its results.
 """
 
+import re
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
+from .._data.row_keys import running_step
 from .._serialization.serializable import between_processes, in_transit, with_code
-from .._utils.code import CodeSummary
-from .._utils.errors import StepDiffersError, StepError, excerpt
-from .._utils.rng import warn_of_randomness
-from .step import Step, as_step
+from .._utils.errors import StepDiffersError, StepError, excerpt, warn
+from .._utils.rng import random_step_error
+from . import edits
+from .step import Step, as_step, get_code
 
 # Only characters that Unicode has had for a long time, so that every Python agrees on them.
 TEXTS = (
@@ -24,29 +27,40 @@ TEXTS = (
 )
 
 _RETRIES = 100
+_RANDOM_NAMES = re.compile("(?i)rand|rng|generator|choice|sample|shuffle|uniform|uuid")
 
 
 def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
-    """What `step` gives on our texts and on its own. Of a random step, nothing is recorded."""
+    """What `step` gives on our texts and on its own, and its digest. A random step is refused."""
+
+    def run(*texts: str) -> list[Any]:
+        inputs = [text.split() if takes_tokens else text for text in texts]
+        return [[given, _outcome(step, given)] for given in inputs]
+
     entry = step.entry
-    texts = TEXTS + entry.probes
-    if between_processes.get() and not entry.built_in:
-        # A table that only this process has filled shows on the table's own words.
-        texts += (" ".join(CodeSummary([step.function]).words),)
-    inputs = [text.split() if takes_tokens else text for text in texts]
-    results = [[given, _outcome(step, given)] for given in inputs]
     if entry.built_in:
-        return {"step": step.name, "results": results}
-    if any(_outcome(step, given) != first for given, first in results):
-        warn_of_randomness(step.name)
-        results = []
-    return {"step": step.name, "results": results, "module": entry.module}
+        return {"step": step.name, "results": run(*TEXTS)}
+    token = running_step.set(step.name)
+    try:
+        results = run(*TEXTS, *entry.probes)
+        summary = get_code(step).summarize()
+        # A table that only this process has filled shows on the table's own words.
+        everything = results + run(" ".join(summary.words))
+        # Code that has to do with chance may draw seldom, or only for what it logs.
+        for _ in range(_RETRIES if any(map(_RANDOM_NAMES.search, summary.names)) else 1):
+            if any(_outcome(step, given) != first for given, first in everything):
+                raise random_step_error(step.name)
+    finally:
+        running_step.reset(token)
+    results = everything if between_processes.get() else results
+    code = {"code": found} if (found := edits.record(summary)) else {}
+    return {"step": step.name, "results": results, "module": entry.module} | code
 
 
 def check(step: Step, probe: dict[str, Any]) -> None:
-    """Refuse a step that no longer gives what `record` saw."""
+    """Refuse a step that no longer gives what `record` saw, or that has been edited since."""
     if between_processes.get() and not step.entry.built_in:
-        _check_on_first_call(step, probe["results"])
+        _check_on_first_call(step, probe["results"], probe.get("code", {}))
     elif change := _find_change(step, probe["results"]):
         if between_processes.get():
             raise _differs_error(step, change)
@@ -57,19 +71,25 @@ def check(step: Step, probe: dict[str, Any]) -> None:
             "register new behaviour under a new version,",
             hint="or load with verify=False.",
         )
+    else:
+        get_code(step).check(probe.get("code", {}))
 
 
-def _check_on_first_call(step: Step, results: list[Any]) -> None:
+def _check_on_first_call(step: Step, results: list[Any], code: dict[str, Any]) -> None:
     """Wait until the step is needed, since `worker_init_fn` may first set up what it uses."""
     unchecked = object.__new__(Step)
     vars(unchecked).update(vars(step))
     # If it raised in the parent, it may be meant to be set up in the workers alone.
+    raised = [pair for pair in results if isinstance(pair[1], dict)]
     results = [pair for pair in results if not isinstance(pair[1], dict)]
+    edits.receive(code)
 
     def check_and_run(value: Any) -> Any:
         if step.function is check_and_run:
             if change := _find_change(unchecked, results):
                 raise _differs_error(step, change)
+            if not _find_change(unchecked, raised):
+                get_code(step).check(code, in_worker=True)
             step.function = unchecked.function
         return unchecked(value)
 
@@ -90,10 +110,10 @@ def _find_change(step: Step, results: list[Any]) -> tuple[str, str, str] | None:
     for given, saved in results:
         if (now := _outcome(step, given)) == saved:
             continue
-        # A step that is random only now and then can pass for a steady one when it is recorded.
+        # 0.1.0 saved steps that are random only now and then, and its files must open.
         retries = 0 if step.entry.built_in else _RETRIES
         if any(_outcome(step, given) == saved for _ in range(retries)):
-            warn_of_randomness(step.name)
+            warn(str(random_step_error(step.name)))
             return None
         saved, now = _from_first_difference(saved, now)
         return excerpt(given), excerpt(saved), excerpt(now)
@@ -123,8 +143,8 @@ def _from_first_difference(a: Any, b: Any) -> tuple[Any, Any]:
 def _reduce_for_worker(step: Step) -> tuple[Any, ...]:
     """Pickle a step that is in no field. Its role is unknown, so it gets texts and tokens."""
     with in_transit():
-        recorded = [record(step, takes_tokens=choice)["results"] for choice in (False, True)]
-    probe = {"results": recorded[0] + recorded[1]}
+        first, second = (record(step, takes_tokens=choice) for choice in (False, True))
+    probe = first | {"results": first["results"] + second["results"]}
     return with_code([step.entry], _build_checked, step.to_json(), probe)
 
 

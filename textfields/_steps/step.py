@@ -12,6 +12,7 @@ from .._utils.checks import check_keys, check_optional_int, to_plain_json
 from .._utils.errors import StepError, TextFieldsError, UsageError, describe, excerpt, printable
 from .._utils.pickling import pickle_as_public
 from .._utils.registry import Entry, entry_of, look_up
+from .edits import Code
 
 
 @pickle_as_public
@@ -114,6 +115,12 @@ class Step:
             raise
         except Exception as error:
             raise StepError(f"Setting up the step {name!r} raised {describe(error)}.") from error
+        self._code = Code(entry, args, self.function if isinstance(target, type) else None)
+
+
+def get_code(step: Step) -> Code:
+    """What identifies the code of a user's step."""
+    return step._code  # noqa: SLF001
 
 
 def _simple_defaults(target: Callable[..., Any]) -> dict[str, Any]:

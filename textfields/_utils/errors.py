@@ -59,7 +59,7 @@ class StepError(TextFieldsError, ValueError):
 
 
 class StepDiffersError(StepError):
-    """A step behaves otherwise in a worker than in the process that sent it. No row is at fault."""
+    """A step gives other results in a worker, or at random. No row is at fault."""
 
 
 class StateError(TextFieldsError, ValueError):

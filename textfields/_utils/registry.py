@@ -3,12 +3,14 @@
 import contextlib
 import contextvars
 import importlib.metadata
+import inspect
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from .checks import check_int
 from .errors import StepError, UsageError, excerpt, listing, suggestion
+from .source import keep_sources
 
 T = TypeVar("T", bound=Callable[..., Any])
 
@@ -24,6 +26,10 @@ class Entry(NamedTuple):
     version: int
     target: Callable[..., Any]
     probes: tuple[str, ...]
+    same_as: tuple[str, ...] = ()
+    package: str = (
+        ""  # the one that registered it, whose code is the user's even if it is installed
+    )
 
     @property
     def module(self) -> str:
@@ -49,16 +55,16 @@ class Entry(NamedTuple):
 _entries: dict[str, dict[int, Entry]] = {}
 # Every class that was ever registered. Running a notebook cell again replaces a class in `_entries`,
 # and instances of the old class must still be saved under their name.
-_known: weakref.WeakKeyDictionary[Any, tuple[str, int, tuple[str, ...]]] = (
-    weakref.WeakKeyDictionary()
-)
+_known: weakref.WeakKeyDictionary[Any, Entry] = weakref.WeakKeyDictionary()
 # Entries that came with a pickle or a copy. They take precedence within `use_entries`.
 _carried: contextvars.ContextVar[tuple[Entry, ...]] = contextvars.ContextVar(
     "textfields.carried", default=()
 )
 
 
-def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Callable[[T], T]:
+def register(
+    name: str, *, version: int = 1, probes: Sequence[str] = (), same_as: Sequence[str] = ()
+) -> Callable[[T], T]:
     """Return a decorator that gives a step, or a kind of field, the name it is saved under.
 
         @register("myapp.hashtags")
@@ -70,6 +76,9 @@ def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Call
             side, so that old files keep their ids.
         probes: Texts that exercise the step. Its results on them are saved, and loading refuses a
             step that now gives other results.
+        same_as: Edits that change no result. What was saved before the code, or a value that it
+            reads, was edited is refused, and the error gives the entry to put here. Each is the old
+            digest and then the new one. Its first half alone vouches for any later code.
     """
     if not isinstance(name, str) or not name or not name.isprintable():
         raise UsageError(
@@ -77,13 +86,21 @@ def register(name: str, *, version: int = 1, probes: Sequence[str] = ()) -> Call
         )
     if not isinstance(probes, list | tuple) or not all(isinstance(text, str) for text in probes):
         raise UsageError(f"probes must be a list of texts; got {excerpt(probes)}.")
+    if not isinstance(same_as, list | tuple) or not all(isinstance(text, str) for text in same_as):
+        raise UsageError(f"same_as must be a list, as an error gives it; got {excerpt(same_as)}.")
     check_int("version", version, 1)
+
+    caller = getattr(inspect.currentframe(), "f_back").f_globals  # noqa: B009
 
     def decorate(target: T) -> T:
         named = hasattr(target, "__qualname__") and getattr(target, "__module__", None)
         if not callable(target) or not named or target.__name__ == "<lambda>":
             raise _unregistered_error(target)
-        entry = Entry(name, version, target, tuple(probes))
+        # An entry point is registered from here, on behalf of its own package.
+        module = target.__module__ if caller is globals() else str(caller.get("__name__"))
+        entry = Entry(name, version, target, tuple(probes), tuple(same_as), module.split(".")[0])
+        if not entry.built_in:
+            keep_sources(getattr(target, "__globals__", caller))
         for other in _entries.get(name, {}).values():
             if other.origin != entry.origin and (other.version == version or other.built_in):
                 raise StepError(
@@ -120,14 +137,13 @@ def entry_of(target: object) -> Entry:
         if entry.target is target:
             return entry
     if isinstance(target, type) and target in _known:
-        name, version, probes = _known[target]
-        return Entry(name, version, target, probes)
+        return _known[target]._replace(target=target)
     raise _unregistered_error(target)
 
 
 def _remember(entry: Entry) -> None:
     if isinstance(entry.target, type):
-        _known[entry.target] = entry.name, entry.version, entry.probes
+        _known[entry.target] = entry._replace(target=object)  # or it would never be freed
 
 
 def look_up(name: str, version: int | None = None, module: str | None = None) -> Entry:

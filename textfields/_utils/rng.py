@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import warn
+from .errors import StepDiffersError
 
 
-def warn_of_randomness(step: str) -> None:
-    """Warn that a step is not deterministic."""
-    warn(
-        f"The step {step!r} is random. No seed reaches it, it would be random in production too, and "
-        "changes to it cannot be detected. Augment in the dataset's __getitem__, with row_rng()."
+def random_step_error(step: str) -> StepDiffersError:
+    """The error for a step that is not deterministic."""
+    return StepDiffersError(
+        f"The step {step!r} is random. No seed reaches it, and it would be random in production too. "
+        "Augment in the dataset's __getitem__ instead, with row_rng()."
     )
 
 

@@ -12,6 +12,7 @@ import torch
 
 from .. import _vectors as core
 from .._io.source import NoSuchFileError
+from .._serialization.checkpoints import require_safe_torch
 from .._utils.atomic import StrPath
 from .._utils.errors import DataError, UsageError, excerpt, printable
 from ._portable import Portable, pickle_under
@@ -187,6 +188,7 @@ def _read_local(
             return table.tokens, table.matrix
     for suffix in (".pt", f"_{max_vectors}.pt"):
         if (path := cache / f"{name}{suffix}").is_file():
+            require_safe_torch()
             try:
                 words, _, matrix, _ = torch.load(path, map_location="cpu", weights_only=True)
                 return words, matrix.numpy()
