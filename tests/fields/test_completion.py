@@ -64,6 +64,29 @@ def test_max_length_cuts_the_end_and_warns_if_nothing_is_left():
     assert (found["lengths"]["max"], found["unlearned"]["count"]) == (13, 1)
 
 
+def test_a_model_s_own_eos_ends_a_completion_and_is_in_the_fingerprint(tmp_path):
+    fields = []
+    for token in ("</s>", "<|end|>"):
+        chats.write_model(tmp_path, eos_token=token)
+        fields.append(field := tf.CompletionField(tf.SubwordField.from_pretrained(tmp_path)))
+        completion = parts(field, PAIRS[0])[1]
+        assert completion[-1] == field.field.vocab[token]
+        assert field.decode(completion * 2) == " two"
+        assert tf.Schema(x=field).decode([{}], "x", [completion * 2]) == [" two"]
+    assert fields[0].fingerprint != fields[1].fingerprint
+
+
+def test_the_saved_tokenizer_gives_the_prompt_s_ids_or_is_refused(tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    base = tf.SubwordField.from_pretrained(chats.write_model(tmp_path))
+    for name, inner in {"plain": base, "ends": base.replace(eos_token="</s>")}.items():
+        tf.Schema(x=(("q", "a"), tf.CompletionField(inner))).save_pretrained(tmp_path / name)
+    assert "would end the prompts" in (tmp_path / "ends/tokenizer.json").read_text("utf-8")
+    saved = tokenizers.Tokenizer.from_file(str(tmp_path / "plain/tokenizer.json"))
+    saved = saved.compile() if hasattr(saved, "compile") else saved
+    assert list(saved.encode("the a").ids) == parts(tf.CompletionField(base), ("the a", "b"))[0]
+
+
 def test_it_packs_with_its_loss_mask():
     schema = tf.Schema(text=(("q", "a"), words()))
     batch = schema.process(tf.pack(schema.cache(PAIRS), 16))["text"]

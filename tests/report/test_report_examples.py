@@ -2,6 +2,7 @@
 
 import html
 
+import chats
 import pytest
 
 import textfields as tf
@@ -63,6 +64,14 @@ def test_learned_tokens_are_marked_and_rows_without_any_are_counted():
         "      learned   | 'b'\n"
         "      truncated | 'c' '</s>'"
     )
+
+
+def test_a_chat_is_marked():
+    field = chats.chat_field(max_length=23)
+    (row, _) = shown(field, chats.chat("x", "yz"), chats.chat("x"))
+    assert row.endswith("y/l z/l <|end|>/l \n/t") and row.count("/l") == 3
+    found = tf.report(field, [chats.chat("x", "y"), chats.chat("x" * 30, "y")]).to_dict()
+    assert found["outputs"][""]["unlearned"]["count"] == 1
 
 
 def test_users_text_stays_text():

@@ -15,6 +15,7 @@ from .._steps.text_input import TextInput
 from .._utils.errors import UsageError
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
+from .decoding import check_json_ids, decode_texts, strip_special_tokens
 from .loss_mask import list_places, process_with_loss_mask, truncate
 from .observation import Observation, observe_completions
 from .predictions import Prediction
@@ -86,7 +87,13 @@ class CompletionField(Wrapper):
             ids: One row of ids, which gives one text, or a batch, which gives a list of texts.
             stop_at_eos: Leave out everything after a row's first eos.
         """
-        return self.field.decode(ids, stop_at_eos=stop_at_eos)
+        field = self.field  # it does not stop at a pretrained model's own eos, which it never adds
+        ends = field.pad_id, field.bos_id, field.eos_id, field.padding_side == "left", stop_at_eos
+
+        def decode_row(row: list[int]) -> str:
+            return str(field.decode(strip_special_tokens(row, *ends), stop_at_eos=False))
+
+        return decode_texts(ids, True, field.num_ids, decode_row)
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         return truncate(self._to_whole_ragged(values), self.max_length)
@@ -98,9 +105,8 @@ class CompletionField(Wrapper):
         return PaddedChat(ids, lengths, mask, loss_mask)
 
     def row_from_json(self, value: Any) -> Any:
-        return self.field.row_from_json(
-            value.get("ids", value) if isinstance(value, dict) else value
-        )
+        ids = check_json_ids(value.get("ids", value) if isinstance(value, dict) else value)
+        return self.decode(np.array(ids, object))
 
     @property
     def _padding_layout(self) -> Layout:  # type: ignore[override]
@@ -153,7 +159,8 @@ class CompletionField(Wrapper):
         return found
 
     def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        return self.field._decode_prediction(prediction)
+        self.field._decode_prediction(prediction)  # which checks its shape
+        return list(self.decode(prediction.values))
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         whole, found = (

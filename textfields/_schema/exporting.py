@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from .._data.columns import Key
 from .._export import Export, Exportable, export_field, refuse
 from .._fields.base import BaseField
+from .._fields.completion import CompletionField
 from .._fields.text_base import TextField
 from .._fields.tokens import TokenField
 from .._fields.wrapper import unwrap
@@ -22,6 +23,11 @@ def export_schema(fields: Mapping[str, BaseField], keys: Mapping[str, object]) -
         columns = key if isinstance(key := keys[name], tuple) else (key,)
         if isinstance(field, TextField) and not all(isinstance(column, Key) for column in columns):
             raise refuse(f"a tokenizer.json cannot put the text of {excerpt(name)} into its Prompt")
+        if (
+            isinstance(own := fields[name], CompletionField)
+            and own.field._token_info().template.after
+        ):
+            raise refuse(f"a tokenizer.json would end the prompts of {excerpt(name)} with eos")
     distinct = {id(field): name for name, field in reversed(texts.items())}
     exports = {name: export_field(texts[name]) for name in texts if name in distinct.values()}
     (first, export), *others = exports.items()
