@@ -145,10 +145,10 @@ class Pretrained:
     def _find_tokenizer(self) -> Path:
         if (path := self._find(FILE)) is not None:
             return path
-        if self.unseen:
+        if self.unseen or not (self._folder or self._find(_CONFIG) or self._find("config.json")):
             raise DataError(
                 f"{excerpt(self.name)} is no file or folder here, has no {FILE} in the cache, and the "
-                "Hugging Face Hub was not reached or gave no access.",
+                "Hugging Face Hub was not reached or does not give it.",
                 hint="Check the name, the connection and local_files_only=, or give a path.",
             )
         raise DataError(
@@ -173,6 +173,9 @@ class Pretrained:
             path = Path(hub.hf_hub_download(self.name, file.as_posix(), **options))
         except Exception as error:  # the kinds depend on its version, and on its HTTP client
             if (kind := type(error).__name__).endswith("EntryNotFoundError"):
+                # A mirror's plain 404 comes as the error for being offline.
+                response = getattr(error.__cause__, "response", None)
+                is_absent |= getattr(response, "status_code", None) == 404
                 self.unseen += [name] if kind.startswith("Local") and not is_absent else []
                 return None
             raise DataError(
