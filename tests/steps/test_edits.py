@@ -248,6 +248,22 @@ def test_a_class_counts_with_the_tables_that_it_reads_but_not_with_its_state(tmp
         tf.Field.from_state_dict(saved)
 
 
+def test_a_subclass_of_a_field_that_wraps_another_counts():
+    def define(most):
+        @tf.register("tests.FirstItems")
+        class FirstItems(tf.ListField):
+            def to_ragged(self, values):
+                return super().to_ragged([value[:most] for value in values])
+
+        return FirstItems(tf.Field(vocab=["<unk>", "<pad>"]))
+
+    saved = define(3).state_dict()
+    assert tf.Field.from_state_dict(saved).process([["a"] * 5]).ids.shape[1] == 3
+    define(4)
+    with pytest.raises(tf.StepError, match="'tests.FirstItems'"):
+        tf.Field.from_state_dict(saved)
+
+
 # Each case is a folder with other modules, and gets a new interpreter that is a spawned worker.
 PROGRAM = """
     import json, multiprocessing, pickle, sys

@@ -93,11 +93,15 @@ class Wrapper(BaseField):
 
     def _check_probes(self, state: State) -> None:
         self.field._check_probes(state.parts["field"])
+        self._check_code(state)
 
     @classmethod
     def _from_state(cls, state: State, verify: bool) -> Self:
         state.expect(cls.learned, [*state.data, *state.arrays, *state.parts])
-        return cls(construct(state.parts["field"], verify), **state.options)
+        self = cls(construct(state.parts["field"], verify), **state.options)
+        if verify:
+            self._check_code(state)
+        return self
 
 
 def unwrap(field: BaseField) -> BaseField:
