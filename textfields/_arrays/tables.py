@@ -82,9 +82,21 @@ class Table:
             return unchecked_ragged(np.frombuffer(found[0], INT32), np.frombuffer(found[1], INT64))
         return None
 
+    def translate(self, tally: "TokenCounts", missing: int, buckets: int = 0) -> Array:
+        """What `find` gives for each token of `tally`, by its provisional id."""
+        if self.native and tally.native:
+            return np.frombuffer(self.native.translate(tally.native, missing, buckets), INT32)
+        return self.find([tally.list_tokens()[0].items], missing, buckets).values
+
 
 class TokenCounts:
-    """How often each token occurred. It is for one thread at a time."""
+    """How often each token occurred. It is for one thread at a time.
+
+    A token's provisional id is its place in the order of first sight, which nothing changes.
+    """
+
+    numbered: list[Ragged] | None = None
+    """If it is a list, each batch that is counted is appended to it, as provisional ids."""
 
     def __init__(self, counts: Mapping[str, int] | None = None) -> None:
         counts = counts or {}
@@ -92,12 +104,19 @@ class TokenCounts:
 
     def add(self, rows: list[Any]) -> None:
         """Count rows of tokens."""
-        if not self.split_and_add(rows, _TOKENS):
-            self.counts.update(itertools.chain.from_iterable(rows))
+        if self.split_and_add(rows, _TOKENS):
+            return
+        self.counts.update(itertools.chain.from_iterable(rows))
+        if self.numbered is not None:
+            self.numbered.append(self._number(rows))
 
     def split_and_add(self, texts: list[Any], how: Fused) -> bool:
         """The same from raw texts in one go. False if the kernel is absent or declines them."""
-        return bool(self.native and self.native.count(texts, *how))
+        if self.numbered is None:
+            return bool(self.native and self.native.count(texts, *how))
+        if found := self.native and self.native.number(texts, *how):
+            self.numbered.append(unchecked_ragged(*map(np.frombuffer, found, (INT32, INT64))))
+        return bool(found)
 
     def update(self, other: "TokenCounts") -> None:
         """Add the counts of another tally."""
@@ -105,24 +124,37 @@ class TokenCounts:
             self.native.merge(other.native)
         self.counts.update(other.counts)
 
+    def translate(self, other: "TokenCounts") -> Array:
+        """The provisional id here for each one of a tally that `update` has added."""
+        if self.native and other.native:
+            return np.frombuffer(self.native.translate(other.native, -1, 0), INT32)
+        return self._number([other.counts]).values
+
     def pop(self, token: str) -> int:
-        """Forget `token`, and give its count."""
-        return self.native.pop(token) if self.native else self.counts.pop(token, 0)
+        """Leave `token` out of the ranking, and give its count."""
+        if self.native:
+            return self.native.pop(token)
+        if count := self.counts[token]:
+            self.counts[token] = 0
+        return count
 
     def ranked(self, min_freq: int, max_size: int | None) -> tuple[Strings, Array]:
         """Tokens and their counts, by falling count with ties by code point."""
         if self.native:
-            blob, offsets, found = self.native.ranked(
-                min_freq, -1 if max_size is None else max_size
-            )
-            return Strings(blob, np.frombuffer(offsets, INT64)), np.frombuffer(found, INT64)
+            return _unpack(*self.native.ranked(min_freq, -1 if max_size is None else max_size))
         counts = self.counts
         tokens = sorted(token for token, count in counts.items() if count >= min_freq)
         tokens = sorted(tokens, key=counts.__getitem__, reverse=True)[:max_size]
         return Strings.of(tokens), np.array([counts[token] for token in tokens], np.int64)
 
+    def list_tokens(self) -> tuple[Strings, Array]:
+        """Tokens and their counts, by provisional id."""
+        if self.native:
+            return _unpack(*self.native.contents())
+        return Strings.of(self.counts), np.array(list(self.counts.values()), np.int64)
+
     def __getstate__(self) -> tuple[Strings, Array]:
-        return self.ranked(1, None)  # the process that gets it may be on the other path
+        return self.list_tokens()  # the process that gets it may be on the other path
 
     def __setstate__(self, state: tuple[Strings, Array]) -> None:
         self._start(*state)
@@ -131,6 +163,19 @@ class TokenCounts:
         self.native = _native_table(tokens, counts) if kernel.ENABLED else None
         pairs = () if self.native else zip(tokens.items, counts.tolist(), strict=True)
         self.counts: Counter[str] = Counter(dict(pairs))
+        self._ids: dict[str, int] = {}
+
+    def _number(self, rows: list[Any]) -> Ragged:
+        """The provisional ids of tokens that have been counted, without the kernel."""
+        newest_first = range(len(self.counts) - 1, len(self._ids) - 1, -1)
+        self._ids.update(zip(reversed(self.counts), newest_first, strict=False))
+        offsets = offsets_from(list(map(len, rows)))
+        ids = map(self._ids.__getitem__, itertools.chain.from_iterable(rows))
+        return unchecked_ragged(int32s(ids, offsets[-1]), offsets)
+
+
+def _unpack(blob: bytes, offsets: bytearray, counts: bytearray) -> tuple[Strings, Array]:
+    return Strings(blob, np.frombuffer(offsets, INT64)), np.frombuffer(counts, INT64)
 
 
 def _native_table(tokens: Strings, counts: Array | bytes) -> "kernel.native.Table":

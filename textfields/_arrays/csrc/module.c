@@ -74,9 +74,9 @@ static bool read_transforms(PyObject *given, PyTypeObject *table_type, Sink *sin
     return true;
 }
 
-/* `find` and `count`. A tokenizer of -1 says that the rows are tokens already. */
-static PyObject *pour_rows(PyObject *self, PyObject *args, bool counting) {
-    Sink sink = {.table = table_of(self), .counting = counting};
+/* `find`, `count` and `number`. A tokenizer of -1 says that the rows are tokens already. */
+static PyObject *pour_rows(PyObject *self, PyObject *args, bool counting, bool numbering) {
+    Sink sink = {.table = table_of(self), .counting = counting, .numbering = numbering};
     PyObject *rows, *transforms, *result;
     int tokenizer, lower;
     Py_ssize_t needed = 0;
@@ -93,7 +93,8 @@ static PyObject *pour_rows(PyObject *self, PyObject *args, bool counting) {
                       : tokenizer < 0 ? pour_tokens(rows, count, lower, &sink)
                                       : pour_truncated(rows, count, needed, mode, &sink);
     if (outcome != DONE) result = outcome == FAILED ? failure() : Py_NewRef(Py_None);
-    else result = counting ? Py_NewRef(Py_True) : Py_BuildValue("NO", array_of(&sink.ids), offsets);
+    else if (counting && !numbering) result = Py_NewRef(Py_True);
+    else result = Py_BuildValue("NO", array_of(&sink.ids), offsets);
     Py_DECREF(offsets);
     while (sink.transform_count) free_transform(&sink.transforms[--sink.transform_count]);
     free(sink.transforms);
@@ -101,9 +102,31 @@ static PyObject *pour_rows(PyObject *self, PyObject *args, bool counting) {
     return result;
 }
 
-static PyObject *table_find(PyObject *self, PyObject *args) { return pour_rows(self, args, false); }
+static PyObject *table_find(PyObject *self, PyObject *args) { return pour_rows(self, args, false, false); }
 
-static PyObject *table_count(PyObject *self, PyObject *args) { return pour_rows(self, args, true); }
+static PyObject *table_count(PyObject *self, PyObject *args) { return pour_rows(self, args, true, false); }
+
+static PyObject *table_number(PyObject *self, PyObject *args) { return pour_rows(self, args, true, true); }
+
+/* The id here of each token of another table. */
+static PyObject *table_translate(PyObject *self, PyObject *args) {
+    Sink sink = {.table = table_of(self)};
+    PyObject *other;
+    if (!PyArg_ParseTuple(args, "O!ii", Py_TYPE(self), &other, &sink.missing, &sink.buckets)) return NULL;
+    PyThreadState *saved = release_gil_if_large(table_of(other)->blob.size);
+    bool ok = pour_table(&sink, table_of(other));
+    take_gil_back(saved);
+    PyObject *result = ok ? array_of(&sink.ids) : failure();
+    free(sink.ids.data);
+    return result;
+}
+
+static PyObject *contents_of(const Table *table) {
+    return Py_BuildValue("y#NN", table->blob.data, (Py_ssize_t)table->blob.size, array_of(&table->offsets),
+                         array_of(&table->counts));
+}
+
+static PyObject *table_contents(PyObject *self, PyObject *unused) { return contents_of(table_of(self)); }
 
 /* The slot stays taken, so that searches go on past it, but no token has its head. */
 static PyObject *table_pop(PyObject *self, PyObject *string) {
@@ -143,9 +166,7 @@ static PyObject *table_ranked(PyObject *self, PyObject *args) {
     PyThreadState *saved = release_gil_if_large(table_of(self)->blob.size);
     bool ok = rank_tokens(table_of(self), min_count, (size_t)most, &ranked);
     take_gil_back(saved);
-    PyObject *result = !ok ? failure()
-                           : Py_BuildValue("y#NN", ranked.blob.data, (Py_ssize_t)ranked.blob.size,
-                                           array_of(&ranked.offsets), array_of(&ranked.counts));
+    PyObject *result = ok ? contents_of(&ranked) : failure();
     free_table(&ranked);
     return result;
 }
@@ -162,6 +183,9 @@ static PyObject *set_up(PyObject *module, PyObject *args) {
 static PyMethodDef table_methods[] = {
     {"find", table_find, METH_VARARGS, NULL},
     {"count", table_count, METH_VARARGS, NULL},
+    {"number", table_number, METH_VARARGS, NULL},
+    {"translate", table_translate, METH_VARARGS, NULL},
+    {"contents", table_contents, METH_NOARGS, NULL},
     {"pop", table_pop, METH_O, NULL},
     {"merge", table_merge, METH_O, NULL},
     {"ranked", table_ranked, METH_VARARGS, NULL},

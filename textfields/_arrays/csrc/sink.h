@@ -3,10 +3,11 @@
 
 #include "transforms.h"
 
-/* Ids go to `ids` and `offsets`. If `counting`, tokens go into the table itself. */
+/* Ids go to `ids` and `offsets`. If `counting`, tokens go into the table itself, and get ids only
+   if also `numbering`. */
 typedef struct {
     Table *table;
-    bool counting;
+    bool counting, numbering;
     Transform *transforms;
     size_t transform_count;
     int32_t missing, buckets; /* with buckets, an unknown token is hashed to an id past the table's */
@@ -35,7 +36,7 @@ static uint32_t crc_of(const Key *key) {
 /* Pour tokens that need no transform. They are `spans` if `starts` is NULL. False if memory ran out. */
 ALWAYS_INLINE bool pour(Sink *sink, const char *text, const uint32_t *starts, const uint32_t *ends,
                         const Row *spans, size_t tokens) {
-    if (!sink->counting && !reserve(&sink->ids, 4 * tokens)) return false;
+    if ((!sink->counting || sink->numbering) && !reserve(&sink->ids, 4 * tokens)) return false;
     const int32_t missing = sink->buckets ? -1 : sink->missing;
     Key keys[AHEAD];
     for (size_t done = 0, count; (count = tokens - done < AHEAD ? tokens - done : AHEAD); done += count) {
@@ -45,17 +46,34 @@ ALWAYS_INLINE bool pour(Sink *sink, const char *text, const uint32_t *starts, co
                              : key_of(text + spans[at].start, spans[at].length);
             prefetch(&table, &keys[i]);
         }
-        if (sink->counting) {
+        if (sink->counting && !sink->numbering) {
             for (size_t i = 0; i < count; i++)
                 if (!count_token(sink->table, &keys[i], 1)) return false;
             continue;
         }
         int32_t *ids = (int32_t *)(sink->ids.data + sink->ids.size);
-        for (size_t i = 0; i < count; i++) ids[i] = id_of(&table, &keys[i], missing);
+        if (sink->numbering) {
+            for (size_t i = 0; i < count; i++)
+                if ((ids[i] = (int32_t)count_token(sink->table, &keys[i], 1) - 1) < 0) return false;
+        } else {
+            for (size_t i = 0; i < count; i++) ids[i] = id_of(&table, &keys[i], missing);
+        }
         for (size_t i = 0; sink->buckets && i < count; i++)
             if (ids[i] < 0) ids[i] = (int32_t)(table.size + crc_of(&keys[i]) % (uint32_t)sink->buckets);
         sink->ids.size += 4 * count;
         if (sink->enough && sink->ids.size >= sink->enough) break;
+    }
+    return true;
+}
+
+/* Pour each token of `from`, in the order of its ids. False if memory ran out. */
+static bool pour_table(Sink *sink, const Table *from) {
+    const int64_t *offsets = (const int64_t *)from->offsets.data;
+    Row spans[AHEAD];
+    for (size_t id = 0, count; id < from->size;) {
+        for (count = 0; count < AHEAD && id < from->size; count++, id++)
+            spans[count] = (Row){(size_t)offsets[id], (size_t)(offsets[id + 1] - offsets[id])};
+        if (!pour(sink, from->blob.data, NULL, NULL, spans, count)) return false;
     }
     return true;
 }

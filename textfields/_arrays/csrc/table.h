@@ -129,13 +129,14 @@ static bool enter(Table *table, Slot *slot, const Key *key, int64_t count) {
     return 2 * table->size <= table->mask || make_slots(table) >= 0;
 }
 
-/* Add to a token's count. False if memory ran out. */
-ALWAYS_INLINE bool count_token(Table *table, const Key *key, int64_t count) {
+/* Add to a token's count. Returns its id plus one, or 0 if memory ran out. */
+ALWAYS_INLINE uint32_t count_token(Table *table, const Key *key, int64_t count) {
     Slot *slot = slot_for(table, key);
-    if (RARELY(!slot->number)) return enter(table, slot, key, count);
-    int64_t *total = &counts_of(table)[slot->number - 1];
+    const uint32_t number = slot->number;
+    if (RARELY(!number)) return enter(table, slot, key, count) ? (uint32_t)table->size : 0;
+    int64_t *total = &counts_of(table)[number - 1];
     if (RARELY(__builtin_add_overflow(*total, count, total))) *total = INT64_MAX;
-    return true;
+    return number;
 }
 
 static bool merge_counts(Table *table, const Table *from) {
