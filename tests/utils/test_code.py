@@ -273,7 +273,8 @@ print(CodeSummary(edited.step).digest)
 
 def find_pythons():
     versions = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv")) / "versions"
-    return [sys.executable, *map(str, sorted(versions.glob("3.1[2-9]*/bin/python")))]
+    others = [] if os.name == "nt" else versions.glob("3.1[2-9]*/bin/python")  # Wine sees Linux's
+    return [sys.executable, *map(str, sorted(others))]
 
 
 @pytest.mark.parametrize("python", find_pythons(), ids=lambda path: Path(path).parts[-3])
