@@ -76,12 +76,15 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--dry-run", action="store_true", help="print, and write nothing")
+    parser.add_argument("--template", type=Path, help="another chat template; nothing is written")
     arguments = parser.parse_args()
     if arguments.data is None:
         parser.error("give the folder of corpora")
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(MODEL)
-    field = ChatField.from_pretrained(MODEL)
+    if arguments.template:
+        tokenizer.chat_template = arguments.template.read_text("utf-8")
+    field = ChatField.from_pretrained(MODEL, template=tokenizer.chat_template)
 
     def apply_template(batch: list) -> list:
         return tokenizer.apply_chat_template(batch, return_dict=False)
@@ -96,7 +99,7 @@ def main() -> None:
     names = ("transformers", "tokenizers", "jinja2")
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in names)
     print(content := f"{page.table(header, rows)}\n\nMeasured with {versions}.")
-    if not arguments.dry_run:
+    if not (arguments.dry_run or arguments.template):
         page.write("chat", content)
 
 

@@ -25,6 +25,8 @@ MAX_CHARACTERS = 2**20
 
 _EXTRA = '"textfields[chat]"'
 _LEAST_JINJA = (3, 1, 6)  # earlier sandboxes have known escapes
+_DICT_ATTRIBUTES = frozenset(dir(dict))
+_LOOP_NUMBERS = frozenset({"first", "last", "index", "index0"})
 
 
 class ChatTemplate:
@@ -154,7 +156,7 @@ def _make_environment() -> Any:
             f"A chat template needs jinja2 3.1.6 or later, and {jinja.__version__} is installed, "
             "whose sandbox has known holes. Upgrade it with: pip install -U jinja2"
         )
-    from jinja2 import ext, nodes, parser, sandbox, utils
+    from jinja2 import ext, nodes, parser, runtime, sandbox, utils
 
     class GenerationTag(ext.Extension):
         """Accepts `{% generation %}`, which marks a turn for transformers and writes nothing."""
@@ -174,12 +176,24 @@ def _make_environment() -> Any:
                 raise AttributeError(name)
             return super().__getattribute__(name)
 
+    class Sandbox(sandbox.ImmutableSandboxedEnvironment):
+        """Skips the checks for what is plainly safe, as they take most of a template's time."""
+
+        def getattr(self, obj: Any, attribute: str) -> Any:
+            if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+                return (
+                    obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+                )
+            if type(obj) is runtime.LoopContext and attribute in _LOOP_NUMBERS:
+                return getattr(obj, attribute)
+            return super().getattr(obj, attribute)
+
     def make_dict(*args: Any, **items: Any) -> dict[Any, Any]:
         """In place of the class, whose methods, as in `dict.clear(x)`, could change a variable."""
         return dict(*args, **items)
 
     vars(make_dict)["fromkeys"] = dict.fromkeys
-    environment = sandbox.ImmutableSandboxedEnvironment(
+    environment = Sandbox(
         trim_blocks=True, lstrip_blocks=True, extensions=[GenerationTag, ext.loopcontrols]
     )
     environment.filters["tojson"] = _to_json
