@@ -2,6 +2,7 @@
 
 from .chat import export_chat
 from .folder import Export, Exportable, export_field, refuse, save_beside_model, write_export
+from .spec import export_prompts
 from .subwords import export_subwords
 from .words import export_words
 
@@ -10,6 +11,7 @@ __all__ = [
     "Exportable",
     "export_chat",
     "export_field",
+    "export_prompts",
     "export_subwords",
     "export_words",
     "refuse",

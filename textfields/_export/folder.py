@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._subwords import has_token_types
 from .._utils.atomic import StrPath, atomic_write
 from .._utils.errors import UsageError, excerpt, listing, printable, warn
 from .._utils.registry import entry_of
@@ -134,6 +135,12 @@ def _list_files(export: Export, folder: Path, fit_to_model: bool = True) -> dict
                 f"for the model type {excerpt(kind)}, transformers ignores the normalizers and the "
                 "pre-tokenizer in a tokenizer.json, and these are not the ones that it uses"
             )
+    if (
+        fit_to_model
+        and "model_type" in model
+        and not has_token_types(model.get("text_config") or model)
+    ):
+        config["model_input_names"] = _DEFAULTS["model_input_names"]
     if export.is_extended:
         # A model's own class takes this for its vocabulary, and so fails where it would drop parts.
         config["init_inputs"] = ["Load this with AutoTokenizer or PreTrainedTokenizerFast."]

@@ -30,9 +30,13 @@ def translate(pattern: str, flags: int = 0) -> str:
 
 
 def can_match_nothing(pattern: str) -> bool:
-    """Whether only some matches are empty, or one is in an empty text. Engines differ there."""
-    least, most = _parser.parse(pattern).getwidth()
-    return not least and bool(most or re.match(pattern, ""))
+    """Whether a match may be empty, unless all are, and each follows a character.
+
+    Engines differ in where they go on after an empty match, and tokenizers 0.23 fails on one at the start.
+    """
+    tree = _parser.parse(pattern)
+    looks_back = any(op.name == "ASSERT" and of[0] < 0 < of[1].getwidth()[0] for op, of in tree)
+    return not tree.getwidth()[0] and bool(tree.getwidth()[1] or not looks_back)
 
 
 @functools.cache

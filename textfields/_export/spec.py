@@ -9,7 +9,7 @@ from .._arrays.ragged import Ragged
 from .._steps.probes import TEXTS
 from .._subwords import HuggingFace
 from .._utils.errors import DataError, excerpt
-from .folder import refuse
+from .folder import Export, export_field, refuse
 from .steps import Part
 
 # Words that a tokenizer's own normalizer may remove, or join to the space before them.
@@ -57,6 +57,17 @@ def describe_options(field: Any) -> dict[str, Any]:
     length = {} if field.max_length is None else {"model_max_length": field.max_length}
     side = getattr(field, "truncation_side", "right")
     return length | {"padding_side": field.padding_side, "truncation_side": side}
+
+
+def export_prompts(field: Any) -> Export:
+    """The files that give what a text field's `process_prompts` does: no eos, and both sides left."""
+    export, start = export_field(field), Template(field._token_info().template.before)
+    parts = {
+        "post_processor": make_processor(start, field.vocab.itos),
+        "truncation": make_truncation(Arranger(start, field.max_length, "left")),
+    }
+    sides = dict.fromkeys(("padding_side", "truncation_side"), "left")
+    return export._replace(tokenizer=export.tokenizer | parts, config=export.config | sides)
 
 
 def check_ids(

@@ -20,7 +20,7 @@ NO_CHARACTER = r"[^\s\S]"
 
 # The blocks that Unicode has added capitals to since version 14, which the oldest Python has.
 _GROWING_BLOCKS = re.compile(
-    "[\u1c80-\u1c8f\ua720-\ua7ff\U00010d40-\U00010d8f\U00016ea0-\U00016edf]"
+    "[\u1c80-\u1c8f\ua720-\ua7ff\uab30-\uab6f\U00010d40-\U00010d8f\U00016ea0-\U00016edf\U0001df00-\U0001dfff]"
 )
 
 
@@ -63,7 +63,10 @@ def check_pattern(step: Step) -> str:
     except UsageError as error:
         raise refuse(f"other runtimes would run {step!r} differently, since {error}") from None
     if can_match_nothing(pattern):
-        raise refuse(f"the pattern of {step!r} can match no characters")
+        raise refuse(
+            f"the pattern of {step!r} can match no characters",
+            "Use one whose matches have characters, or only insert after a look-behind.",
+        )
     return pattern
 
 
@@ -107,7 +110,8 @@ def refuse_step(step: Step) -> UsageError:
 @functools.cache
 def _find_sigma_context(inside: str) -> tuple[str, str]:
     """Two sets: the letters that make a sigma after them final, and what may stand in between."""
-    found = [c for c in re.findall(inside, list_characters()) if f"a{c}Σ".lower()[-1] == "ς"]
+    codes = [*range(0x20000), *range(0xE0000, 0xE1000)]  # the other planes have neither
+    found = re.findall(inside, "".join(c for c in map(chr, codes) if f"a{c}Σ".lower()[-1] == "ς"))
     cased = "".join(c for c in found if f"{c}Σ".lower()[-1] == "ς")
     ignorable = "".join(sorted(set(found) - set(cased)))
     return cased and f"[{cased}]", f"[{re.escape(ignorable)}]" if ignorable else NO_CHARACTER

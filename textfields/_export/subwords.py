@@ -33,7 +33,7 @@ def export_subwords(
     # A unigram model has special tokens among its pieces. The field puts unk where a text spells one.
     found = {tokens[i] for i in engine.encode(hidden).values.tolist() if i != engine.unk}
     forged = sorted(found.intersection(hidden), key=lambda token: (-len(token), token))
-    ids = {"unk": engine.unk, "pad": specials.fill, "bos": specials.bos, "eos": specials.eos}
+    ids = {role: getattr(field, f"{role}_id") for role in ("unk", "pad", "bos", "eos")}
     ids |= {"mask": info.mask_id}
     ids |= {"cls": specials.bos, "sep": specials.eos} if template.before and template.after else {}
     config: Part = {f"{role}_token": i if i is None else tokens[i] for role, i in ids.items()}
@@ -87,9 +87,10 @@ def index_added_tokens(tokens: list[Part]) -> dict[int, Part]:
 
 
 def _hide_special_tokens(spec: Part, allowed: list[str], hides_any: bool) -> dict[int, Part]:
-    """Take special tokens out of `added_tokens`, which are found in any text. Give the full list.
+    """Take special tokens out of `added_tokens`, which are found in any text. Give the config's list.
 
-    transformers adds them again from its config, and has an option not to look for them.
+    transformers adds them again from its config, and has an option not to look for them. That list
+    leaves out allowed ones, which it would make special again if they have a name, as `[MASK]` does.
     """
     added = [
         token | {"special": False} if hides_any and token["content"] in allowed else token
@@ -98,7 +99,7 @@ def _hide_special_tokens(spec: Part, allowed: list[str], hides_any: bool) -> dic
     spec["added_tokens"] = [t for t in added if not t["special"] or t["content"] in allowed]
     if hides_any and isinstance(spec["model"]["vocab"], dict):  # so that every token keeps its id
         spec["model"]["vocab"] |= {token["content"]: token["id"] for token in added}
-    return index_added_tokens(added)
+    return index_added_tokens([t for t in added if t["special"] or t["content"] not in allowed])
 
 
 def _convert_steps(pipeline: Pipeline) -> list[Part]:

@@ -57,7 +57,8 @@ def export_words(field: Any, arranger: Arranger, encode: Callable[[list[str]], R
         "model": {"type": "WordLevel", "vocab": vocab, "unk_token": field.unk_token},
     }
     with contextlib.suppress(MissingPackageError):
-        check_ids(spec, encode, hidden)
+        odd = [token for token in field.vocab.itos if not token.isprintable()]  # as new letters are
+        check_ids(spec, encode, [*hidden, *odd[:1000]])
     return Export(
         spec, names | describe_options(field) | {"split_special_tokens": True}, is_extended=True
     )
