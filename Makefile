@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard textfields/_arrays/csrc/*.[ch])
 
-.PHONY: demo test test-slow lint test-pure test-sanitized test-frameworks test-transformers test-windows dist fuzz bench
+.PHONY: demo test test-slow lint test-pure test-sanitized test-frameworks test-serving test-transformers test-windows dist fuzz bench
 
 demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/train.py --out checkpoint
@@ -35,8 +35,13 @@ test-frameworks: $(VENV)/.frameworks
 	$(BIN)/python -m pytest -q tests/frameworks tests/data/test_split.py \
 		tests/loading/test_kept_rows.py $(ARGS)
 
+# Exported tokenizers and models in other runtimes. It needs node 20 or later, with npm.
+test-serving: $(VENV)/.test $(VENV)/.frameworks checkpoints_example/node_modules
+	$(BIN)/python -m pytest -q tests/serving $(ARGS)
+
 test-transformers: $(VENV)-transformers/.installed
-	$(VENV)-transformers/bin/python -m pytest -q tests/transformers tests/subwords $(ARGS)
+	$(VENV)-transformers/bin/python -m pytest -q tests/transformers tests/subwords tests/export \
+		tests/serving/test_exported_ids.py -m "not node" $(ARGS)
 
 # Windows Python under Wine, kept in .venv-windows. It uses only the pip of VENV.
 test-windows: $(VENV)/.base
@@ -58,6 +63,10 @@ ifndef ARGS
 	$(VENV)-transformers/bin/python -m benchmarks.chat "$(DATA)"
 	$(VENV)-transformers/bin/python -m benchmarks.packing
 endif
+
+checkpoints_example/node_modules: checkpoints_example/package.json
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund
+	touch $@
 
 $(VENV)/.base: pyproject.toml .ci/requirements/base.txt $(KERNEL)
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)

@@ -1,17 +1,11 @@
-"""The custom step and the model that train.py and predict.py share."""
+"""The model that train.py saves, and that predict.py and to_onnx.py load."""
 
-import re
+from pathlib import Path
 
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from textfields import Schema, register
-
-
-# A saved schema holds this name and no code, so whatever loads it imports this module first.
-@register("example.split_names", probes=["getLogger set_result"])
-def split_names(text: str) -> str:
-    """Write `getLogger` as `get Logger`, and `set_result` as `set result`."""
-    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", text)
+from textfields import Schema, attach
 
 
 class Classifier(nn.Module):
@@ -26,3 +20,13 @@ class Classifier(nn.Module):
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
         total = (self.embedding(ids) * mask[..., None]).sum(1)
         return self.output(total / mask.sum(1, keepdim=True).clamp(min=1))
+
+
+def load_classifier(folder: Path) -> tuple[Classifier, Schema]:
+    """The weights and their preprocessing, both from one file."""
+    schema = Schema.load(folder / "model.safetensors")
+    model = attach(Classifier(schema), schema)
+    model.load_state_dict(
+        load_file(folder / "model.safetensors")
+    )  # refused if trained on other ids
+    return model.eval(), schema

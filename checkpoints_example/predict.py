@@ -4,11 +4,8 @@ import argparse
 from pathlib import Path
 
 import torch
-from classifier import Classifier  # this also registers the step that the schema names
+from classifier import load_classifier
 from cli import run
-from safetensors.torch import load_file
-
-from textfields import Schema, attach
 
 
 def main() -> None:
@@ -17,11 +14,7 @@ def main() -> None:
     parser.add_argument("texts", metavar="TEXT", nargs="+")
     args = parser.parse_args()
 
-    path = Path(args.checkpoint, "model.safetensors")
-    schema = Schema.load(path)
-    model = attach(Classifier(schema), schema)
-    model.load_state_dict(load_file(path))  # refused if the weights were trained on other ids
-
+    model, schema = load_classifier(Path(args.checkpoint))
     text = schema["text"].process(args.texts)
     with torch.no_grad():
         best = model(text.ids, text.mask).argmax(-1)

@@ -4,14 +4,19 @@ import argparse
 from pathlib import Path
 
 import torch
-from classifier import Classifier, split_names
+from classifier import Classifier
 from cli import run
 from docstrings import read_docstrings
 from safetensors.torch import save_file
 
-from textfields import DataError, Field, LabelField, Loader, Schema, attach, read_csv, split
+from textfields import DataError, Field, LabelField, Loader, Schema, Step, attach, read_csv, split
 
 EPOCHS = 10
+# `set_result` becomes `set result`, and `getLogger` `get Logger`. Built-in steps can be exported.
+SPLIT_NAMES = [
+    Step("replace", pattern="_", replacement=" "),
+    Step("replace", pattern="(?<=[a-z])(?=[A-Z])", replacement=" "),
+]
 
 
 def arguments() -> argparse.Namespace:
@@ -37,7 +42,7 @@ def main() -> None:
     if len(test) == 0:
         raise DataError(f"{args.test or args.train} has too few rows to test on.")
 
-    words = Field("words", normalize=split_names, lower=True, on_unknown="drop", max_length=256)
+    words = Field("words", normalize=SPLIT_NAMES, lower=True, max_length=256)
     schema = Schema(text=(args.text_column, words), label=(args.label_column, LabelField()))
     schema.build_vocab(train)
     print(f"{len(train)} rows, {len(words.vocab)} words, {len(schema['label'].classes)} labels")
