@@ -5,6 +5,7 @@ import json
 import chats
 import pytest
 from helpers import COPIES, plain
+from runtimes import in_tokenizers
 
 import textfields as tf
 
@@ -76,15 +77,14 @@ def test_a_model_s_own_eos_ends_a_completion_and_is_in_the_fingerprint(tmp_path)
     assert fields[0].fingerprint != fields[1].fingerprint
 
 
-def test_the_saved_tokenizer_gives_the_prompt_s_ids_or_is_refused(tmp_path):
-    tokenizers = pytest.importorskip("tokenizers")
+def test_the_saved_tokenizer_gives_the_prompt_s_ids(tmp_path):
+    pytest.importorskip("tokenizers")
     base = tf.SubwordField.from_pretrained(chats.write_model(tmp_path))
-    for name, inner in {"plain": base, "ends": base.replace(eos_token="</s>")}.items():
-        tf.Schema(x=(("q", "a"), tf.CompletionField(inner))).save_pretrained(tmp_path / name)
-    assert "would end the prompts" in (tmp_path / "ends/tokenizer.json").read_text("utf-8")
-    saved = tokenizers.Tokenizer.from_file(str(tmp_path / "plain/tokenizer.json"))
-    saved = saved.compile() if hasattr(saved, "compile") else saved
-    assert list(saved.encode("the a").ids) == parts(tf.CompletionField(base), ("the a", "b"))[0]
+    for inner in (base, base.replace(eos_token="</s>")):
+        field = tf.CompletionField(inner)
+        tf.Schema(x=(("q", "a"), field)).save_pretrained(tmp_path / "out")
+        with in_tokenizers(tmp_path / "out") as encode:
+            assert encode(["the a"]) == [parts(field, ("the a", "b"))[0]]
 
 
 def test_it_packs_with_its_loss_mask():
