@@ -164,10 +164,16 @@ def test_any_other_empty_pass_warns():
     for data, options in [(used_up, {}), ([], {}), (ROWS, {"drop_last": True})]:
         with pytest.warns(UserWarning, match="gave no batches"):
             assert list(tf.Loader(data, SCHEMA, batch_size=11, **options)) == []
-    with pytest.warns(UserWarning, match="cache got no rows"):
-        assert len(SCHEMA.cache(used_up)) == 0
-    with pytest.warns(UserWarning, match="build_vocab got no rows from source 1"):
-        tf.Schema(n=tf.LabelField()).build_vocab(ROWS, used_up)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_iterator_with_no_rows_is_refused_and_an_empty_list_is_not():
+    with pytest.raises(tf.DataError, match="cache got no rows"):
+        SCHEMA.cache(iter([]))
+    with pytest.raises(tf.DataError, match="build_vocab got no rows from source 1"):
+        tf.Schema(n=tf.LabelField()).build_vocab(ROWS, iter([]))
+    assert len(SCHEMA.cache([])) == 0
+    tf.Schema(n=tf.LabelField()).build_vocab(ROWS, [])
 
 
 @pytest.mark.parametrize("data", [ROWS, Stream(ROWS)])

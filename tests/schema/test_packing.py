@@ -25,7 +25,6 @@ SCHEMA = make_schema()
 CACHE = SCHEMA.cache(TEXTS)
 
 
-@pytest.mark.filterwarnings("ignore:cache got no rows")
 @settings(max_examples=40)
 @given(st.lists(st.integers(1, 30), max_size=12), st.integers(1, 20), st.booleans())
 def test_every_token_is_in_exactly_one_packed_row(lengths, length, keep_whole):

@@ -14,7 +14,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from .._serialization.serializable import Serializable, reduce_for_worker
-from .._utils.errors import UsageError, excerpt, warn
+from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.optional import require
 from .._utils.progress import progress
 from .adapters import ListRows, as_rows, is_indexable, iterate
@@ -105,17 +105,20 @@ def over_chunks(
 
 
 def _chunk_all(sources: list[Any], caller: str) -> Iterator[Rows]:
-    """The chunks of every source, with a warning for an empty one."""
+    """The chunks of every source, refusing an iterator that has none."""
     counts = [0] * len(sources)
     for number, source in enumerate(sources):
         for chunk in chunks(source, caller):
             counts[number] += 1
             yield chunk
-    if 0 in counts and (
-        any(counts) or caller == "cache"
-    ):  # other callers refuse having no rows at all
-        which = f" from source {counts.index(0)}" if len(sources) > 1 else ""
-        warn(f"{caller} got no rows{which}. Is the file empty, or the generator used up?")
+    if any(counts) or caller == "cache":  # other callers refuse having no rows at all
+        for number, source in enumerate(sources):
+            if not counts[number] and isinstance(source, Iterator):
+                which = f" from source {number}" if len(sources) > 1 else ""
+                raise DataError(
+                    f"{caller} got no rows{which}. Is the generator used up? Make a new one or, if "
+                    "it may be empty, pass a list."
+                )
 
 
 def fold_chunks(
