@@ -51,6 +51,7 @@ from ._loading.attach import _save_attached as _save_attached
 from ._loading.attach import attach
 from ._loading.loader import Loader
 from ._loading.sampler import BucketSampler
+from ._loading.warm_start import warm_start
 from ._report import Report, report
 from ._schema.cached import CachedRows
 from ._schema.packing import _restore_packed as _restore_packed
@@ -126,4 +127,5 @@ __all__ = [
     "report",
     "row_rng",
     "split",
+    "warm_start",
 ]

@@ -34,6 +34,7 @@ def run(args: argparse.Namespace) -> int:
         others = [line for line in differences(_widen(old), _widen(new)) if line not in causes]
         found: dict[str, Any] = {
             "same": old.fingerprint == new.fingerprint,
+            "only_growth": bool(causes) and not differences(old, new, allow_growth=True),
             "fingerprints": [old.fingerprint, new.fingerprint],
             "differences": causes,
             "outside_fingerprint": others,
@@ -44,6 +45,8 @@ def run(args: argparse.Namespace) -> int:
         if ids["moved"] or ids["gone"] or ids["new"]:
             summary = ", ".join(f"{count:,} {what}" for what, count in ids.items())
             lines.append(f"ids{f' of {name}' if name else ''}: {summary}")
+    if found["only_growth"]:
+        lines.append("This is only growth, so warm_start can take the old weights.")
     output.show(args, found, lines)
     return int(not found["same"])
 

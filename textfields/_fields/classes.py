@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, ClassVar, Self, cast
 
@@ -22,11 +22,13 @@ from .decoding import check_json_ids
 from .label_checks import (
     PRINTED_LIST,
     SAVED_AS_TEXT,
+    check_added_classes,
     check_learned_classes,
     fold_label,
     refuse_printed_lists,
 )
 from .label_checks import Label as Label
+from .learning import tally_all
 from .observation import Observation
 from .options import forwards_to, option
 from .predictions import IGNORE
@@ -81,6 +83,44 @@ class ClassField(RecordField):
             *sources: Iterables of raw labels. Each is read once.
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
+
+    def extend_vocab(self, *sources: Iterable[Any], executor: Executor | None = None) -> None:
+        """Append the new classes in `sources`, sorted, and add to the counts. No id moves.
+
+        Args:
+            *sources: Iterables of raw labels. Each is read once.
+            executor: Spreads the work over processes or a cluster. The result is the same.
+        """
+        (snapshot := self._make_snapshot())._prepare_extension()
+        self._extend_from(tally_all(snapshot, sources, executor, "extend_vocab"), {})
+
+    def _prepare_extension(self) -> None:
+        """On a snapshot: have `tally` take labels that are not among the given classes."""
+        self._refuse_if_unbuilt()
+        if self._init_options["classes"] is not None:
+            self.__dict__ = vars(self.replace(on_unknown="ignore"))
+
+    def _extend_from(self, tally: Counter[Any], options: Mapping[str, Any]) -> None:
+        seen: Counter[Label] = Counter()
+        labels = [key for key in tally if isinstance(key, Label) and str(key).strip()]
+        for label, meant in zip(labels, self._respell(labels), strict=True):
+            seen[meant] += tally[label]
+        new = Counter(seen.keys() - self._ids.keys())
+        added = [x for x in self._find_classes(new) if x not in self._ids] if new else []
+        are_given = self._init_options["classes"] is not None
+        if added and are_given and self.on_unknown == "ignore":
+            raise DataError(
+                f"{listing(added)} may be new, or left out of the given classes to be ignored.",
+                hint="To append any, use field.replace(classes=[*field.classes, ...]).",
+            )
+        check_added_classes(added, self._learned.by_fold)
+        classes = (*self.classes, *added)
+        counts = np.array([seen[label] for label in classes], np.int64)
+        if self._learned.counts is not None:
+            counts[: len(self.classes)] += self._learned.counts
+        self._set_learned({"classes": classes, "counts": counts})
+        if are_given:
+            self._init_options = self._init_options | {"classes": classes}
 
     def tally(self, values: Sequence[Any]) -> Counter[Any]:
         labels, are_given = self._list_labels(values), self._init_options["classes"] is not None
@@ -160,7 +200,8 @@ class ClassField(RecordField):
             if self.on_unknown == "error":
                 raise DataError(
                     f"{excerpt(label)} is not a known class.{suggestion(label, self.classes)} "
-                    f"The classes are: {listing(self.classes)}. {self._way_to_ignore()}"
+                    f"The classes are: {listing(self.classes)}. {self._way_to_ignore()} "
+                    "To learn a new class, call extend_vocab."
                 )
             if twins := self._learned.by_fold.get(fold_label(label)):
                 raise DataError(

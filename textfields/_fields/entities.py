@@ -91,6 +91,15 @@ class EntityField(WordClassField):
         """
         raise self._needs_schema()
 
+    def extend_vocab(self, *sources: Iterable[Any], executor: Executor | None = None) -> None:
+        """Raise, since entities need their text. `Schema.extend_vocab` extends this field.
+
+        Args:
+            *sources: Iterables of raw values.
+            executor: Not used.
+        """
+        raise self._needs_schema()
+
     def _find_classes(self, tally: Counter[Label]) -> Sequence[Label]:
         types = sorted({_split_tag(str(tag))[1] for tag in tally.keys() - {"O"}})
         check_spellings(types)

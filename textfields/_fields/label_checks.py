@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from .._utils.errors import DataError, excerpt, listing
 from .._utils.row_errors import DECIMAL
@@ -35,6 +35,20 @@ def check_learned_classes(classes: Sequence[Label]) -> None:
             hint=f"If it marks rows without a label, pass classes=[{listing(classes[1:])}] and "
             'on_unknown="ignore". If it is a class, list it in classes= too.',
         )
+
+
+def check_added_classes(
+    added: Sequence[Label], known: Mapping[str | float, Sequence[Label]]
+) -> None:
+    """Refuse new classes that come from a fault in the data. `known` has the others by their fold."""
+    check_spellings([*(spellings[0] for spellings in known.values()), *added])
+    for label in added:
+        if fold_label(label) in (-1, -100) and known.keys() & {0, 1} and -2 not in known:
+            raise DataError(
+                f"The label {excerpt(label)} would become a class.",
+                hint="If it marks rows without a label, drop them. If it is a class, use "
+                f"field.replace(classes=[*field.classes, {excerpt(label)}]).",
+            )
 
 
 def fold_label(label: Label) -> str | float:

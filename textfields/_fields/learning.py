@@ -54,19 +54,22 @@ def merge_tallies(total: Any, tally: Any) -> Any:
 
 
 def tally_all(
-    field: SavedField, sources: Sequence[Iterable[Any]], executor: Executor | None
+    field: SavedField,
+    sources: Sequence[Iterable[Any]],
+    executor: Executor | None,
+    caller: str = "build_vocab",
 ) -> Any:
     """The tally of all the values in `sources`."""
     job = functools.partial(_tally_chunk, field if executor is None else field._make_snapshot())
-    tallies = fold_chunks(job, sources, "build_vocab", executor, benefits_from_threads([field]))
+    tallies = fold_chunks(job, sources, caller, executor, benefits_from_threads([field]))
     if (total := functools.reduce(merge_tallies, tallies, None)) is None:
-        raise no_rows_error()
+        raise no_rows_error(caller)
     return total
 
 
-def no_rows_error() -> DataError:
+def no_rows_error(caller: str = "build_vocab") -> DataError:
     """The error for a pass over no rows."""
-    return DataError(hint="build_vocab got no rows. Is the file empty, or the generator used up?")
+    return DataError(hint=f"{caller} got no rows. Is the file empty, or the generator used up?")
 
 
 def benefits_from_threads(fields: Iterable[SavedField]) -> bool:

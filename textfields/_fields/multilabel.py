@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -138,6 +138,13 @@ class MultiLabelField(ClassField):
                 )
             super().learn(Counter({k: n for k, n in tally.items() if isinstance(k, Label)}))
         self._learned = dataclasses.replace(self._learned, rows=tally[None])
+
+    def _extend_from(self, tally: Counter[Any], options: Mapping[str, Any]) -> None:
+        rows = (self._learned.rows or 0) + tally[None]
+        if self.indicators:
+            tally = Counter({label: tally[index] for index, label in enumerate(self.classes)})
+        super()._extend_from(tally, options)
+        self._set_learned({"rows": rows})
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._refuse_if_unbuilt()

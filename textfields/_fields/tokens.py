@@ -24,7 +24,7 @@ from .changes import keep_attached_ids
 from .decoding import check_json_ids
 from .learning import tally_all
 from .observation import Observation, TokenObservation
-from .options import IdOptions, forwards_to, option
+from .options import IdOptions, defaults_of, forwards_to, option
 from .record import Learned, RecordField
 
 MAX_BUCKETS = 2**30
@@ -178,20 +178,28 @@ class TokenField(RecordField, IdOptions):
             unk_init: The vector for a token that `vectors` lacks: "zeros", "normal" or "mean".
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
-        old = self._built()
+        options: dict[str, Any] = {"min_freq": min_freq, "max_size": max_size, "specials": specials}
+        self._check_learn_options(options := options | {"vectors": vectors, "unk_init": unk_init})
+        self._prepare_extension()
+        tally = tally_all(self, sources, executor, "extend_vocab") if sources else TokenCounts()
+        self._extend_from(tally, options)
+
+    def _prepare_extension(self) -> None:
+        """Refuse, before any data is read, if the vocabulary cannot grow."""
+        self._refuse_if_unbuilt()
         if self._learned.idf is not None:
             raise UsageError("New tokens would change the other weights. Build a new vocabulary.")
         if self.hash_buckets:
             raise UsageError(
                 "New tokens would take the ids of the hash buckets. Build a new vocabulary."
             )
-        self._check_learn_options(
-            {"min_freq": min_freq, "max_size": max_size, "specials": specials}
-            | {"vectors": vectors, "unk_init": unk_init}
+
+    def _extend_from(self, tally: TokenCounts, options: Mapping[str, Any]) -> None:
+        given = defaults_of(TokenField.extend_vocab) | dict(options)
+        vocab = append_tokens(
+            self.vocab, tally, given["min_freq"], given["max_size"], given["specials"]
         )
-        tally = tally_all(self, sources, executor) if sources else TokenCounts()
-        vocab = append_tokens(old, tally, min_freq, max_size, specials)
-        table = extend_vectors(self.vectors, vectors, vocab, unk_init)
+        table = extend_vectors(self.vectors, given["vectors"], vocab, given["unk_init"])
         self._set_learned({"vocab": vocab, "vectors": table})
 
     def embedding(

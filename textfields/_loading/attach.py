@@ -12,13 +12,14 @@ from .._fields.pretrained import TRAINING
 from .._schema.schema import Schema
 from .._serialization import checkpoints
 from .._serialization.differences import differences, format_lines, list_option_changes
-from .._serialization.serializable import IDS_ONLY, SaveOptions, state_to_bytes
+from .._serialization.serializable import IDS_ONLY, SaveOptions, construct, state_to_bytes
 from .._serialization.state import State
 from .._serialization.tensorfile import STATE_KEY
 from .._utils.errors import StateError, StepError, UsageError, excerpt, warn
 from .._utils.optional import require_torch, torch
 from .._utils.pickling import pickle_as_public
 from .._utils.registry import look_up
+from .growth import Growth, count_ids, describe_unresized, find_growth
 from .torch_private import register_state_dict_hook, unwrap_compiled
 
 Model = TypeVar("Model", bound="torch.nn.Module")
@@ -26,6 +27,10 @@ Model = TypeVar("Model", bound="torch.nn.Module")
 # Options that do not change what a model is given, once its field has been built.
 _HARMLESS_OPTIONS = ("dtype", "pad_to_multiple_of", "shared", *TRAINING)
 _TAKE_ANYWAY = "To take the weights anyway, use attach(..., check=False)."
+_WARM_START = (
+    "It would fail at the first new id. Make the model again at the new size, attach it, and fill it "
+    "with warm_start(model, state_dict)."
+)
 
 
 def attach(model: Model, preprocessing: BaseField | Schema, *, check: bool = True) -> Model:
@@ -63,12 +68,14 @@ class _Attachment:
         self.preprocessing, self.check = preprocessing, check
         self.watch = Watch(preprocessing, preprocessing._make_snapshot(), None if check else ())
         self.watch.guard()
+        self.counts = count_ids(preprocessing)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Attachment, (self.preprocessing, self.check)
 
 
-def _get_attachment(model: Any) -> _Attachment:
+def get_attachment(model: Any) -> _Attachment:
+    """What `attach` gave to this very module."""
     if isinstance(held := getattr(model, STATE_KEY), tuple):  # in a model that 0.1.0 pickled
         setattr(model, STATE_KEY, held := _Attachment(*held))
     return cast(_Attachment, held)
@@ -76,13 +83,17 @@ def _get_attachment(model: Any) -> _Attachment:
 
 @pickle_as_public
 def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata: Any) -> None:
-    attachment = _get_attachment(model)
+    attachment = get_attachment(model)
     if found := attachment.watch.find_changes():
         raise StateError(
             "The attached preprocessing has got other ids than the model's weights are for:\n"
             f"{format_lines(found)}Load the weights that go with it, or the old preprocessing again. "
             "If these weights are meant for the new ids, call attach again."
         )
+    attachment.counts = count_ids(attachment.preprocessing) | attachment.counts
+    grown = find_growth(attachment.counts, attachment.preprocessing) if attachment.check else []
+    if reason := describe_unresized(model, grown):
+        warn(reason, hint=_WARM_START)
     content = state_to_bytes(attachment.preprocessing._to_state(SaveOptions(vectors=False)))
     state_dict[prefix + STATE_KEY] = torch.from_numpy(np.frombuffer(content, np.uint8).copy())
 
@@ -97,36 +108,53 @@ def _check_attached(
     missing: list[str],
     *_: Any,
 ) -> None:
-    attachment = _get_attachment(model)
+    attachment = get_attachment(model)
     content = state_dict.pop(prefix + STATE_KEY, None)  # torch gives its hooks a copy of the dict
     if attachment.check and content is None:
         missing.append(prefix + STATE_KEY)
     elif attachment.check:
-        _compare(checkpoints.state_from_bytes(content), attachment.preprocessing)
+        saved = checkpoints.state_from_bytes(content)
+        if grown := check_trained_with(saved, model, attachment.preprocessing, _TAKE_ANYWAY):
+            for name, weight in model.named_parameters():
+                if getattr(state_dict.get(prefix + name), "shape", weight.shape) != weight.shape:
+                    raise StateError(
+                        f"{grown[0]} since these weights were saved, and {excerpt(name)} has another "
+                        "shape.",
+                        hint="Load them with warm_start(model, state_dict).",
+                    )
         setattr(model, STATE_KEY, _Attachment(attachment.preprocessing, True))
 
 
-def _compare(saved: State, preprocessing: BaseField | Schema) -> None:
-    """Refuse weights that were trained on other ids or another layout, and warn of other options."""
+def check_trained_with(
+    saved: State, model: Any, preprocessing: BaseField | Schema, way_out: str = ""
+) -> list[Growth]:
+    """Refuse weights that were trained on other ids or another layout, and warn of other options.
+
+    It gives what has grown since `saved`, and refuses a model that has not grown with it.
+    """
     attached = preprocessing._to_state(IDS_ONLY)
     found = differences(saved, attached, allow_growth=True)
     if found := found or list_option_changes(saved, attached, _scrambles_inputs):
         raise StateError(
             "These weights were trained with other preprocessing than is attached to the model:\n"
             f"{format_lines(found)}Load the one that they were trained with, by "
-            f"{type(preprocessing).__name__}.load(checkpoint). {_TAKE_ANYWAY}"
+            f"{type(preprocessing).__name__}.load(checkpoint). {way_out}".rstrip()
         )
     try:
         preprocessing._check_probes(saved)
     except (StepError, StateError) as error:
         reason = (error.reason or str(error)).rstrip(",.")
-        raise type(error)(reason if "\n" in reason else f"{reason}.", hint=_TAKE_ANYWAY) from None
+        raise type(error)(f"{reason}.", hint=way_out) from None
+    counts = count_ids(construct(saved, False)) if differences(saved, attached) else {}
+    if unresized := describe_unresized(model, grown := find_growth(counts, preprocessing)):
+        raise StateError(unresized, hint=_WARM_START)
     if found := list_option_changes(saved, attached, _may_matter):
         warn(
             "These weights were trained with other options than the attached preprocessing has:\n"
             f"{format_lines(found)}The ids mean the same, so the weights are loaded. For the "
             f"saved options, use {type(preprocessing).__name__}.load(checkpoint)."
         )
+    return grown
 
 
 def _scrambles_inputs(option: str, old: State, new: State) -> bool:

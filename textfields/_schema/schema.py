@@ -1,10 +1,12 @@
 """Fields under the names of their outputs."""
 
+import contextlib
+import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from .._arrays.outputs import Batch, Padded
 from .._data.adapters import iterate
@@ -15,6 +17,7 @@ from .._fields.bag import BagField
 from .._fields.base import BaseField
 from .._fields.changes import keep_attached_ids
 from .._fields.chars import CharField
+from .._fields.classes import ClassField
 from .._fields.collator import Collator
 from .._fields.follower import Follower
 from .._fields.learning import benefits_from_threads, merge_tallies, no_rows_error
@@ -22,13 +25,13 @@ from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
 from .._fields.predictions import check_prediction
 from .._fields.text import Field
-from .._fields.tokens import add_vectors
+from .._fields.tokens import TokenField, add_vectors
 from .._fields.wrapper import Wrapper, take_over, unwrap
 from .._serialization.checkpoints import FILE_IN_FOLDER
 from .._serialization.serializable import SaveOptions, Serializable, construct
 from .._serialization.state import State, damaged
 from .._utils.atomic import StrPath
-from .._utils.errors import StateError, UsageError, excerpt, listing
+from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, register
 from .._vectors import VectorsLike
 from .cached import CachedRows
@@ -117,17 +120,8 @@ class Schema(Serializable, Mapping[str, Any]):
                 add_vectors(field, options["vectors"], options.get("unk_init", "zeros"))
         if not names:
             return
-        job = functools.partial(
-            _tally_chunk, self if executor is None else self._make_snapshot(), names
-        )
-        threads = benefits_from_threads(self[name] for name in names)
-        totals: dict[int, Any] = {}
-        for tallies in fold_chunks(job, sources, "build_vocab", executor, threads):
-            for name, tally in tallies.items():
-                key = id(unwrap(self[name]))
-                totals[key] = merge_tallies(totals.get(key), tally)
-        if not totals:
-            raise no_rows_error()
+        groups = {name: id(unwrap(self[name])) for name in names}
+        totals = self._tally(groups, sources, executor, "build_vocab")
         with keep_attached_ids(*self.values()):
             for key, (field, own) in plans.items():
                 field._learn_from(totals[key], own)
@@ -160,6 +154,67 @@ class Schema(Serializable, Mapping[str, Any]):
             only: The names of the outputs to build; by default, all.
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
+
+    def extend_vocab(
+        self,
+        *sources: Iterable[Any],
+        min_freq: int = 1,
+        max_size: int | None = None,
+        specials: Sequence[str] = (),
+        vectors: VectorsLike | None = None,
+        unk_init: str = "zeros",
+        per_field: Mapping[str, Mapping[str, Any]] | None = None,
+        only: Iterable[str] | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        """Append new words, characters, classes and tags in one pass, and add to the counts.
+
+        No id moves. Tokenizers, and kinds of field of your own, are left alone. If any field must
+        refuse, none is changed. The options from `min_freq` to `unk_init` reach each `Field` and
+        `BagField`, and no other.
+
+        Args:
+            *sources: Iterables of rows. Each is read once.
+            min_freq: Leave out tokens that occur fewer times than this in `sources`.
+            max_size: Add at most this many tokens, not counting special tokens.
+            specials: Special tokens to append before the others.
+            vectors: Pretrained vectors for the new tokens, as in `build_vocab`.
+            unk_init: The vector for a token that `vectors` lacks: "zeros", "normal" or "mean".
+            per_field: Options for single fields of any kind, as `{name: options}`.
+            only: The names of the outputs to extend; by default, all.
+            executor: Spreads the work over processes or a cluster. The result is the same.
+        """
+        options: dict[str, Any] = {"min_freq": min_freq, "max_size": max_size, "specials": specials}
+        Field()._check_learn_options(
+            options := options | {"vectors": vectors, "unk_init": unk_init}
+        )
+        chosen = {name: unwrap(self[name]) for name in names_among(self, only)}
+        fields = {n: f for n, f in chosen.items() if isinstance(f, TokenField | ClassField)}
+        plans = self._gather_learn_options(list(fields), options, per_field or {})
+        snapshot = self._make_snapshot()
+        for name in fields:
+            with _naming_output(name):
+                cast(TokenField | ClassField, unwrap(snapshot[name]))._prepare_extension()
+        # Fields that were given one vocabulary may share an embedding, so they grow alike.
+        given = {
+            f.vocab for f in fields.values() if isinstance(f, TokenField) and not f._needs_data()
+        }
+        groups = {
+            name: field.vocab
+            if isinstance(field, TokenField) and field.vocab in given
+            else id(field)
+            for name, field in fields.items()
+        }
+        totals = (
+            Schema._tally(snapshot, groups, sources, executor, "extend_vocab") if fields else {}
+        )
+        twins = {id(field): (name, copy.copy(field)) for name, field in fields.items()}
+        for key, (name, twin) in twins.items():
+            tally = totals[groups[name]]
+            with _naming_output(name):
+                twin._extend_from(copy.deepcopy(tally) if given else tally, plans[key][1])
+        for name, twin in twins.values():
+            take_over(fields[name], twin)
 
     def process(
         self, rows: Iterable[Any], only: Iterable[str] | None = None, *, return_tensors: str = "pt"
@@ -358,6 +413,25 @@ class Schema(Serializable, Mapping[str, Any]):
             process, self._encoder(**options), return_tensors=return_tensors, one_each=one_each
         )
 
+    def _tally(
+        self,
+        groups: Mapping[str, object],
+        sources: Sequence[Iterable[Any]],
+        executor: Executor | None,
+        caller: str,
+    ) -> dict[object, Any]:
+        """One tally for each group of outputs. `groups` has each output's key for its group."""
+        schema = self if executor is None else self._make_snapshot()
+        job = functools.partial(_tally_chunk, schema, list(groups))
+        threads = benefits_from_threads(self[name] for name in groups)
+        totals: dict[object, Any] = {}
+        for tallies in fold_chunks(job, sources, caller, executor, threads):
+            for name, tally in tallies.items():
+                totals[groups[name]] = merge_tallies(totals.get(groups[name]), tally)
+        if not totals:
+            raise no_rows_error(caller)
+        return totals
+
     def _distinct(self) -> dict[int, BaseField]:
         return {id(field): field for field in self._fields.values()}
 
@@ -434,6 +508,15 @@ def make_encoder(
     if only is not None:
         raise UsageError("only= chooses among a schema's outputs, and this is one field.")
     return Encoder({"": source}, {"": ()})
+
+
+@contextlib.contextmanager
+def _naming_output(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (DataError, UsageError) as error:
+        hint = f"Nothing was changed. To leave {excerpt(name)} as it is, name the others in only=."
+        raise type(error)(str(error), place=f"output {excerpt(name)}", hint=hint) from None
 
 
 def _list_raw(rows: Iterable[Any], caller: str) -> list[Any]:

@@ -1,7 +1,10 @@
 """Why two fingerprints differ, in words."""
 
+import contextlib
+import json
 import os
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from .._arrays.strings import Strings
 from .._utils.errors import excerpt
@@ -11,7 +14,7 @@ from .state import State, summarize, to_json
 def differences(old: State, new: State, *, allow_growth: bool = False) -> list[str]:
     """One line for each way in which `new` gives ids another meaning than `old`.
 
-    With `allow_growth`, tokens that were appended to a vocabulary are no difference.
+    With `allow_growth`, tokens and classes that were appended are no difference.
     """
     return list(_compare(old, new, "", allow_growth))
 
@@ -41,6 +44,16 @@ def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator
         yield f"{place}{_format_kind(old)} became {_format_kind(new)}"
         return
     before, after = (state.essential(state.options | state.data) for state in (old, new))
+    classes = before.get("classes"), after.get("classes")
+    if added := _list_appended(*classes):
+        after["classes"] = classes[0]
+        if not allow_growth:
+            yield f"{place}{len(added):,} classes were appended to {len(before['classes']):,}; no id moved"
+    tokenizer, added = _list_added_tokens(old, new)
+    if added and allow_growth:
+        _leave_out_added_tokens(added, before, after)
+    elif added:
+        yield f"{place}{len(added):,} tokens were added to the tokenizer; no id moved"
     for name in sorted(before.keys() | after.keys()):
         if _differ(before.get(name, ...), after.get(name, ...)):
             yield f"{place}{excerpt(name)} {_describe_change(before.get(name, ...), after.get(name, ...))}"
@@ -49,7 +62,7 @@ def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator
     if {"tokens", "offsets"} <= before.keys() & after.keys():
         tokens = [Strings.from_arrays(a.pop("tokens"), a.pop("offsets")) for a in (before, after)]
         yield from (place + line for line in _compare_tokens(tokens[0], tokens[1], allow_growth))
-    for name in sorted(before.keys() | after.keys()):
+    for name in sorted((before.keys() | after.keys()) - {tokenizer}):
         if (
             name not in before
             or name not in after
@@ -65,6 +78,34 @@ def _compare(old: State, new: State, place: str, allow_growth: bool) -> Iterator
             yield from _compare(before[name], after[name], f"{place}{excerpt(name)}: ", grows)
         else:
             yield f"{place}{excerpt(name)} is {'new' if name in after else 'gone'}"
+
+
+def _list_appended(old: object, new: object) -> list[Any]:
+    """What one list has after all of another. It is empty if they differ in any other way."""
+    if isinstance(old, list) and isinstance(new, list) and len(new) > len(old):
+        return [] if _differ(old, new[: len(old)]) else new[len(old) :]
+    return []
+
+
+def _list_added_tokens(old: State, new: State) -> tuple[str | None, list[str]]:
+    """The name of a `tokenizer.json` that differs only by tokens added at its end, and those."""
+    for name in {"huggingface", "tokenizer_json"} & old.arrays.keys() & new.arrays.keys():
+        contents = [state.arrays[name].tobytes() for state in (old, new)]
+        with contextlib.suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            before, after = map(json.loads, contents) if len(set(contents)) > 1 else ({}, {})
+            added = _list_appended(*(s.pop("added_tokens", None) or [] for s in (before, after)))
+            if added and before == after:
+                return name, [token["content"] for token in added]
+    return None, []
+
+
+def _leave_out_added_tokens(added: list[str], old: dict[str, Any], new: dict[str, Any]) -> None:
+    """Take back the changes to options that only put added tokens to use, and alter no old text."""
+    if new.get("pad_token") in added:
+        new["pad_token"] = old["pad_token"] = None
+    for options in (old, new):
+        if isinstance(allowed := options.get("allow_special") or [], list):
+            options["allow_special"] = [token for token in allowed if token not in added]
 
 
 def _differ(old: object, new: object) -> bool:
