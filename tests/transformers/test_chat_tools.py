@@ -101,7 +101,7 @@ def test_from_json_lines_to_a_trainer_and_a_new_process(rows, schema, theirs, tm
         import json, sys
         import textfields.chat
 
-        schema = textfields.Schema.from_pretrained("out/checkpoint-2")
+        schema = textfields.Schema.load("out/checkpoint-2")
         prompt = schema.process_prompts([json.loads(sys.argv[1])], "messages", return_tensors="np")
         print(prompt.ids[0].tolist())
     """
