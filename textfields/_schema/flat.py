@@ -27,7 +27,8 @@ from .model import ModelNeeds, describe_packing, read_model
 class Flatten:
     """A function from a batch to its inputs and labels, under the names that transformers gives them.
 
-    `settle` gives its options. A collator that was pickled before there was a `check` has none.
+    `settle` gives its options. A collator that was pickled before there was a `check` has None, and
+    gives the batches that it gave: unchecked, and without the edges of packed documents.
     """
 
     _is_special: Array
@@ -39,7 +40,7 @@ class Flatten:
         inputs: str,
         labels: str | None = None,
         mask_probability: float | None = None,
-        check: bool = False,
+        check: bool | None = None,
         packed: bool = False,
         needs: ModelNeeds | None = None,
     ) -> None:
@@ -48,7 +49,7 @@ class Flatten:
             raise UsageError(f"inputs= and labels= each name one output; got {excerpt(names)}.")
         self.fields, self.names = fields, names_among(fields, names)
         self.inputs, self.labels, self.mask_probability = inputs, labels, mask_probability
-        self._needs, self._takes_packed = needs or {}, packed or not check
+        self._needs, self._check, self._packed = needs or {}, check, packed
         for name in self.names:
             if (field := fields[name]).is_sequence and not field._padding_layout.batch_first:
                 raise UsageError(
@@ -88,9 +89,10 @@ class Flatten:
         if not (members := _list_members(inputs)):
             raise UsageError(f"inputs= names a padded text, which {excerpt(self.inputs)} is not.")
         if isinstance(inputs, PackedRows):
-            if not self._takes_packed:
+            if self._check and not self._packed:
                 raise self._unchecked_packing_error()
-            batch = Batch(input_ids=inputs.ids, **describe_packing(inputs.position_ids))
+            batch = Batch(input_ids=inputs.ids)
+            batch.update(describe_packing(inputs.position_ids, with_edges=self._check is not None))
         else:
             batch = Batch(input_ids=inputs.ids, attention_mask=inputs.mask.astype(np.int64))
         # Type ids that are all 0 are left out, since GPT-2 would add an embedding for them.

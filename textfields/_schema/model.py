@@ -15,6 +15,8 @@ from .._subwords import has_token_types
 from .._utils.errors import UsageError, describe, excerpt, listing
 from .._utils.optional import is_tensor, torch
 
+# The children of wrappers to leave out: DDP would wait for other ranks, and torch.compile would compile.
+_WRAPPED = (["module"], ["_orig_mod"])
 _TRIAL_LENGTH = 6
 _UNPACK = (
     "Train on the cache without pack, and leave out packed=True. To pack anyway, pass check=False."
@@ -28,7 +30,7 @@ class ModelNeeds(TypedDict, total=False):
     decoder_start: int | None  # None stands for each row's last token, which is mBART's language
 
 
-def describe_packing(position_ids: Array) -> dict[str, Any]:
+def describe_packing(position_ids: Array, with_edges: bool = True) -> dict[str, Any]:
     """The keys that tell a model where the documents of packed rows are.
 
     transformers finds them from the positions, but only with no mask and no cache. Flash attention
@@ -36,23 +38,16 @@ def describe_packing(position_ids: Array) -> dict[str, Any]:
     """
     edges = np.flatnonzero(np.append(position_ids, 0) == 0).astype(np.int32)
     longest = int(np.diff(edges).max(initial=0))
-    return {
-        "position_ids": position_ids,
-        "use_cache": False,
-        **dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), edges),
-        **dict.fromkeys(("max_length_q", "max_length_k"), longest),
-    }
+    flash: dict[str, Any] = dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), edges)
+    flash |= dict.fromkeys(("max_length_q", "max_length_k"), longest)
+    return {"position_ids": position_ids, "use_cache": False, **(flash if with_edges else {})}
 
 
 def read_model(
     model: Any, inputs: BaseField, labels: BaseField | None, masks: bool, packed: bool, check: bool
 ) -> ModelNeeds:
     """Check a model against the fields, and only then fill in its config."""
-    # DDP would wait for the other ranks, and a compiled model would compile for the trial.
-    while [name for name, _ in getattr(model, "named_children", list)()] in (
-        ["module"],
-        ["_orig_mod"],
-    ):
+    while [name for name, _ in getattr(model, "named_children", list)()] in _WRAPPED:
         model = next(model.children())
     if not hasattr(model, "get_input_embeddings"):
         raise UsageError(
@@ -70,15 +65,16 @@ def read_model(
         _check_labels(model.config, names)
     if check and packed:
         _try_packing(model, source.num_ids)
-    if len(names) == model.config.num_labels and not (
-        _are_ids(names) and _list_names(model.config)
-    ):
-        model.config.id2label = dict(enumerate(names))
-        model.config.label2id = {name: index for index, name in enumerate(names)}
-    _fill_in_ids(model, target)
     needs = ModelNeeds(has_types=has_token_types(model.config.get_text_config().to_dict()))
     if has_decoder:
         needs["decoder_start"] = _find_decoder_start(model)
+    keeps_names = _are_ids(names) and _list_names(
+        model.config
+    )  # as 0 and 1 for a trained classifier
+    if len(names) == model.config.num_labels and not keeps_names:
+        model.config.id2label = dict(enumerate(names))
+        model.config.label2id = {name: index for index, name in enumerate(names)}
+    _fill_in_ids(model, target)
     return needs
 
 
