@@ -15,8 +15,9 @@ def train(args: argparse.Namespace) -> None:
     train_rows, valid_rows = (pack(schema.cache(part), args.length) for part in parts)
     print(f"{len(parts[0]):,} conversations in {len(train_rows):,} rows of {args.length} tokens")
 
+    model = AutoModelForCausalLM.from_pretrained(args.model, dtype="float32")
     trainer = Trainer(
-        AutoModelForCausalLM.from_pretrained(args.model, dtype="float32"),
+        model,
         TrainingArguments(
             args.out,
             num_train_epochs=args.epochs,
@@ -30,7 +31,9 @@ def train(args: argparse.Namespace) -> None:
         ),
         train_dataset=train_rows,
         eval_dataset=valid_rows,
-        data_collator=schema.collator(inputs="messages", labels="messages"),
+        data_collator=schema.collator(
+            inputs="messages", labels="messages", model=model, packed=True
+        ),
         processing_class=schema,  # so that the template and tokenizer are saved with the weights
     )
     trainer.train()

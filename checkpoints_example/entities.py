@@ -16,9 +16,11 @@ def train(args: argparse.Namespace) -> None:
     )
     schema = Schema(tokens=words, tags=EntityField(follows="tokens"))
     schema.build_vocab(rows)
-    labels = dict(enumerate(schema["tags"].classes))
+    model = AutoModelForTokenClassification.from_pretrained(
+        args.model, num_labels=len(schema["tags"].classes)
+    )
     trainer = Trainer(
-        AutoModelForTokenClassification.from_pretrained(args.model, id2label=labels),
+        model,
         TrainingArguments(
             args.out,
             num_train_epochs=args.epochs,
@@ -27,7 +29,7 @@ def train(args: argparse.Namespace) -> None:
             report_to=[],
             dataloader_pin_memory=torch.accelerator.is_available(),
         ),
-        data_collator=schema.collator(inputs="tokens", labels="tags"),
+        data_collator=schema.collator(inputs="tokens", labels="tags", model=model),
         train_dataset=schema.cache(rows),
         processing_class=schema,  # saved beside the weights
     )

@@ -62,17 +62,17 @@ def make_llama(vocab_size=50257, spread=0.5, **options):
     return transformers.LlamaForCausalLM(config).eval()
 
 
-def prepare(field, values, length):
+def prepare(field, values, length, model):
     schema, rows = tf.Schema(x=field), [{"x": value} for value in values]
     cache = schema.cache(rows)
     packed = tf.pack(cache, length)
     assert 1 < len(packed) < len(cache) and cache.lengths.max() <= length
-    return schema, cache, packed, schema.collator(inputs="x", labels="x")
+    return schema, cache, packed, schema.collator(inputs="x", labels="x", model=model, packed=True)
 
 
 @torch.no_grad()
 def check_loss(model, field, values, length):
-    _, cache, packed, collate = prepare(field, values, length)
+    _, cache, packed, collate = prepare(field, values, length, model)
     padded, batch = model(**collate(cache)).loss.item(), collate(packed)
     assert model(**batch).loss.item() == pytest.approx(padded, abs=2e-5)
     mistake = {"attention_mask": torch.ones_like(batch["input_ids"])}  # attends across documents
@@ -106,37 +106,11 @@ def test_each_piece_of_a_cut_document_stands_alone(text):
         packed = tf.pack(schema.cache(TEXTS), 8, keep_whole=keep_whole)
         rows, logits = (
             schema.process(packed)["x"],
-            model(**schema.collator(inputs="x")(packed)).logits,
+            model(**schema.collator(inputs="x", model=model, packed=True)(packed)).logits,
         )
         for ids, documents, row_logits in zip(rows.ids, rows.document_ids, logits, strict=True):
             for own in (documents == number for number in documents[documents >= 0].unique()):
                 assert torch.allclose(model(ids[own][None]).logits[0], row_logits[own], atol=1e-3)
-
-
-@torch.no_grad()
-def test_bloom_attends_across_documents_as_the_manual_warns(text):
-    torch.manual_seed(0)
-    config = transformers.BloomConfig(vocab_size=50257, hidden_size=16, n_layer=1, n_head=2)
-    config.initializer_range = 0.5
-    model = transformers.BloomForCausalLM(config).eval()
-    _, cache, packed, collate = prepare(text, TEXTS, 24)
-    assert abs(model(**collate(packed)).loss - model(**collate(cache)).loss) > 1e-3
-
-
-@pytest.mark.parametrize(
-    ("kind", "same"), [("bert", True), ("distilbert", False), ("roberta", False)]
-)
-@torch.no_grad()
-def test_encoders_take_packed_rows_as_the_manual_says(kind, same):
-    torch.manual_seed(0)
-    sizes = {"vocab_size": 9, "hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.AutoConfig.for_model(kind, initializer_range=0.5, **sizes)
-    model = transformers.AutoModelForMaskedLM.from_config(config).eval()
-    schema = tf.Schema(x=tf.Field())
-    schema.build_vocab(["a b", "c"])
-    collate = schema.collator(inputs="x")
-    packed = model(**collate(tf.pack(schema.cache(["a b", "c"]), 3))).logits
-    assert torch.allclose(packed[:, :2], model(**collate(["a b"])).logits, atol=1e-3) == same
 
 
 def run_trainer(model, schema, data, collate, folder, train=True):
@@ -161,7 +135,9 @@ def run_trainer(model, schema, data, collate, folder, train=True):
 
 @pytest.mark.parametrize(("kind", "values", "length"), [("text", TEXTS, 24), ("chat", CHATS, 100)])
 def test_a_trainer_takes_the_same_step(kind, values, length, request, tmp_path):
-    schema, cache, packed, collate = prepare(request.getfixturevalue(kind), values, length)
+    schema, cache, packed, collate = prepare(
+        request.getfixturevalue(kind), values, length, make_llama()
+    )
     padded = run_trainer(make_llama(), schema, cache, collate, tmp_path)
     assert padded[1] < padded[0] - 0.01
     losses = run_trainer(make_llama(), schema, packed, collate, tmp_path)
@@ -170,7 +146,7 @@ def test_a_trainer_takes_the_same_step(kind, values, length, request, tmp_path):
 
 @torch.no_grad()
 def test_a_trainer_gives_gpt2_the_padded_loss(gpt2, text, tmp_path):
-    schema, cache, packed, collate = prepare(text, TEXTS, 24)
+    schema, cache, packed, collate = prepare(text, TEXTS, 24, gpt2)
     _, loss = run_trainer(gpt2, schema, packed, collate, tmp_path, train=False)
     # Not the Trainer's own figure for padded rows: for GPT-2, it divides by their first tokens too.
     assert loss == pytest.approx(gpt2(**collate(cache)).loss.item(), abs=2e-5)

@@ -1,10 +1,6 @@
 """The jobs of docs/transformers.md as printed, with real tokenizers and small untrained models."""
 
 import ast
-import csv
-import functools
-import json
-import re
 import shutil
 from pathlib import Path
 
@@ -13,44 +9,21 @@ import pytest
 import torch
 import transformers as hf
 from helpers import ROOT, script
+from jobs import SHARED, blocks, run, write_data
 
 from textfields import Schema
 
 pytestmark = pytest.mark.hub
 
 BERT, T5 = "google-bert/bert-base-cased", "google-t5/t5-small"
-PAGE = (ROOT / "docs/transformers.md").read_text("utf-8")
 JOBS = {"Classification": "label", "Entities": "tags", "Questions": "answer", "Translation": "trg"}
-FILLER = "It rained all day ."
-
-
-def blocks(heading):
-    section = re.search(rf"^#+ {heading}\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S)[1]
-    return re.findall(r"^```py\n(.*?)^```", section, re.M | re.S)
-
-
-SHARED = blocks("Pretrained models with transformers")[0]
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     """The data, and under each model's name a folder with its tokenizer and a small model."""
     monkeypatch.chdir(tmp_path)
-    with open("reviews.csv", "w", newline="") as file:
-        csv.writer(file).writerows(
-            [("text", "label"), *[("Fine.", "pos"), ("So dull.", "neg")] * 15]
-        )
-    for part, count in (("train", 12), ("valid", 5)):
-        sentences = (f"{FILLER} " * (n % 3 * 15) + "in U.S. towns" for n in range(count))
-        lines = ([f"{w} {'B-LOC' if w == 'U.S.' else 'O'}\n" for w in s.split()] for s in sentences)
-        Path(f"{part}.conll").write_text("\n".join(map("".join, lines)))
-        contexts = [f"{FILLER} " * (n % 3 * 50) + "Ada left." for n in range(count)]
-        rows = [
-            {"question": "Who?", "context": c, "answer": [len(c) - 9, len(c) - 6]} for c in contexts
-        ]
-        Path(f"{part}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-        Path(f"{part}.en").write_text("A dog runs.\nTwo cats sleep on a mat.\n" * count)
-        Path(f"{part}.de").write_text("Ein Hund rennt.\nZwei Katzen schlafen.\n" * count)
+    write_data()
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     hf.BertModel(hf.BertConfig(vocab_size=28996, intermediate_size=16, **sizes)).save_pretrained(
@@ -66,19 +39,9 @@ def download(name):
     return pytest.importorskip("huggingface_hub").hf_hub_download(name, "tokenizer.json")
 
 
-def run(code):
-    names = {}
-    exec(SHARED, names)
-    quiet = {"report_to": [], "disable_tqdm": True, "use_cpu": True, "num_train_epochs": 2}
-    for kind in ("TrainingArguments", "Seq2SeqTrainingArguments"):
-        names[kind] = functools.partial(names[kind], **quiet)
-    exec(SHARED[SHARED.index("name = ") :] + code, names)
-    return names
-
-
 @pytest.mark.parametrize("job", JOBS)
 def test_a_job_trains_resumes_predicts_and_serves(job, tmp_path):
-    training, serving = blocks(job)
+    training, serving = blocks(job)[:2]
     assert len(ast.parse(training).body) + 2 <= 10  # with `name` and `args`
     names = run(training)
     trainer, schema, valid = names["trainer"], names["schema"], names["valid"]
