@@ -12,7 +12,7 @@ from .._utils.errors import UsageError, excerpt
 from .._vocab.vocab import string_list
 from .options import T, show_options
 
-TRAINER_OPTIONS = ("vocab_size", "model_type", "character_coverage", "byte_fallback")
+TRAINER_OPTIONS = ("vocab_size", "model_type", "character_coverage", "byte_fallback", "lossless")
 TRAINING = (*TRAINER_OPTIONS, "sample_size", "seed", "specials")
 
 

@@ -100,6 +100,8 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         model_type: The algorithm to train: "unigram" or "bpe".
         character_coverage: The share of the text's characters that get a token, from 0.98 to 1.
         byte_fallback: Encode other characters as their bytes, in place of `unk_token`.
+        lossless: Have `decode` give back any text exactly, as code needs. White space and Unicode
+            forms are kept, and it implies `byte_fallback`.
         sample_size: Train on at most this many distinct lines.
         seed: Chooses the lines of that sample.
         specials: More special tokens to reserve ids for in training, such as "[MASK]".
@@ -140,6 +142,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     model_type = option(check_choice, ("unigram", "bpe"))
     character_coverage = option(_check_coverage)
     byte_fallback = option(check_bool)
+    lossless = option(check_bool, absent=False)
     sample_size = option(check_int, 1)
     seed = option(check_int)
     specials = option(_check_specials)
@@ -159,6 +162,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         model_type: str = "unigram",
         character_coverage: float = 1.0,
         byte_fallback: bool = False,
+        lossless: bool = False,
         sample_size: int = 1_000_000,
         seed: int = 0,
         specials: Sequence[str] = (),
@@ -185,6 +189,10 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         normalize, pretokenize = self._text_pipeline.normalize, self._text_pipeline.tokenize
         self._input = TextInput(missing, join)
         super().__init__(**list_arguments(locals()))
+        if self.lossless and self._text_pipeline.steps():
+            raise UsageError(
+                "keeps the text as it is. Drop normalize and pretokenize.", option="lossless"
+            )
         if self.vocab_size - 1 > np.iinfo(self.dtype).max:
             raise UsageError(f'{self.vocab_size:,} ids do not fit {self.dtype}. Use dtype="int32".')
         bos, eos = (None if token is None else 0 for token in (bos_token, eos_token))
@@ -270,7 +278,7 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     def tally(self, values: Sequence[Any]) -> Sample:
         texts, sample = self._normalized_texts(values), Sample(self.sample_size, self.seed)
         subwords.check_encodable(texts)
-        sample.add(texts)
+        sample.add(texts, self.lossless)
         return sample
 
     def learn(self, tally: Sample) -> None:

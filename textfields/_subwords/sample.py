@@ -23,9 +23,11 @@ class Sample:
         self.counts: Counter[str] = Counter()
         self._bound: bytes | None = None  # no line that hashes above this can be in the sample
 
-    def add(self, texts: Iterable[str]) -> None:
-        """Count texts. A long one counts as several lines."""
-        self._merge(Counter(line for text in texts for line in _lines(text)))
+    def add(self, texts: Iterable[str], keep_spaces: bool = False) -> None:
+        """Count texts. A long one counts as several lines. `keep_spaces` keeps their indentation."""
+        texts = (part for t in texts for part in _UNREADABLE.split(t)) if keep_spaces else texts
+        strip = "" if keep_spaces else " "
+        self._merge(Counter(line for text in texts for line in _lines(text, strip)))
 
     def update(self, other: "Sample") -> None:
         """Take in another sample of the same size and seed."""
@@ -54,13 +56,13 @@ class Sample:
         return hashlib.blake2b(line.encode(), digest_size=16, salt=self._key).digest()
 
 
-def _lines(text: str) -> Iterator[str]:
+def _lines(text: str, strip: str) -> Iterator[str]:
     """`text` in short lines, cut at spaces where it has any, since the trainer drops long ones."""
     text, start = _UNREADABLE.sub(" ", text), 0
     while start < len(text):
         end = start + LINE_CHARACTERS
         if end < len(text) and (space := text.rfind(" ", start + 1, end + 1)) > 0:
             end = space
-        if line := text[start:end].strip(" "):
+        if line := text[start:end].strip(strip):
             yield line
         start = end

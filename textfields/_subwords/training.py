@@ -5,10 +5,13 @@ cannot be put back. In a child it also meets no seed of the user's, and Ctrl-C s
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from .._utils.errors import DataError, TextFieldsError, UsageError
@@ -17,6 +20,21 @@ from .engine import cause_of
 from .sample import Sample
 
 _THREADS = 4  # a unigram model depends on their number, so it must not follow the machine
+
+_LOSSLESS = {
+    "byte_fallback": True,
+    "add_dummy_prefix": False,
+    "remove_extra_whitespaces": False,
+    "allow_whitespace_only_pieces": True,
+    "normalization_rule_tsv": "escape.tsv",
+    "denormalization_rule_tsv": "unescape.tsv",
+}
+# The library writes a space as U+2581, so a text's own U+2581 is escaped, with a noncharacter. These
+# rules replace NFKC, and are stored in the model. So are the files' names, which must not vary.
+_RULES = {
+    "escape.tsv": "2581\tFDD0 FDD1\nFDD0\tFDD0 FDD0\n",
+    "unescape.tsv": "FDD0 FDD1\t2581\nFDD0 FDD0\tFDD0\n",
+}
 
 _PROGRAM = """
 import io, json, sys
@@ -33,6 +51,7 @@ def train(
     sample: Sample,
     special_tokens: Mapping[str, str | None],
     reserved: Sequence[str],
+    lossless: bool,
     **options: Any,
 ) -> bytes:
     """The bytes of a model. `special_tokens` maps unk, pad, bos and eos to tokens.
@@ -55,10 +74,14 @@ def train(
             f"counts the {len(tokens)} special tokens, so it must be larger.", option="vocab_size"
         )
     options |= {"input_format": "tsv", "num_threads": _THREADS, "minloglevel": 2}
-    header = json.dumps([list(map(str, sys.path)), options]) + "\n"
+    options |= _LOSSLESS if lossless else {}
+    header = json.dumps([list(map(os.path.abspath, sys.path)), options]) + "\n"
     given = b"".join([header.encode(), *(f"{line}\t{n}\n".encode() for line, n in lines)])
     command = [sys.executable, "-I", "-c", _PROGRAM]
-    done = subprocess.run(command, input=given, capture_output=True, check=False)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, rules in _RULES.items():
+            Path(folder, name).write_bytes(rules.encode())
+        done = subprocess.run(command, input=given, capture_output=True, check=False, cwd=folder)
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise _failure(said, done.returncode, options["vocab_size"])
