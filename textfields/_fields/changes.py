@@ -81,12 +81,14 @@ class Watch:
 def keep_attached_ids(*fields: SavedField, loading: object = None) -> Iterator[None]:
     """Undo and refuse what this block does to `fields`, if it moves ids that a model depends on.
 
+    It is also undone if the block raises.
+
     If the block is `loading` a model's checkpoint, that has the weights for the new ids, so it may.
     The model then refuses to be saved until it has loaded them.
     """
     changing = {key: part for field in fields for key, part in _with_inner(field).items()}
     guards = _find_guards(set(changing))
-    backups = [(field, _copy_attributes(field)) for field in changing.values() if guards]
+    backups = [(field, _copy_attributes(field)) for field in changing.values()]
     known = _find_changes(guards)
     try:
         yield

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -29,11 +29,14 @@ from .._utils.registry import register
 from .._vocab.vocab import Vocab
 from .base import BaseField
 from .decoding import check_cached_ids
+from .draft import Draft, Part, renumber
 from .follower import Follower
 from .observation import Observation
 from .options import check_layout, list_arguments, option
 from .text import Field
 from .tokens import TokenField
+
+_MARKS = {"bos_token": -2, "eos_token": -1}  # with their ids in a draft
 
 
 @register("CharField")
@@ -105,10 +108,20 @@ class CharField(TokenField, Follower):
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
         self._refuse_if_unbuilt()
         rows = self._resolve(values, leader)
+        return self._spell(rows, self._look_up(_join_words(rows)).values, self._special_ids, leader)
+
+    def _spell(
+        self,
+        rows: Sequence[Sequence[str]],
+        ids: Array,
+        special_ids: Mapping[str, int],
+        leader: LeaderResult | None,
+    ) -> Ragged:
+        """Lay out the `ids` of all the characters in `rows`."""
         sizes = np.fromiter(map(len, itertools.chain.from_iterable(rows)), np.int64)
-        ids = unchecked_ragged(self._look_up(_join_words(rows)).values, offsets_from(sizes))
-        template = Template().with_bos_eos(*map(self._special_ids.get, ("bos_token", "eos_token")))
-        spelled = Arranger(template, self.max_length).apply(ids)
+        template = Template().with_bos_eos(*map(special_ids.get, _MARKS))
+        whole = unchecked_ragged(ids, offsets_from(sizes))
+        spelled = Arranger(template, self.max_length).apply(whole)
         # The leader's special tokens get one more word, which has no characters.
         spelled = unchecked_ragged(spelled.values, np.append(spelled.offsets, len(spelled.values)))
         kept = unchecked_ragged(np.arange(len(sizes)), offsets_from(lengths_of(rows)))
@@ -139,6 +152,20 @@ class CharField(TokenField, Follower):
 
     def tally(self, values: Sequence[Any], into: TokenCounts | None = None) -> TokenCounts:
         return super().tally(_join_words(self._resolve(values)), into)
+
+    @property
+    def _can_draft(self) -> bool:
+        return self.unk_token is not None  # else even a character that is truncated may be refused
+
+    def _make_draft(self, values: Sequence[Any], tally: Any, leader: LeaderResult | None) -> Draft:
+        marks = {name: index for name, index in _MARKS.items() if name in self._special_ids}
+        ids = tally.numbered.pop().values
+        return Draft(self._spell(self._resolve(values, leader), ids, marks, leader))
+
+    def _make_finisher(self, tally: TokenCounts) -> Callable[[Draft], Part]:
+        marks = np.array([self._special_ids.get(name, 0) for name in _MARKS], np.int32)
+        final = np.append(self._table.translate(tally, self._missing), marks)
+        return lambda draft: (renumber(draft.ids, final), None)
 
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         found = super()._observe_values([word for row in self._resolve(values) for word in row])

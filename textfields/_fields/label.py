@@ -11,12 +11,13 @@ from .._arrays.outputs import Tensor, as_array
 from .._arrays.ragged import Array, Ragged, one_per_row
 from .._utils.errors import DataError, excerpt
 from .._utils.registry import register
-from .classes import ClassField, Label
+from .classes import Label
+from .draft import DraftsClasses
 from .predictions import Prediction, pick_classes
 
 
 @register("LabelField")
-class LabelField(ClassField):
+class LabelField(DraftsClasses):
     """Turns one label a row into a class id.
 
     Args:

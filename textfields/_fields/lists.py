@@ -2,11 +2,12 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 import numpy as np
 
+from .._arrays.arrangement import LeaderResult
 from .._arrays.outputs import PaddedList, PaddedPair, as_array
 from .._arrays.ragged import Array, Ragged, lengths_of, offsets_from, unchecked_ragged
 from .._arrays.sides import ITEM_LENGTHS, nest, unnest
@@ -14,6 +15,7 @@ from .._utils.checks import check_optional_int
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
+from .draft import Draft, Drafts, Part
 from .observation import Observation
 from .subword import SubwordField
 from .text import Field
@@ -23,7 +25,7 @@ _MAX_PADDING = 2**26  # cells in one batch
 
 
 @register("ListField")
-class ListField(Wrapper):
+class ListField(Wrapper, Drafts):
     """Turns several texts or pairs a row into ids of shape `[batch, items, width]`.
 
     Args:
@@ -100,6 +102,24 @@ class ListField(Wrapper):
 
     def _list_texts(self, values: Sequence[Any]) -> list[Any]:
         return self._flatten(values)[0]
+
+    @property
+    def _can_draft(self) -> bool:
+        return isinstance(self.field, Field)
+
+    def _make_draft(self, values: Sequence[Any], tally: Any, leader: LeaderResult | None) -> Draft:
+        return Draft(
+            nest(tally.numbered.pop(), offsets_from(self._flatten(values)[1]), ITEM_LENGTHS)
+        )
+
+    def _make_finisher(self, tally: Any) -> Callable[[Draft], Part]:
+        finish_items = cast(Field, self.field)._make_finisher(tally)
+
+        def finish(draft: Draft) -> Part:
+            items, firsts = unnest(draft.ids, ITEM_LENGTHS)
+            return nest(finish_items(Draft(items))[0], firsts, ITEM_LENGTHS), None
+
+        return finish
 
     def _flatten(self, values: Sequence[Any]) -> tuple[list[Any], Array]:
         """All rows' items end to end, and how many each row has."""

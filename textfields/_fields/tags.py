@@ -23,8 +23,9 @@ from .._utils.checks import check_bool, check_choice
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .base import BaseField
-from .classes import ClassField, Label, check_sep, label_list
+from .classes import Label, check_sep, label_list
 from .decoding import split_id_rows
+from .draft import DraftsClasses
 from .follower import Follower
 from .observation import Observation
 from .options import list_arguments, option
@@ -32,7 +33,7 @@ from .predictions import IGNORE, Prediction, choose_word_slots, pick_classes
 from .subword import SubwordField
 
 
-class WordClassField(ClassField, Follower):
+class WordClassField(DraftsClasses, Follower):
     """What `TagField` and `EntityField` share: a class for each word, on the leader's tokens."""
 
     incidental: ClassVar[tuple[str, ...]] = ("on_unknown", "counts", "batch_first", "follows")

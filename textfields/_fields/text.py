@@ -1,6 +1,6 @@
 """Text as a padded sequence of token ids."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .._utils.registry import register
 from .._utils.row_errors import with_row_context
 from .._vocab.vocab import Vocab
 from .decoding import strip_special_tokens
+from .draft import Draft, Part
 from .fast_path import FastPath, make_fast_path
 from .options import list_arguments
 from .text_base import ARRANGING_OPTIONS, MASK_TOKENS, TextField, TokenInfo
@@ -186,6 +187,16 @@ class Field(TokenField, TextField):
         else:
             total.add(encoding.tokens)
         return total
+
+    def _make_finisher(self, tally: TokenCounts) -> Callable[[Draft], Part]:
+        look_up = super()._make_finisher(tally)
+
+        def finish(draft: Draft) -> Part:
+            ids = look_up(draft)[0]
+            windows = self._arranger.arrange(ids.lengths) if self.splits_rows else None
+            return self._arranger.apply(ids, windows), windows.rows if windows else None
+
+        return finish
 
     def _decode_row(self, ids: list[int], stop_at_eos: bool) -> str:
         pad, bos, eos = map(self._special_ids.get, ("pad_token", "bos_token", "eos_token"))

@@ -1,14 +1,16 @@
 """What fields with a vocabulary of tokens share: building it, looking up, and embedding."""
 
 import dataclasses
+import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._arrays.arrangement import LeaderResult
 from .._arrays.encoding import Encoding
 from .._arrays.ragged import Array, Ragged, fill_empty, gather, select, unchecked_ragged
 from .._arrays.tables import TokenCounts
@@ -22,6 +24,7 @@ from .._vocab.vocab import Vocab, append_tokens, check_ids, replace_contents, st
 from .base import BaseField
 from .changes import keep_attached_ids
 from .decoding import check_json_ids
+from .draft import Draft, Drafts, Part, renumber
 from .learning import tally_all
 from .observation import Observation, TokenObservation
 from .options import IdOptions, defaults_of, forwards_to, option
@@ -46,7 +49,7 @@ class LearnedTokens(Learned):
         return dataclasses.replace(self, vocab=vocab, vectors=vectors)
 
 
-class TokenField(RecordField, IdOptions):
+class TokenField(RecordField, IdOptions, Drafts):
     """Turns values into tokens with its pipeline, and those into ids with its vocabulary."""
 
     learned: ClassVar[tuple[str, ...]] = ("vocab", "vectors", "given")
@@ -329,9 +332,26 @@ class TokenField(RecordField, IdOptions):
             ragged = pipeline.look_up(values, self._table, self._missing, buckets, needed, words)
         else:
             ragged = self._table.find(tokens, self._missing, buckets)
-        if self._missing < 0 and not buckets and (unknown := ragged.values < 0).any():
+        return self._settle(ragged, lambda: tokens or pipeline.tokens(values, words))
+
+    def _make_draft(self, values: Sequence[Any], tally: Any, leader: LeaderResult | None) -> Draft:
+        return Draft(tally.numbered.pop())
+
+    def _make_finisher(self, tally: TokenCounts) -> Callable[[Draft], Part]:
+        final = self._table.translate(tally, self._missing, self.hash_buckets)
+        names = functools.cache(lambda: np.array(tally.list_tokens()[0].items, object))
+
+        def finish(draft: Draft) -> Part:
+            ids = draft.ids
+            return self._settle(renumber(ids, final), lambda: [names()[ids.values]]), None
+
+        return finish
+
+    def _settle(self, ragged: Ragged, get_tokens: Callable[[], Iterable[Iterable[str]]]) -> Ragged:
+        """Apply `on_unknown` and `on_empty` to what the table gave for some rows of tokens."""
+        if self._missing < 0 and not self.hash_buckets and (unknown := ragged.values < 0).any():
             if self.on_unknown != "drop":
-                every = itertools.chain.from_iterable(tokens or pipeline.tokens(values, words))
+                every = itertools.chain.from_iterable(get_tokens())
                 raise DataError(
                     f"{excerpt(next(itertools.compress(every, unknown)))} is not in the vocabulary. "
                     'Extend the vocabulary, or use on_unknown="drop", or on_unknown="unk" with an '

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import unicodedata
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from .._utils.checks import to_plain_json
 from .._utils.errors import DataError, StateError, UsageError, excerpt, printable
 from .._utils.locks import build_lock
 from .._utils.registry import entry_of
-from .._utils.row_errors import with_row_context
+from .._utils.row_errors import Where, with_row_context
 from .cached import CachedRows
 from .encoded_batch import EncodedBatch
 from .encoder import Encoder
@@ -42,6 +43,9 @@ from .user_data import as_encoded, find_encoded
 
 _CACHE_MARK = b'"textfields.0.lengths"'  # in the header of a cache, even of one that is cut short
 
+Chunk = tuple[EncodedBatch, Array, int, bool]
+"""Storable rows, their lengths, the number of raw rows, and whether source rows count from before."""
+
 
 def store(
     encoder: Encoder,
@@ -49,10 +53,12 @@ def store(
     path: StrPath | None = None,
     executor: Executor | None = None,
     narrow: bool = True,
+    chunks: Iterable[Chunk] | None = None,
 ) -> StoredRows:
     """`rows` encoded, in the file at `path`, or else in memory or a temporary file.
 
-    With `narrow`, ids that fit take half the space, and a little longer to read.
+    With `narrow`, ids that fit take half the space, and a little longer to read. `chunks` are the rows,
+    if they have been read already.
     """
     windows = []
     if (found := find_encoded(rows)) is not None:
@@ -61,11 +67,14 @@ def store(
         if found.form.has_windows:  # the outputs that are asked for may not show that
             windows = [digest(found.take(np.arange(len(found)), ()).source_rows)]
     source = rows._identity() if isinstance(rows, Rows) else None
-    encode_all = functools.partial(_encode_all, encoder, rows, source, executor, narrow)
+    if chunks is None:
+        threads = benefits_from_threads(output.field for output in encoder.outputs.values())
+        job = functools.partial(_encode_chunk, encoder)
+        chunks = over_chunks(job, [rows], "cache", executor, threads)
+    encode_all = functools.partial(_spool_all, encoder, chunks, source, narrow)
     if path is None:
         return StoredRows(encode_all(None))
-    target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
+    target = prepare_path(path)
     key = _make_key(encoder, source, windows)
     paths = rows._paths() if isinstance(rows, Rows) else []
     if (old := _find_reusable(target, key, encoder)) is not None:
@@ -73,7 +82,7 @@ def store(
             restrict_mode(target, paths)
         return old
     with build_lock(target):
-        if (old := _find_reusable(target, key, encoder)) is not None:
+        if (old := _find_reusable(prepare_path(target), key, encoder)) is not None:
             return old
         state = encode_all(target.parent)
         state.data["key"] = key
@@ -86,6 +95,19 @@ def store(
             if (written := MappedFile(reopened, verify=False)).checksum == identify_cache(flat):
                 return StoredRows(written)
         return StoredRows(state)
+
+
+def prepare_path(path: StrPath) -> Path:
+    """Make the folder for a cache. What is not plainly a cache is never overwritten."""
+    (target := Path(path)).parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileNotFoundError), open(target, "rb") as file:
+        if (head := file.read(2**20)) and not (
+            tensorfile.is_tensorfile(head) and _CACHE_MARK in head
+        ):
+            raise UsageError(
+                f"{printable(target)} exists and is not a cache. Choose another path, or delete it."
+            )
+    return target
 
 
 def _make_key(encoder: Encoder, source: str | None, windows: list[str]) -> str | None:
@@ -115,35 +137,20 @@ def _record_kinds(encoder: Encoder) -> dict[str, Any]:
 
 
 def _find_reusable(path: Path, key: str | None, encoder: Encoder) -> StoredRows | None:
-    """The cache at `path`, if it is up to date. What is not plainly a cache is never overwritten."""
+    """The cache at `path`, if it is up to date."""
     if not path.exists() or path.stat().st_size == 0:
         return None
-    with open(path, "rb") as file:
-        head = file.read(2**20)
-        if not tensorfile.is_tensorfile(head) or _CACHE_MARK not in head:
-            raise UsageError(
-                f"{printable(path)} exists and is not a cache. Choose another path, or delete it."
-            )
-        with contextlib.suppress(StateError):
-            if key and MappedFile(file, verify=False).state.data.get("key") == key:
-                (rows := StoredRows(MappedFile(file, verify=True))).check(encoder)
-                return rows
+    with open(path, "rb") as file, contextlib.suppress(StateError):
+        if key and MappedFile(file, verify=False).state.data.get("key") == key:
+            (rows := StoredRows(MappedFile(file, verify=True))).check(encoder)
+            return rows
     return None
 
 
-def _encode_all(
-    encoder: Encoder,
-    rows: Any,
-    source: str | None,
-    executor: Executor | None,
-    narrow: bool,
-    folder: Path | None,
+def _spool_all(
+    encoder: Encoder, chunks: Iterable[Chunk], source: str | None, narrow: bool, folder: Path | None
 ) -> State:
     nothing = _to_storable(encoder.encode([], str), str)
-    threads = benefits_from_threads(output.field for output in encoder.outputs.values())
-    chunks = over_chunks(
-        functools.partial(_encode_chunk, encoder), [rows], "cache", executor, threads
-    )
     first_row, has_windows = 0, encoder.has_windows
     with Spools(folder) as spools:
         lengths, sources = spools.add(encoder.lengths(nothing)), spools.add(np.empty(0, np.int64))
@@ -177,13 +184,19 @@ def _encode_all(
     return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
 
 
-def _encode_chunk(encoder: Encoder, chunk: Rows) -> tuple[EncodedBatch, Array, int, bool]:
-    """The rows, their lengths, the chunk's size, and whether source rows count from before the chunk."""
+def _encode_chunk(encoder: Encoder, chunk: Rows) -> Chunk:
     (rows := as_encoded(chunk, encoder)).check(encoder)
     if rows.form.is_packed:
         raise UsageError("These rows are packed, and so cached already. Use them as they are.")
     batch = rows.take(range(len(rows)), encoder.outputs)
-    return _to_storable(batch, rows.where), encoder.lengths(batch), len(rows), rows.form.has_windows
+    return to_chunk(encoder, batch, rows.where, len(rows), rows.form.has_windows)
+
+
+def to_chunk(
+    encoder: Encoder, batch: EncodedBatch, where: Where, count: int, is_numbered: bool = False
+) -> Chunk:
+    """What `store` takes of `count` raw rows, which gave `batch`."""
+    return _to_storable(batch, where), encoder.lengths(batch), count, is_numbered
 
 
 def _to_storable(batch: EncodedBatch, where: Any) -> EncodedBatch:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from .._data.rows import Rows
 from .._fields.base import BaseField
 from .._fields.changes import remember
 from .._fields.chars import CharField
+from .._fields.draft import Part
 from .._fields.follower import Follower
 from .._fields.loss_mask import warn_if_unlearned
 from .._fields.predictions import Prediction, decode_prediction
@@ -146,7 +147,7 @@ class Encoder:
     def tally(self, totals: Mapping[str, Any], rows: Rows) -> dict[str, Any]:
         """Each output's tally, with `rows` in it too."""
         columns = fetch_columns(rows, range(len(rows)), self.wanted, self.order, self.optional)
-        results = self._lead(columns, rows._where, set())
+        results = self.lead(columns, rows._where, ())
         return {
             name: o.run(
                 functools.partial(o.tally, totals.get(name)),
@@ -207,38 +208,59 @@ class Encoder:
         count = 1 if getattr(output.field, "reads_completion", False) else None
         keys = Output(name, output.field, output.sources[:count]).keys
         columns = pick_columns(rows, [*keys, *output.optional], self.order, where, output.optional)
-        return output.values(columns, where, count)
+        return list(output.values(columns, where, count))
 
     def encode_columns(self, columns: Columns, where: Where) -> EncodedBatch:
         """Encode rows whose `wanted` columns have been picked out."""
         outputs: dict[str, Ragged] = {}
-        source_rows: Array = np.arange(len(next(iter(columns.values()), ())))
+        count = len(next(iter(columns.values()), ()))
         # A small batch notices every extra step.
         if not self._followers and not self._splitter and not self._unwarned:
             for name, o in self.outputs.items():
                 outputs[name] = with_row_context(
                     o.to_ragged, o.values(columns, where), where, o.column
                 )
-            return EncodedBatch(outputs, source_rows)
-        results = self._lead(columns, where, {"ids"})
-        for name, output in self.outputs.items():
-            outputs[name], rows = output.run(output.encode, columns, where, results.get(name))
-            source_rows = source_rows if rows is None else rows
+            return EncodedBatch(outputs, np.arange(count))
+        results = self.lead(columns, where, self.outputs)
+        return self.join(self.encode_each(self.outputs, columns, where, results), count)
+
+    def encode_each(
+        self,
+        names: Iterable[str],
+        columns: Columns,
+        where: Where,
+        results: Mapping[str, LeaderResult],
+    ) -> dict[str, Part]:
+        """Encode some of the outputs, given what `lead` gave. `join` makes a batch of them all."""
+        parts = {}
+        for name in names:
+            output = self.outputs[name]
+            ragged, rows = parts[name] = output.run(
+                output.encode, columns, where, results.get(name)
+            )
             if name in self._unwarned:
-                own = np.arange(len(outputs[name])) if rows is None else rows
-                if warn_if_unlearned(output.field, outputs[name], own, where):
+                own = np.arange(len(ragged)) if rows is None else rows
+                if warn_if_unlearned(output.field, ragged, own, where):
                     self._unwarned = [other for other in self._unwarned if other != name]
+        return parts
+
+    def join(self, parts: Mapping[str, Part], count: int) -> EncodedBatch:
+        """The outputs of `count` raw rows as one batch. With windows, the others are repeated."""
+        sources = next((rows for _, rows in parts.values() if rows is not None), np.arange(count))
+        outputs = {name: parts[name][0] for name in self.outputs}
         for name, output in self.outputs.items() if self.has_windows else ():
             if not output.splits_rows:
-                outputs[name] = gather(outputs[name], source_rows)
-        return EncodedBatch(outputs, source_rows)
+                outputs[name] = gather(outputs[name], sources)
+        return EncodedBatch(outputs, sources)
 
-    def _lead(self, columns: Columns, where: Where, own: set[str]) -> dict[str, LeaderResult]:
-        """Each leader's result, under its name and its followers'. It needs `own` if it is an output."""
+    def lead(
+        self, columns: Columns, where: Where, with_ids: Collection[str]
+    ) -> dict[str, LeaderResult]:
+        """Each leader's result, under its name and its followers'. Only some leaders need ids."""
         results: dict[str, LeaderResult] = {}
         for name, followers in self._followers.items():
             wanted = set().union(
-                own if name in self.outputs else (), *(o.wants(columns) for o in followers)
+                ["ids"] if name in with_ids else (), *(o.wants(columns) for o in followers)
             )
             result = self._all[name].lead(columns, where, wanted)
             results |= dict.fromkeys([name, *(o.name for o in followers)], result)

@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from typing import Any, Self, cast
 
 from .._arrays.outputs import Batch, Padded
-from .._data.adapters import iterate
+from .._data.adapters import is_indexable, iterate
 from .._data.chunks import fold_chunks
 from .._data.rows import Rows
 from .._export import save_beside_model
@@ -24,6 +24,7 @@ from .._fields.learning import benefits_from_threads, merge_tallies, no_rows_err
 from .._fields.multilabel import MultiLabelField, name_classes
 from .._fields.options import forwards_to
 from .._fields.predictions import check_prediction
+from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._fields.tokens import TokenField, add_vectors
 from .._fields.wrapper import Wrapper, take_over, unwrap
@@ -35,10 +36,11 @@ from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, register
 from .._vectors import VectorsLike
 from .cached import CachedRows
-from .caching import store
+from .caching import prepare_path, store
 from .encoder import Encoder, names_among, no_such_output
 from .exporting import export_schema
 from .flat import Flatten
+from .one_pass import OnePass
 from .prompt import Prompt, Source, Sources, sources_from_json, sources_to_json
 from .user_data import find_encoded, process
 
@@ -110,6 +112,19 @@ class Schema(Serializable, Mapping[str, Any]):
         executor: Executor | None = None,
         **options: Any,
     ) -> None:
+        tally = functools.partial(
+            self._tally, sources=sources, executor=executor, caller="build_vocab"
+        )
+        self._build(tally, per_field, only, options)
+
+    def _build(
+        self,
+        tally: Callable[[Mapping[str, object]], Mapping[object, Any]],
+        per_field: Mapping[str, Mapping[str, Any]] | None,
+        only: Iterable[str] | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        """Build from what `tally` gives, which is called as `_tally` is, if there is anything to learn."""
         Field()._check_learn_options(options)
         only = names_among(self, only)
         names = [n for n in only if self[n]._needs_data()]
@@ -120,8 +135,7 @@ class Schema(Serializable, Mapping[str, Any]):
                 add_vectors(field, options["vectors"], options.get("unk_init", "zeros"))
         if not names:
             return
-        groups = {name: id(unwrap(self[name])) for name in names}
-        totals = self._tally(groups, sources, executor, "build_vocab")
+        totals = tally({name: id(unwrap(self[name])) for name in names})
         with keep_attached_ids(*self.values()):
             for key, (field, own) in plans.items():
                 field._learn_from(totals[key], own)
@@ -343,6 +357,44 @@ class Schema(Serializable, Mapping[str, Any]):
             executor: Spreads the work over processes or a cluster. The result is the same.
         """
         return CachedRows(store(self._make_snapshot()._encoder(only), rows, path, executor))
+
+    def build_and_cache(
+        self,
+        rows: Iterable[Any],
+        path: StrPath | None = None,
+        *,
+        per_field: Mapping[str, Mapping[str, Any]] | None = None,
+        only: Iterable[str] | None = None,
+        executor: Executor | None = None,
+        **options: Any,
+    ) -> CachedRows:
+        """Do `build_vocab` and then `cache`, but read and tokenize each row only once.
+
+        Tokens wait in a temporary file, beside `path` if there is one, until they have been ranked.
+        So do the raw values of a field of your own that learns. To train a `SubwordField`, files and
+        tables are read twice. After an error, the schema and `path` are as they were.
+
+        Args:
+            rows: An iterable of rows, which may be a generator.
+            path: The cache's file; by default, a temporary one.
+            per_field: Options for single fields of any kind, as `{name: options}`.
+            only: The names of the outputs to build and cache; by default, all.
+            executor: Spreads the work over processes or a cluster. The result is the same.
+            **options: Those of `build_vocab`, from `min_freq` to `unk_init`.
+        """
+        only, folder = names_among(self, only), None if path is None else prepare_path(path).parent
+        learning = [unwrap(self[name]) for name in only if self[name]._needs_data()]
+        trains = any(isinstance(field, SubwordField) for field in learning)
+        with keep_attached_ids(*self.values()), OnePass(rows, folder, executor) as drafts:
+            if not learning or (trains and is_indexable(rows)):
+                self._build_vocab(
+                    rows, per_field=per_field, only=only, executor=executor, **options
+                )
+                return self.cache(rows, path, only=only, executor=executor)
+            read = functools.partial(drafts.read, self._make_snapshot()._encoder(only))
+            self._build(read, per_field, only, options)
+            encoder = self._make_snapshot()._encoder(only)
+            return CachedRows(store(encoder, rows, path, chunks=drafts.finish(encoder)))
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, verify: bool = True) -> None:
         """Take the options and vocabularies of a saved schema. The fields stay the same objects.
