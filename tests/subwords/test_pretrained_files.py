@@ -112,6 +112,12 @@ def test_a_text_cannot_double_bos_or_eos(pretokenize, tmp_path):
     for text in ("<s> a", "a </s>\n", *([["<s>", "a"]] if pretokenize else [])):
         with pytest.raises(tf.DataError, match=r"item 1.*there would be two"):
             field.process(["a", text])
+    for call in (field.process_prompts, lambda x: tf.CompletionField(field).process([(*x, "a")])):
+        with pytest.raises(tf.DataError, match="there would be two"):
+            call(["<s> a"])
+    with pytest.raises(tf.DataError, match="there would be two"):
+        tf.CompletionField(field).process([("a", "a </s>")])
+    assert field.process_prompts(["a </s>"]).ids[0, -1] == EOS and field.tokenize("<s>") == ["<s>"]
     assert field.numericalize("a </s> <s> a").tolist().count(BOS) == 2
     assert field.replace(allow_special=[]).numericalize("<s> a").tolist().count(BOS) == 1
 

@@ -129,6 +129,8 @@ class CompletionField(Wrapper):
             raise UsageError("A completion ends with eos. Give the field inside an eos_token.")
         texts = self._list_texts(values)
         start = Template(self.field._token_info().template.before)
+        self.field._refuse_doubled(texts[::2], start)
+        self.field._refuse_doubled(texts[1::2], Template(after=(eos,)))
         prompts = Arranger(start).apply(self.field._encode_ids(texts[::2]))
         completions = self._encode_completions(texts)
         pairs = zip(to_lists(prompts), completions, strict=True)

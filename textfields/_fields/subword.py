@@ -406,6 +406,10 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
             return SplitWords(self._text_pipeline, self._texts(values)).join()
         return list(self._text_pipeline.normalize_texts(self._texts(values)))
 
+    def _refuse_doubled(self, values: Sequence[Any], template: Template) -> None:
+        if self.allow_special and self._learned.engine is not None:
+            self._special_tokens.refuse_doubled(self._texts(values), template)
+
     def _encode_ids(self, values: Sequence[Any], may_stop_early: bool = False) -> Ragged:
         self._refuse_if_unbuilt()
         keeps_start = self.truncation_side == "right" and self.overlap is None and not self.pairs

@@ -96,7 +96,9 @@ class TextField(PaddedField, IdOptions, Splitter, Exportable):
         if self._arranger.template.types:
             raise UsageError("A prompt is one text, not a pair. Use field.replace(pairs=False).")
         arranger = Arranger(Template(self._arranger.template.before), self.max_length, "left")
-        ids = with_row_context(self._encode_ids, list(iterate(values, "process_prompts")))
+        texts = list(iterate(values, "process_prompts"))
+        with_row_context(functools.partial(self._refuse_doubled, template=arranger.template), texts)
+        ids = with_row_context(self._encode_ids, texts)
         twin = copy.copy(self)
         twin._padding_layout = self._padding_layout._replace(padding_side="left")
         return cast(Padded, as_tensors(twin.from_ragged(arranger.apply(ids)), return_tensors))
@@ -141,6 +143,7 @@ class TextField(PaddedField, IdOptions, Splitter, Exportable):
 
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._refuse_if_unbuilt()
+        self._refuse_doubled(values, self._arranger.template)
         return self._arranger.apply(self._encode_ids(values, may_stop_early=True))
 
     def split_to_ragged(self, values: Sequence[Any]) -> tuple[Ragged, Array]:
@@ -149,6 +152,7 @@ class TextField(PaddedField, IdOptions, Splitter, Exportable):
 
     def _lead(self, values: Sequence[Any], columns: Collection[str]) -> LeaderResult:
         """Encode and arrange a batch. `columns` names the members of `Encoding` to fill."""
+        self._refuse_doubled(values, self._arranger.template)
         if "word_ids" in columns:
             encoding = self._encode(values, columns)
         else:
@@ -203,6 +207,9 @@ class TextField(PaddedField, IdOptions, Splitter, Exportable):
         return self.decode(
             np.array(check_json_ids(value.get("ids", value) if is_pair else value), object)
         )
+
+    def _refuse_doubled(self, values: Sequence[Any], template: Template) -> None:
+        """Refuse a text that spells what `template` adds beside it, if text can give such ids."""
 
     def _encode_ids(self, values: Sequence[Any], may_stop_early: bool = False) -> Ragged:
         """The ids of each text, without special tokens: all, or at least those that truncation keeps."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .._arrays.arrangement import Template
 from .._arrays.ragged import Array
 from .._utils.errors import DataError, UsageError, excerpt, listing, warn
 from .engine import Engine, match_any
@@ -76,9 +77,9 @@ class SpecialTokens:
         self._watched = [engine.tokens[index] for index in watched if engine.tokens[index]]
         self._first_characters = {token[0] for token in self._watched}
 
-    def refuse_doubled(self, texts: Sequence[str | Sequence[str]]) -> None:
-        """Refuse a text that spells the bos or eos that is added to it, right where that goes."""
-        edges = {str.startswith: self.template.before[-1:], str.endswith: self.template.after[:1]}
+    def refuse_doubled(self, texts: Sequence[str | Sequence[str]], template: Template) -> None:
+        """Refuse a text that spells the bos or eos that `template` adds to it, right where that goes."""
+        edges = {str.startswith: template.before[-1:], str.endswith: template.after[:1]}
         for has, edge in edges.items():
             if edge and (token := self._engine.tokens[edge[0]]) in self.allowed:
                 joined = (text if isinstance(text, str) else " ".join(text) for text in texts)

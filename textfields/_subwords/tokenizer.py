@@ -35,8 +35,6 @@ class SubwordTokenizer:
 
     def encode_ids(self, texts: Sequence[Any], needed: int | None = None) -> Ragged:
         """The ids of each text, without special tokens. Those past `needed` may be left out."""
-        if self._specials.allowed:
-            self._specials.refuse_doubled(texts)
         if self._pipeline.tokenize is not None:
             encoding = self._encode_words(texts, ())
             return unchecked_ragged(encoding.ids, offsets_from(encoding.lengths))
@@ -51,7 +49,6 @@ class SubwordTokenizer:
 
     def encode(self, texts: Sequence[Any], columns: Collection[str]) -> Encoding:
         """The ids with their words, and with the offsets that `columns` names."""
-        self._specials.refuse_doubled(texts)
         if self._pipeline.tokenize is not None:
             return self._encode_words(texts, columns)
         if not self._engine.has_offsets:
