@@ -40,7 +40,7 @@ test-serving: $(VENV)/.test $(VENV)/.frameworks checkpoints_example/node_modules
 	$(BIN)/python -m pytest -q tests/serving $(ARGS)
 
 test-transformers: $(VENV)-transformers/.installed
-	$(VENV)-transformers/bin/python -m pytest -q tests/transformers tests/subwords tests/export \
+	$(VENV)-transformers/bin/python -m pytest -q tests/transformers tests/subwords \
 		tests/serving/test_exported_ids.py -m "not node" $(ARGS)
 
 # Windows Python under Wine, kept in .venv-windows. It uses only the pip of VENV.

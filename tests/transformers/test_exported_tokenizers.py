@@ -1,6 +1,5 @@
 """Exports and refusals in AutoTokenizer, pipeline and TRL."""
 
-import json
 import re
 
 import datasets
@@ -8,7 +7,7 @@ import pytest
 import torch
 import transformers as hf
 import trl
-from chats import TEMPLATE, chat, chat_field, tokenizer_spec
+from chats import TEMPLATE, chat, chat_field, tokenizer_spec, write_model
 from helpers import ROOT
 from own import hashtags
 
@@ -121,6 +120,10 @@ def test_qwen_s_own_tokenizer_exports_unless_it_has_steps(kind, own):
         hf.AutoTokenizer.from_pretrained("early")
     Schema(text=plain).save_pretrained("out")
     check_batch(plain, "out")
+    talk = ChatField.from_pretrained("own", template=TEMPLATE.replace("<|end|>", "<|im_end|>"))
+    Schema(messages=talk).save_pretrained("out")
+    found = hf.AutoTokenizer.from_pretrained("out").apply_chat_template([chat("the 12", "a")])
+    assert found.input_ids == get_ids(talk, [chat("the 12", "a")])
     Schema(text=lowered).save_pretrained("out")
     with pytest.raises(Exception, match="textfields: .*ignores the normalizers"):
         hf.AutoTokenizer.from_pretrained("out")
@@ -149,9 +152,8 @@ def test_subwords_with_their_offsets(name, options):
 
 @pytest.mark.parametrize(("kind", "has_types"), [("bert", True), ("distilbert", False)])
 def test_only_a_model_that_has_types_gets_them(kind, has_types):
-    with open("own.json", "w") as file:
-        json.dump(tokenizer_spec(), file)
-    field = SubwordField.from_pretrained("own.json", pairs=True, bos_token="<s>", eos_token="</s>")
+    write_model(".", model_input_names=["input_ids", "token_type_ids"])
+    field = SubwordField.from_pretrained(".", pairs=True, bos_token="<s>", eos_token="</s>")
     hf.AutoConfig.for_model(kind).save_pretrained("out")
     Schema(text=field).save_pretrained("out")
     found, ours = hf.AutoTokenizer.from_pretrained("out")("a b", "c"), field.process([("a b", "c")])

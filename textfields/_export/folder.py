@@ -94,7 +94,7 @@ def make_refusal(reason: str) -> dict[str, Any]:
 
 def write_export(export: Export, folder: StrPath, force: bool) -> list[str]:
     """Write an export, and give the paths of its files."""
-    files = _list_files(export, path := Path(folder))
+    files = _list_files(export, _read_json((path := Path(folder)) / "config.json"))
     if not force and (foreign := _find_foreign(path, files)):
         raise UsageError(
             f"it has {listing(foreign)}, which textfields did not write.",
@@ -109,10 +109,10 @@ def save_beside_model(folder: StrPath, make_export: Callable[[], Export]) -> Non
     """Write an export or its refusal. Without either, transformers makes up an empty tokenizer."""
     path = Path(folder)
     try:
-        files = _list_files(make_export(), path)
+        files = _list_files(make_export(), _read_json(path / "config.json"))
     except Exception as error:  # whatever it is, a Trainer must be able to save
         reason = f"{getattr(error, 'reason', None) or error} Open this folder with textfields.Schema.load."
-        files = _list_files(Export(make_refusal(reason), {}), path, fit_to_model=False)
+        files = _list_files(Export(make_refusal(reason), {}), {})
     if foreign := _find_foreign(path, files):
         warn(
             f"{printable(path)} has {listing(foreign)}, which textfields did not write and leaves alone. "
@@ -124,10 +124,10 @@ def save_beside_model(folder: StrPath, make_export: Callable[[], Export]) -> Non
     _write(path, files)
 
 
-def _list_files(export: Export, folder: Path, fit_to_model: bool = True) -> dict[str, bytes]:
-    """The content of each file, for the model whose `config.json` is in the folder, if one is."""
-    config, model = _DEFAULTS | export.config, _read_json(folder / "config.json")
-    if fit_to_model and (kind := str(model.get("model_type"))) in _REBUILT:
+def _list_files(export: Export, model: Mapping[str, Any]) -> dict[str, bytes]:
+    """The content of each file, for a model with this config. It is empty if there is none."""
+    config = _DEFAULTS | export.config
+    if (kind := str(model.get("model_type"))) in _REBUILT:
         pattern, spec = _REBUILT[kind], export.tokenizer
         is_own = pattern and json.dumps(pattern)[1:-1] in json.dumps(spec["pre_tokenizer"])
         if export.is_extended or not is_own or spec["normalizer"] != {"type": "NFC"}:
@@ -135,11 +135,7 @@ def _list_files(export: Export, folder: Path, fit_to_model: bool = True) -> dict
                 f"for the model type {excerpt(kind)}, transformers ignores the normalizers and the "
                 "pre-tokenizer in a tokenizer.json, and these are not the ones that it uses"
             )
-    if (
-        fit_to_model
-        and "model_type" in model
-        and not has_token_types(model.get("text_config") or model)
-    ):
+    if "model_type" in model and not has_token_types(model.get("text_config") or model):
         config["model_input_names"] = _DEFAULTS["model_input_names"]
     if export.is_extended:
         # A model's own class takes this for its vocabulary, and so fails where it would drop parts.
