@@ -148,8 +148,8 @@ def tagging(data: Path, folder: Path, scale: int) -> Benchmark:
             chars=("tokens", tf.CharField(follows="words")),
             tags=tf.TagField(follows="words"),
         )
-        schema.build_vocab(rows)
-        for batch in tf.Loader(schema.cache(rows), schema, batch_size=BATCH_SIZE, shuffle=False):
+        cached = schema.build_and_cache(rows)
+        for batch in tf.Loader(cached, schema, batch_size=BATCH_SIZE, shuffle=False):
             yield from (batch[name].ids for name in ("words", "chars", "tags"))
 
     def rank(counts):

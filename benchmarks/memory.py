@@ -1,5 +1,6 @@
 """Anonymous memory on a generated 2 GB file. It runs in a process of its own."""
 
+import filecmp
 import json
 import multiprocessing
 import os
@@ -74,10 +75,21 @@ def main(folder: Path) -> None:
             figures.append(["A worker's growth over that epoch", f"{growth:.0f} MB"])
         return result
 
-    schema = tf.Schema(text=tf.Field(lower=True), label=tf.LabelField())
+    def make_schema():
+        return tf.Schema(text=tf.Field(lower=True), label=tf.LabelField())
+
+    schema = make_schema()
     rows = stage("indexing", lambda: tf.read_csv(path))
     stage(f"vocabulary of {len(rows):,} rows", lambda: schema.build_vocab(rows, min_freq=2))
     data = stage("caching", lambda: schema.cache(rows, folder / "large.cache"))
+    fingerprint, schema = schema.fingerprint, make_schema()
+    del data
+    data = stage(
+        "both in one pass", lambda: schema.build_and_cache(rows, folder / "one.cache", min_freq=2)
+    )
+    files = folder / "one.cache", folder / "large.cache"
+    if schema.fingerprint != fingerprint or not filecmp.cmp(*files, shallow=False):
+        raise AssertionError("One pass gave another result than two.")
     loader = tf.Loader(data, schema, batch_size=256, shuffle=True, num_workers=2)
     if stage("a shuffled epoch", lambda: sum(len(batch.indices) for batch in loader)) != len(rows):
         raise AssertionError("The epoch lost rows.")

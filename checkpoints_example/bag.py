@@ -24,8 +24,8 @@ def main() -> None:
     bag, labels = BagField("words", lower=True, transform=ngrams, on_unknown="drop"), LabelField()
     schema = Schema(text=(args.text_column, bag), label=(args.label_column, labels))
     rows = read_csv(args.train)
-    schema.build_vocab(rows, min_freq=2)
-    train, test = schema.cache(rows), schema.cache(read_csv(args.test))  # n-grams are made once
+    train = schema.build_and_cache(rows, min_freq=2)  # n-grams are made once
+    test = schema.cache(read_csv(args.test))
     if len(test) == 0:
         raise DataError(f"{args.test} has no rows to test on.")
     print(f"{len(train)} rows, {len(bag.vocab)} n-grams, {len(labels.classes)} labels")

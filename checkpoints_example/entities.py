@@ -15,7 +15,7 @@ def train(args: argparse.Namespace) -> None:
         args.model, pretokenize="words", max_length=128, overlap=32
     )
     schema = Schema(tokens=words, tags=EntityField(follows="tokens"))
-    schema.build_vocab(rows)
+    train = schema.build_and_cache(rows)
     model = AutoModelForTokenClassification.from_pretrained(
         args.model, num_labels=len(schema["tags"].classes)
     )
@@ -30,7 +30,7 @@ def train(args: argparse.Namespace) -> None:
             dataloader_pin_memory=torch.accelerator.is_available(),
         ),
         data_collator=schema.collator(inputs="tokens", labels="tags", model=model),
-        train_dataset=schema.cache(rows),
+        train_dataset=train,
         processing_class=schema,  # saved beside the weights
     )
     trainer.train()

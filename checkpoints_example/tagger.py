@@ -58,8 +58,9 @@ def train(args: argparse.Namespace) -> None:
         tags=("upos", TagField(follows="words")),
     )
     rows = read_conllu(args.train)
-    schema.build_vocab(rows, min_freq=2)  # rare words are unknown, so the model uses characters
-    loader = Loader(schema.cache(rows), schema, batch_size=32, shuffle=True)
+    # Rare words are unknown, so the model learns to use characters.
+    train = schema.build_and_cache(rows, min_freq=2)
+    loader = Loader(train, schema, batch_size=32, shuffle=True)
     test = schema.cache(read_conllu(args.test))  # a bad file is found before any training
     if len(test) == 0:
         raise DataError(f"{args.test} has no sentences to test on.")
