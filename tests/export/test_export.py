@@ -23,6 +23,7 @@ REFUSED_STEPS = {
     "transform": {"lower", "word_ngrams", "char_ngrams"},
 }
 EXPORTED_OPTIONS = {
+    "pretokenize": "words",
     "lower": True,
     "pad_token": None,
     "bos_token": "<bos>",

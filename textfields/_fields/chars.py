@@ -126,8 +126,9 @@ class CharField(TokenField, Follower):
         spelled = unchecked_ragged(spelled.values, np.append(spelled.offsets, len(spelled.values)))
         kept = unchecked_ragged(np.arange(len(sizes)), offsets_from(lengths_of(rows)))
         if leader is not None:
-            words = leader.encoding.word_ids
-            kept = leader.arrangement.take(np.where(words < 0, len(sizes), words), len(sizes))
+            is_spelled = leader.encoding.word_ids >= 0  # the unk of an empty row is not
+            words = np.where(is_spelled, is_spelled.cumsum() - 1, len(sizes))
+            kept = leader.arrangement.take(words, len(sizes))
         return nest(gather(spelled, kept.values), kept.offsets, WORD_LENGTHS)
 
     def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> PaddedChars:

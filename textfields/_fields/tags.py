@@ -89,7 +89,7 @@ class WordClassField(DraftsClasses, Follower):
             raise DataError(
                 f"there are {tags} tags for the {words} tokens of {excerpt(self.follows)}.",
                 hint="Give one tag a word. If the words are split already, give them as a list, to a "
-                "Field(None) or to a SubwordField with pretokenize=.",
+                "Field(None), or to a Field or SubwordField with pretokenize=.",
             )
 
     def _predict_words(

@@ -8,11 +8,20 @@ import numpy as np
 from .._arrays.arrangement import LeaderResult, Template
 from .._arrays.encoding import Encoding
 from .._arrays.outputs import Padded
-from .._arrays.ragged import Ragged, fill_empty, lengths_of, offsets_from, unchecked_ragged
+from .._arrays.ragged import (
+    Ragged,
+    fill_empty,
+    lengths_of,
+    offsets_from,
+    one_per_row,
+    unchecked_ragged,
+)
 from .._arrays.tables import TokenCounts
 from .._export import Export, export_words
 from .._steps import Pipeline, Step, StepLike
 from .._steps.offsets import find_word_offsets, span_whole_words
+from .._steps.pretokenize import WordsPipeline, holds_lists
+from .._subwords import SplitWords
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.registry import register
 from .._utils.row_errors import with_row_context
@@ -35,6 +44,8 @@ class Field(TokenField, TextField):
     Args:
         tokenize: The step that splits a text into tokens: "whitespace", "words", "basic_english",
             "chars", a `Step`, or a registered function. With None, values are lists of tokens.
+        pretokenize: Such a step, in place of `tokenize`, for values that are texts or lists of words.
+            It splits a given word too, as it would in a text, and each part gets the word's tag.
         lower: Lowercase each token.
         normalize: Steps from text to text, which run before tokenizing.
         transform: Steps from tokens to tokens, which run after lowercasing.
@@ -66,6 +77,7 @@ class Field(TokenField, TextField):
 
     incidental = (*ARRANGING_OPTIONS, "on_unknown", "on_empty", "missing", "vectors", "given")
 
+    pretokenize: Step | None = None
     lower: bool
     transform: tuple[Step, ...]
 
@@ -75,6 +87,7 @@ class Field(TokenField, TextField):
         self,
         tokenize: StepLike | None = "whitespace",
         *,
+        pretokenize: StepLike | None = None,
         lower: bool = False,
         normalize: StepLike | Sequence[StepLike] = (),
         transform: StepLike | Sequence[StepLike] = (),
@@ -97,8 +110,12 @@ class Field(TokenField, TextField):
         missing: str | Sequence[str] | None = None,
         join: str | None = None,
     ) -> None:
+        if pretokenize is not None and tokenize not in ("whitespace", Step("whitespace")):
+            raise UsageError("takes the place of tokenize. Leave that out.", option="pretokenize")
         super().__init__(
-            Pipeline(tokenize, lower, normalize, transform, missing, join),
+            (Pipeline if pretokenize is None else WordsPipeline)(
+                pretokenize or tokenize, lower, normalize, transform, missing, join
+            ),
             **list_arguments(locals()),
         )
 
@@ -151,7 +168,15 @@ class Field(TokenField, TextField):
         if "ids" in columns:
             self._refuse_if_unbuilt()
             encoding.ids = self._look_up(values, encoding).values
-        if "word_offsets" in columns or "offsets" in columns:
+        if self.pretokenize is not None and holds_lists(values):  # a word may be several tokens
+            parts = one_per_row(np.zeros(lengths.sum(), np.int32))
+            given = SplitWords(self._text_pipeline, values).describe(parts, {"word_ids", *columns})
+            encoding.word_counts = given.word_counts
+            encoding.word_ids = np.append(given.word_ids, -1)[word_ids]
+            if "word_offsets" in columns or "offsets" in columns:
+                offsets = np.vstack([given.word_offsets, [0, 0]])
+                encoding.word_offsets = encoding.offsets = offsets[word_ids]
+        elif "word_offsets" in columns or "offsets" in columns:
             if self._text_pipeline.tokenize is None:
                 offsets = span_whole_words(values)
             else:
