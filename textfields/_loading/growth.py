@@ -49,7 +49,7 @@ def describe_unresized(model: Any, grown: Iterable[Growth]) -> str | None:
         embeddings = (torch.nn.Embedding, torch.nn.EmbeddingBag)
         kinds = torch.nn.Module if isinstance(growth.field, ClassField) else embeddings
         layers = {
-            getattr(module, "num_embeddings", None) or len(weight): name
+            getattr(module, "num_embeddings", None) or len(weight): name or type(module).__name__
             for name, module in model.named_modules()
             for weight in module.parameters(recurse=False)
             if isinstance(module, kinds) and not torch.nn.parameter.is_lazy(weight) and weight.ndim
