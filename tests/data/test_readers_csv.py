@@ -66,7 +66,7 @@ def test_a_title_is_skipped(read, title):
 def test_columns_are_found_in_another_case(read):
     rows = read(CLEAN.replace("text,label", "Text,LABEL"))
     assert list(rows.column("label")) == ["pos", "neg", "café"]
-    assert rows._fetch_columns([1], ["label", "text"]) == [["neg"], ["NA"]]
+    assert list(map(list, rows._fetch_columns([1], ["label", "text"]))) == [["neg"], ["NA"]]
     assert rows._fetch_columns([1], ["text", "stars"]) is None
     assert read("Ab,aB\n1,2\n", "other.csv")._fetch_columns([0], ["ab"]) is None
     with pytest.raises(DataError, match=r"line 2.*Did you mean 'LABEL'"):

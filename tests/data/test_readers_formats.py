@@ -94,7 +94,7 @@ def test_parallel(write):
     rows = read_parallel(src=de, trg=en)
     assert list(rows) == [{"src": "a\rb", "trg": "A"}, {"src": "c", "trg": "C"}]
     assert rows._where(1) == "x.de and x.en, line 2"
-    assert rows._fetch_columns(range(2), ["trg"]) == [["A", "C"]]
+    assert list(map(list, rows._fetch_columns(range(2), ["trg"]))) == [["A", "C"]]
     assert rows._fetch_columns(range(2), ["tgt"]) is None
     longer = write("1\n2\n3\n", "y.en")
     with pytest.raises(DataError, match=r"x\.de has 2, y\.en has 3"):

@@ -3,12 +3,15 @@
 import contextlib
 
 import numpy as np
+import pyarrow as pa
 from inputs import Choices
 
 import textfields as tf
 from textfields._arrays import kernel, ragged
 from textfields._arrays.arrangement import Arranger, Template
 from textfields._arrays.line_ends import line_ends
+from textfields._arrays.strings import Strings, read_arrow
+from textfields._arrays.tables import TokenCounts, find_distinct
 from textfields._arrays.vector_lines import parse_lines
 from textfields._data.formats.base import ParseError
 from textfields._data.formats.csv import Delimited
@@ -48,6 +51,48 @@ def texts(choices):
     return vocab.itos, dict(vocab.counts), exactly(*field.process(rows, return_tensors="np"))
 
 
+def columns(choices):
+    """Any bytes as sliced, chunked and null Arrow arrays, and straight into the kernel."""
+    options = {
+        "tokenize": choices.pick(list(kernel.TOKENIZERS)),
+        "lower": bool(choices.below(2)),
+        "transform": [choices.pick(TRANSFORMS) for _ in range(choices.below(2))],
+        "max_length": choices.pick([None, 1, 2, 9]),
+        "truncation_side": choices.pick(SIDES),
+    }
+    binary, text = choices.pick(
+        [(pa.binary(), pa.string()), (pa.large_binary(), pa.large_string())]
+    )
+    spans = [(choices.below(4), 1 + choices.below(8)) for _ in range(1 + choices.below(3))]
+    cells = choices.rest().split(b"|")
+    whole = pa.array([None if cell == b"?" else cell for cell in cells], binary).view(text)
+    raw = Strings(b"".join(cells), ragged.offsets_from(list(map(len, cells))))
+
+    def encode(read):
+        field, tally = tf.Field(**options), TokenCounts()
+        tally.numbered = []
+        try:
+            field.learn(field.tally(column := read(), tally), min_freq=2)
+        except (UnicodeDecodeError, tf.DataError) as error:
+            return repr(error)
+        ids, (numbered,) = field.to_ragged(column), tally.numbered
+        final = field._table.translate(tally, -1)[numbered.values]
+        labels, *numbers = find_distinct(column)
+        return (
+            list(labels),
+            exactly(*numbers),
+            list(column),
+            list(tally.list_tokens()[0]),
+            exactly(ids.values, ids.offsets, final),
+        )
+
+    arrays = [whole.slice(min(start, len(whole)), count) for start, count in spans]
+    assert kernel.native.is_utf8(raw.blob) == (
+        raw.blob.decode(errors="ignore").encode() == raw.blob
+    )
+    return encode(lambda: read_arrow(arrays)), encode(lambda: raw)
+
+
 def moves(choices):
     template = Template().with_bos_eos(*(choices.pick([None, -100, 7]) for _ in range(2)))
     arranger = Arranger(template, choices.pick([None, 2, 3, 50, 2**62]), choices.pick(SIDES))
@@ -78,12 +123,14 @@ def records(choices):
     block = choices.rest().decode(errors="ignore").encode() + b"\n"
     kernel.native.csv_columns(block, 2, b",", True, b"\1\0")  # on any others, it must not crash
     kernel.native.json_columns(block, 2, (b"a",))
+    kernel.native.csv_marks(block, b",", True)
     try:
         edges = np.append(0, ends := line_ends(block))
         first, last, _ = layout.scan(block, ends, True)
         found = [block[start:stop] for start, stop in zip(edges[first], ends[last], strict=True)]
         sizes = np.array([len(record) for record in found], np.int64)
-        return found and repr(layout.parse_columns(b"".join(found), sizes, names))
+        parsed = found and layout.parse_columns(b"".join(found), sizes, names)
+        return found, parsed and repr(list(map(list, parsed)))
     except ParseError as error:
         return error.at, error.message
 
@@ -98,12 +145,15 @@ def unchecked(choices):
         lambda: kernel.native.gather(values, offsets, 4, offsets[::-1].copy()),
         lambda: kernel.native.frame(values, offsets, 2, True, b"", b"1234"),
         lambda: kernel.native.Table(blob, offsets, b"").find(["a b"], 0, False, (), -1),
+        lambda: kernel.native.is_utf8(blob, offsets),
+        lambda: kernel.native.decode_texts(blob, offsets),
+        lambda: tf.Field("words").tally(Strings(blob, offsets) if len(offsets) else []),
     ):
-        with contextlib.suppress(IndexError, ValueError):
+        with contextlib.suppress(IndexError, ValueError, tf.DataError):
             call()
 
 
-JOBS = [texts, moves, lines, numbers, unchecked, texts, texts, numbers, records]
+JOBS = [texts, moves, lines, numbers, unchecked, texts, texts, numbers, records, columns, columns]
 
 
 def seeds(folder):
@@ -114,6 +164,13 @@ def seeds(folder):
         for options in ([0, 0, 0, 0], [6, 1, 0, 0, 2], [11, 3, 0, 1, 2, 1, 0], [2, 1, 3, 2, 1])
     )
     yield bytes([1, 1, 2, 2, 1, 3, 1, 1, 0, 3, 0, 2, 1]) + b"abc||defgh"
+    yield from (
+        bytes([JOBS.index(columns), mode, 1, 0, mode, mode, mode, 1, 0, 7, 1, 2])
+        + text.encode()
+        + end
+        for mode in range(4)
+        for end in (b"", b"|?", b"\xed\xa0\x80", b"\xc3|\xa9")
+    )
     index = JOBS.index(records)
     yield bytes([index, 1, 0, 1]) + 'é,"a ""b""\nc"\r\n"",d"e'.encode()
     yield bytes([index, 0, 1, 1]) + rb'{"a": "\u00e9\ud801\udc00\"", "b": -1.5e3, "c": null}'

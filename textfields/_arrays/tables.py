@@ -3,7 +3,7 @@
 import itertools
 import zlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,11 +72,12 @@ class Table:
         return unchecked_ragged(ids, offsets)
 
     def split_and_find(
-        self, texts: list[Any], how: Fused, missing: int, buckets: int = 0, needed: int = 0
+        self, texts: Sequence[Any], how: Fused, missing: int, buckets: int = 0, needed: int = 0
     ) -> Ragged | None:
         """The same from raw texts in one go, or None if the kernel is absent or declines them.
 
-        A row may stop after its first `needed` ids. If that is negative, it has at least its last.
+        The texts are a list or a `Strings`. A row may stop after its first `needed` ids. If that is
+        negative, it has at least its last.
         """
         if found := self.native and self.native.find(texts, *how, missing, buckets, needed):
             return unchecked_ragged(np.frombuffer(found[0], INT32), np.frombuffer(found[1], INT64))
@@ -110,12 +111,13 @@ class TokenCounts:
         if self.numbered is not None:
             self.numbered.append(self._number(rows))
 
-    def split_and_add(self, texts: list[Any], how: Fused) -> bool:
+    def split_and_add(self, texts: Sequence[Any], how: Fused) -> bool:
         """The same from raw texts in one go. False if the kernel is absent or declines them."""
         if self.numbered is None:
             return bool(self.native and self.native.count(texts, *how))
         if found := self.native and self.native.number(texts, *how):
-            self.numbered.append(unchecked_ragged(*map(np.frombuffer, found, (INT32, INT64))))
+            ids, offsets = np.frombuffer(found[0], INT32), np.frombuffer(found[1], INT64)
+            self.numbered.append(unchecked_ragged(ids, offsets))
         return bool(found)
 
     def update(self, other: "TokenCounts") -> None:
@@ -176,6 +178,15 @@ class TokenCounts:
 
 def _unpack(blob: bytes, offsets: bytearray, counts: bytearray) -> tuple[Strings, Array]:
     return Strings(blob, np.frombuffer(offsets, INT64)), np.frombuffer(counts, INT64)
+
+
+def find_distinct(texts: Sequence[str]) -> tuple[Sequence[str], Array, Array]:
+    """The distinct texts in the order of first sight, their counts, and each text's place among them."""
+    tally = TokenCounts()
+    tally.numbered = []
+    if not (isinstance(texts, Strings) and tally.split_and_add(texts, _TOKENS)):
+        tally.add([list(texts)])
+    return *tally.list_tokens(), tally.numbered[0].values
 
 
 def _native_table(tokens: Strings, counts: Array | bytes) -> "kernel.native.Table":

@@ -1,6 +1,7 @@
 """A user's raw data behind the `Rows` interface: one class for each kind, chosen in `as_rows`."""
 
 import contextlib
+import functools
 import operator
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._arrays.strings import Strings, read_arrow
 from .._utils.errors import DataError, TextFieldsError, UsageError, describe, excerpt, listing
 from .iterators import read_once
 from .row_keys import epoch_key, keyed_row
@@ -128,11 +130,23 @@ class HuggingFaceRows(DatasetRows):
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         with contextlib.suppress(Exception):
+            if self._is_table and (run := _as_slice(indices)) and set(names) <= self._plain_names:
+                return [read_arrow(c.chunks) for c in self._as_arrow[run].select(names).columns]
             if self._is_table:
                 return list(map(self.data[indices].__getitem__, names))
         return None
+
+    @functools.cached_property
+    def _as_arrow(self) -> Any:
+        return self.data.with_format("arrow")
+
+    @property
+    def _plain_names(self) -> set[str]:
+        """The columns that its format shows, and whose cells it gives as they are stored."""
+        features, shown = self.data.features, self.data.format["columns"]
+        return {name for name in shown if type(features[name]).__name__ in ("Value", "ClassLabel")}
 
     def _checksum(self, names: Sequence[object]) -> int | None:
         return ArrowRows(self.data.data.table)._checksum(names) if self._is_table else None
@@ -154,11 +168,11 @@ class PandasRows(FrameRows):
     """A DataFrame or a Series. Plain numbers and strings are taken straight from its arrays."""
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return _take_from_series(self.data, indices) or super()._fetch(indices)
+        return list(_take_from_series(self.data, indices) or super()._fetch(indices))
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         if self.data.ndim != 2 or not all(name in self.data.columns for name in names):
             return None
         found: list[Any] = [_take_from_series(self.data[name], indices) for name in names]
@@ -186,13 +200,13 @@ class ColumnarRows(_Table):
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
         if not (names := self._list_names()):
-            return _take(self.data, indices)
+            return list(_take(self.data, indices))
         columns = [_take(self.data[name], indices) for name in names]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         has_all = set(names) <= set(self._list_names())
         return [_take(self.data[name], indices) for name in names] if has_all else None
 
@@ -220,7 +234,7 @@ def _as_slice(indices: Sequence[int]) -> slice | None:
 
 
 def _are_plain(cells: Any) -> bool:
-    return set(map(type, cells)) <= {str, int}
+    return isinstance(cells, Strings) or set(map(type, cells)) <= {str, int}
 
 
 def _is_same(now: Any, saved: Any, rows: NDArray[np.int64]) -> bool:
@@ -232,12 +246,12 @@ def _is_same(now: Any, saved: Any, rows: NDArray[np.int64]) -> bool:
     )
 
 
-def _take_from_series(series: Any, indices: Sequence[int]) -> list[Any] | None:
+def _take_from_series(series: Any, indices: Sequence[int]) -> Sequence[Any] | None:
     """Plain numbers or strings. Other cells give None, since pandas converts them in its own way."""
     if series.ndim != 1:  # a frame, or a name that several columns have
         return None
     if isinstance(stored := _get_storage(series), np.ndarray):
-        cells: list[Any] = stored[_as_slice(indices) or to_index_array(indices)].tolist()
+        cells: Sequence[Any] = stored[_as_slice(indices) or to_index_array(indices)].tolist()
         return cells if not stored.dtype.hasobject or _are_plain(cells) else None
     is_other = stored is None
     cells = (
@@ -255,10 +269,12 @@ def _get_storage(series: Any) -> Any:
     return np.asarray(series.array) if is_numpy else None
 
 
-def _take(column: Any, indices: Sequence[int]) -> list[Any]:
+def _take(column: Any, indices: Sequence[int]) -> Sequence[Any]:
     to_list = operator.methodcaller("to_pylist" if hasattr(column, "to_pylist") else "to_list")
     if _as_slice(indices):
-        return list(to_list(column.slice(indices[0], len(indices))))
+        run = column.slice(indices[0], len(indices))
+        is_arrow = hasattr(run, "to_pylist")
+        return read_arrow(getattr(run, "chunks", [run])) if is_arrow else list(to_list(run))
     if getattr(column, "num_chunks", 0) == 1:
         with contextlib.suppress(NotImplementedError):  # for types that `take` lacks, such as views
             return list(column.chunk(0).take(to_index_array(indices)).to_pylist())

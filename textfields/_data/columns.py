@@ -23,7 +23,7 @@ def fetch_columns(
     optional: Sequence[str] = (),
     *,
     missing_ok: bool = False,
-) -> dict[Key, list[Any]]:
+) -> Mapping[Key, Sequence[Any]]:
     """Return the `wanted` columns at `indices`, without building whole rows if that is possible.
 
     `order` and `optional` are as in `pick_columns`. With `missing_ok`, a mapping that lacks any
@@ -43,7 +43,7 @@ def fetch_columns(
 
 def fetch_stored_columns(
     rows: Rows, indices: Sequence[int], wanted: Sequence[Key]
-) -> dict[Key, list[Any]] | None:
+) -> dict[Key, Sequence[Any]] | None:
     """Return the `wanted` columns if `rows` can read them directly, else None."""
     names = [key for key in wanted if isinstance(key, str)]
     columns = rows._fetch_columns(indices, names) if len(names) == len(wanted) else None

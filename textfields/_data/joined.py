@@ -28,12 +28,12 @@ class JoinedRows(Rows):
             except DataError as error:
                 raise add_place(error, f"dataset {number}") from error.__cause__
 
-        return (gather(self.edges, indices, fetch, 1) or [[]])[0]
+        return list((gather(self.edges, indices, fetch, 1) or [[]])[0])
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
-        def fetch(number: int, own: NDArray[np.int64]) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
+        def fetch(number: int, own: NDArray[np.int64]) -> Sequence[Sequence[Any]] | None:
             return self.datasets[number]._fetch_columns(own.tolist(), names)
 
         return gather(self.edges, indices, fetch, len(names))
@@ -59,9 +59,9 @@ def group_indices(
 def gather(
     edges: NDArray[np.int64],
     indices: Sequence[int],
-    fetch: Callable[[int, NDArray[np.int64]], list[list[Any]] | None],
+    fetch: Callable[[int, NDArray[np.int64]], Sequence[Sequence[Any]] | None],
     count: int,
-) -> list[list[Any]] | None:
+) -> Sequence[Sequence[Any]] | None:
     """Join the `count` columns that `fetch(number, own indices)` gives for each dataset, or None."""
     if len(edges) == 2 and len(indices):
         return fetch(0, to_index_array(indices))

@@ -61,7 +61,7 @@ class Column(Rows):
         return _restore_rows, ("column", self._rows, self._name)
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return fetch_columns(self._rows, indices, [self._name])[self._name]
+        return list(fetch_columns(self._rows, indices, [self._name])[self._name])
 
     def _where(self, index: int) -> str:
         return self._rows._where(index)
@@ -105,11 +105,11 @@ class FileReader(Reader):
         return _restore_rows, ("files", list(map(dataclasses.asdict, self.shards)))
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
-        return (self._fetch_columns(indices, None) or [[]])[0]
+        return list((self._fetch_columns(indices, None) or [[]])[0])
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str] | None
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         count = 1 if names is None else len(names)
         return gather(self.edges, indices, lambda n, own: self.shards[n].fetch(own, names), count)
 

@@ -28,8 +28,8 @@ class Rows(Sequence[Any]):
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
-        """One list for each name, or None to have the caller pick them out of whole rows."""
+    ) -> Sequence[Sequence[Any]] | None:
+        """A list or a `Strings` for each name, or None to have the caller pick them out of whole rows."""
         return None
 
     def _where(self, index: int) -> str:
@@ -95,7 +95,7 @@ class View(Rows):
 
     def _fetch_columns(
         self, indices: Sequence[int], names: Sequence[str]
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         return self.whole._fetch_columns(self._to_whole(indices), names)
 
     def _where(self, index: int) -> str:

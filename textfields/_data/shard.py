@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import functools
 import hashlib
-import itertools
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._arrays.strings import join_columns
 from .._io.source import Source
 from .._utils.errors import DataError
 from .._utils.folders import cache_folder
@@ -27,7 +27,7 @@ _NOTES = 2  # the version of what indexing notes; cached indexes of another are 
 _VERSION = 1  # it is part of every identity, which saved Loader states hold
 # Options whose whole effect shows in the layout, and the part of a layout that has no effect.
 _NOT_IN_IDENTITY = ("usual", "rules", "settled", "layout", "notes")
-_ROWS_PER_PARSE = 4096  # so that a large fetch needs little more memory than its result
+_ROWS_PER_PARSE = 2**14  # so that a large fetch needs little more memory than its result
 
 
 def hash_values(*values: object) -> str:
@@ -106,13 +106,13 @@ class FileShard:
         """Return a row's place in the file, such as 'line 812'."""
         return f"line {self._get_records(np.array([row]))[1][0, 2]}"
 
-    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[list[Any]] | None:
-        """A list for each name (None if one is missing), or else one list of whole rows."""
+    def fetch(self, rows: Ints, names: Sequence[str] | None) -> Sequence[Sequence[Any]] | None:
+        """The cells for each name (None if one is missing), or else one list of whole rows."""
         if len(rows) > _ROWS_PER_PARSE:
             starts = range(0, len(rows), _ROWS_PER_PARSE)
             found: list[Any] = [self.fetch(rows[at : at + _ROWS_PER_PARSE], names) for at in starts]
             pieces = None if None in found else zip(*found, strict=True)
-            return None if pieces is None else [list(itertools.chain(*lists)) for lists in pieces]
+            return None if pieces is None else list(map(join_columns, pieces))
         entry, records = self._get_records(rows)
         data, sizes = self._read_records(entry, records), records[:, 1] - records[:, 0]
         try:

@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from .._arrays.outputs import Tensor, as_array
 from .._arrays.ragged import Array, Ragged, one_per_row
+from .._arrays.strings import Strings
+from .._arrays.tables import find_distinct
 from .._utils.errors import DataError, excerpt
 from .._utils.registry import register
 from .classes import Label
@@ -57,9 +60,19 @@ class LabelField(DraftsClasses):
         """
         return cast(Label | list[Any] | None, self._names(as_array(ids).tolist()))
 
+    def tally(self, values: Sequence[Any]) -> Counter[Any]:
+        if not isinstance(values, Strings) or self._init_options["classes"] is not None:
+            return super().tally(values)
+        labels, counts, _ = find_distinct(values)
+        found = dict(zip(labels, counts.tolist(), strict=True))
+        return Counter({label: found[label] for label in super().tally(labels)})
+
     def to_ragged(self, values: Sequence[Any]) -> Ragged:
         self._refuse_if_unbuilt()
-        return one_per_row(self._look_up(values))
+        if not isinstance(values, Strings):
+            return one_per_row(self._look_up(values))
+        labels, _, places = find_distinct(values)
+        return one_per_row(self._look_up(labels).take(places))
 
     def from_ragged(self, ragged: Ragged) -> Array:
         return ragged.values.astype(np.int64)

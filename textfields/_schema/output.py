@@ -7,19 +7,25 @@ from typing import Any, Protocol, TypeVar, cast
 from .._arrays.arrangement import LeaderResult
 from .._arrays.ragged import Array, Layout, Ragged
 from .._data.columns import Key
+from .._fields.bag import BagField
 from .._fields.base import BaseField
 from .._fields.follower import Follower
+from .._fields.label import LabelField
 from .._fields.learning import add_to_tally
 from .._fields.observation import Observation, observe
 from .._fields.splitter import Splitter, splits_rows
+from .._fields.text import Field
 from .._fields.text_base import TextField
 from .._utils.errors import DataError
 from .._utils.row_errors import Where, is_missing, with_row_context
 from .prompt import Prompt, Source
 
 T = TypeVar("T")
-Columns = Mapping[Key, list[Any]]
+Columns = Mapping[Key, Sequence[Any]]
 Work = Callable[[Sequence[Any], LeaderResult | None], T]
+
+# These take a column as it was read. Any other field, a subclass too, may count on a list.
+_READ_UTF8 = (Field, BagField, LabelField)
 
 
 class ReadsOptionalColumns(Protocol):
@@ -62,7 +68,9 @@ class Output:
         """Whether it may make several rows of one, as a follower does if its leader does."""
         return splits_rows((self.leader or self).field) and not self.is_paired
 
-    def values(self, columns: Columns, where: Where = str, count: int | None = None) -> list[Any]:
+    def values(
+        self, columns: Columns, where: Where = str, count: int | None = None
+    ) -> Sequence[Any]:
         """What the field is given. Several sources give tuples, which end after `count` of them."""
         if len(self.sources) == 1:
             values = self._read(self.sources[0], columns, where)
@@ -78,9 +86,10 @@ class Output:
         )
         return [add(value, own) if own else value for value, own in zip(values, found, strict=True)]
 
-    def _read(self, source: Source, columns: Columns, where: Where) -> list[Any]:
+    def _read(self, source: Source, columns: Columns, where: Where) -> Sequence[Any]:
         if not isinstance(source, Prompt):
-            return columns[source]
+            cells = columns[source]
+            return cells if type(cells) is list or type(self.field) in _READ_UTF8 else list(cells)
         rows = list(zip(*(columns[key] for key in source.columns), strict=True))
         return with_row_context(
             functools.partial(source._fill, self.field), rows, where, self.column

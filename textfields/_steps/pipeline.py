@@ -147,11 +147,11 @@ class Pipeline:
 
     def _for_kernel(
         self, values: Sequence[Any], words: list[Sequence[str]] | None
-    ) -> tuple[list[Any], Fused]:
+    ) -> tuple[Sequence[Any], Fused]:
         """Texts or rows of tokens, after Python's steps, and the steps that are left for the kernel."""
         if self.fused is not None and words is None:
             texts = self._read_texts(values) if self.normalize else self.input.read(values)
-            return texts if type(texts) is list else list(texts), self.fused
+            return texts if type(texts) in (list, Strings) else list(texts), self.fused
         if self._python_transforms:
             rows = _transform(self._python_transforms, self._lowercase_words(values, words))
             return rows, Fused(transforms=self._kernel_transforms)

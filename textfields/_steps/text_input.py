@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arrays.strings import Strings
 from .._utils.checks import check_optional_str
 from .._utils.errors import DataError, UsageError, excerpt
 from .._utils.row_errors import is_missing, wrong_value
@@ -32,7 +33,7 @@ class TextInput:
 
     def read(self, values: Sequence[Any]) -> Sequence[Any]:
         """Fill in and join `values`. Any other value is left for the field to take or refuse."""
-        if self.missing is None and self.join is None:
+        if (self.missing is None and self.join is None) or type(values) is Strings:
             return values
         return [value if type(value) is str else self._read_one(value) for value in values]
 

@@ -14,6 +14,13 @@
 #error "The kernel needs GCC or Clang and a little-endian machine. Without it, Python does the work."
 #endif
 
+#if defined(__SSE2__) && !defined(PORTABLE)
+#include <emmintrin.h>
+#define HAS_VECTORS 1
+#else
+#define HAS_VECTORS 0
+#endif
+
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 
@@ -22,6 +29,9 @@
 
 /* Below this many bytes, giving up the GIL costs more than it gains. */
 #define LARGE_INPUT (32 * 1024)
+
+/* What is declined is left to Python. */
+typedef enum { DONE, FAILED, DECLINED } Outcome;
 
 typedef struct {
     char *data;

@@ -2,6 +2,7 @@
    arrays come in through the buffer protocol and go out as bytearrays. _kernel.pyi lists the calls. */
 
 #include "arrays.h"
+#include "delimited.h"
 #include "lines.h"
 #include "ranking.h"
 #include "records.h"
@@ -80,18 +81,19 @@ static PyObject *pour_rows(PyObject *self, PyObject *args, bool counting, bool n
     PyObject *rows, *transforms, *result;
     int tokenizer, lower;
     Py_ssize_t needed = 0;
-    if (!PyArg_ParseTuple(args, counting ? "O!ipO!" : "O!ipO!i|in", &PyList_Type, &rows, &tokenizer, &lower,
+    if (!PyArg_ParseTuple(args, counting ? "OipO!" : "OipO!i|in", &rows, &tokenizer, &lower,
                           &PyTuple_Type, &transforms, &sink.missing, &sink.buckets, &needed))
         return NULL;
     if (tokenizer >= TOKENIZERS || !describe_page) Py_RETURN_NONE;
-    size_t count = (size_t)PyList_Size(rows);
+    size_t count = (size_t)(PyList_Check(rows) ? PyList_Size(rows) : PyObject_Size(rows));
+    if (count == SIZE_MAX) return NULL;
     PyObject *offsets = new_array(count + 1, 1, 8, &sink.offsets);
     if (!offsets) return NULL;
     sink.offsets[0] = 0;
     Mode mode = {tokenizer, lower || tokenizer == BASIC_ENGLISH};
-    Outcome outcome = !read_transforms(transforms, Py_TYPE(self), &sink) ? FAILED
-                      : tokenizer < 0 ? pour_tokens(rows, count, lower, &sink)
-                                      : pour_truncated(rows, count, needed, mode, &sink);
+    Outcome outcome = read_transforms(transforms, Py_TYPE(self), &sink)
+                          ? pour_column(rows, count, needed, mode, &sink)
+                          : FAILED;
     if (outcome != DONE) result = outcome == FAILED ? failure() : Py_NewRef(Py_None);
     else if (counting && !numbering) result = Py_NewRef(Py_True);
     else result = Py_BuildValue("NO", array_of(&sink.ids), offsets);
@@ -206,6 +208,9 @@ static PyMethodDef functions[] = {
     {"gather", gather, METH_VARARGS, NULL},
     {"frame", frame, METH_VARARGS, NULL},
     {"line_ends", line_ends, METH_VARARGS, NULL},
+    {"is_utf8", is_utf8, METH_VARARGS, NULL},
+    {"decode_texts", decode_texts, METH_VARARGS, NULL},
+    {"csv_marks", csv_marks, METH_VARARGS, NULL},
     {"csv_columns", csv_columns, METH_VARARGS, NULL},
     {"json_columns", json_columns, METH_VARARGS, NULL},
     {"parse_vectors", parse_vectors, METH_VARARGS, NULL},

@@ -36,7 +36,8 @@ static uint32_t crc_of(const Key *key) {
 /* Pour tokens that need no transform. They are `spans` if `starts` is NULL. False if memory ran out. */
 ALWAYS_INLINE bool pour(Sink *sink, const char *text, const uint32_t *starts, const uint32_t *ends,
                         const Row *spans, size_t tokens) {
-    if ((!sink->counting || sink->numbering) && !reserve(&sink->ids, 4 * tokens)) return false;
+    const bool keeps_ids = !sink->counting || sink->numbering;
+    if (keeps_ids && !reserve(&sink->ids, 4 * tokens)) return false;
     const int32_t missing = sink->buckets ? -1 : sink->missing;
     Key keys[AHEAD];
     for (size_t done = 0, count; (count = tokens - done < AHEAD ? tokens - done : AHEAD); done += count) {
@@ -46,18 +47,11 @@ ALWAYS_INLINE bool pour(Sink *sink, const char *text, const uint32_t *starts, co
                              : key_of(text + spans[at].start, spans[at].length);
             prefetch(&table, &keys[i]);
         }
-        if (sink->counting && !sink->numbering) {
-            for (size_t i = 0; i < count; i++)
-                if (!count_token(sink->table, &keys[i], 1)) return false;
-            continue;
-        }
-        int32_t *ids = (int32_t *)(sink->ids.data + sink->ids.size);
-        if (sink->numbering) {
-            for (size_t i = 0; i < count; i++)
-                if ((ids[i] = (int32_t)count_token(sink->table, &keys[i], 1) - 1) < 0) return false;
-        } else {
+        int32_t unkept[AHEAD], *ids = keeps_ids ? (int32_t *)(sink->ids.data + sink->ids.size) : unkept;
+        if (!sink->counting)
             for (size_t i = 0; i < count; i++) ids[i] = id_of(&table, &keys[i], missing);
-        }
+        else if (!count_tokens(sink->table, keys, count, ids)) return false;
+        if (!keeps_ids) continue;
         for (size_t i = 0; sink->buckets && i < count; i++)
             if (ids[i] < 0) ids[i] = (int32_t)(table.size + crc_of(&keys[i]) % (uint32_t)sink->buckets);
         sink->ids.size += 4 * count;

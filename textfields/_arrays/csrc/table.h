@@ -118,32 +118,50 @@ static int64_t make_slots(Table *table) {
     return entered;
 }
 
-static bool enter(Table *table, Slot *slot, const Key *key, int64_t count) {
+static bool enter(Table *table, Slot *slot, const Key *key) {
     if (table->size >= table->mask || !reserve(&table->offsets, 8) || !reserve(&table->counts, 8) ||
         !append(&table->blob, key->token, key->size))
         return false;
     int64_t end = (int64_t)table->blob.size;
     append(&table->offsets, &end, 8);
-    append(&table->counts, &count, 8);
+    append(&table->counts, &(int64_t){0}, 8);
     *slot = (Slot){key->first, key->second, (uint32_t)++table->size};
     return 2 * table->size <= table->mask || make_slots(table) >= 0;
 }
 
-/* Add to a token's count. Returns its id plus one, or 0 if memory ran out. */
-ALWAYS_INLINE uint32_t count_token(Table *table, const Key *key, int64_t count) {
-    Slot *slot = slot_for(table, key);
-    const uint32_t number = slot->number;
-    if (RARELY(!number)) return enter(table, slot, key, count) ? (uint32_t)table->size : 0;
-    int64_t *total = &counts_of(table)[number - 1];
+/* The id of each token, which is entered if it is new. False if memory ran out. */
+ALWAYS_INLINE bool number_tokens(Table *table, const Key *keys, size_t count, int32_t *ids) {
+    Table copy = *table; /* which the compiler can keep in registers */
+    for (size_t i = 0; i < count; i++) {
+        Slot *slot = slot_for(&copy, &keys[i]);
+        ids[i] = (int32_t)slot->number - 1;
+        if (!RARELY(!slot->number)) continue;
+        ids[i] = (int32_t)table->size;
+        if (!enter(table, slot, &keys[i])) return false;
+        copy = *table;
+    }
+    return true;
+}
+
+ALWAYS_INLINE void add_to_count(int64_t *total, int64_t count) {
     if (RARELY(__builtin_add_overflow(*total, count, total))) *total = INT64_MAX;
-    return number;
+}
+
+/* Number tokens, and count them. In a loop of their own, the waits for the counts overlap. */
+ALWAYS_INLINE bool count_tokens(Table *table, const Key *keys, size_t count, int32_t *ids) {
+    if (!number_tokens(table, keys, count, ids)) return false;
+    int64_t *counts = counts_of(table);
+    for (size_t i = 0; i < count; i++) add_to_count(&counts[ids[i]], 1);
+    return true;
 }
 
 static bool merge_counts(Table *table, const Table *from) {
     Key keys[AHEAD];
-    for (size_t id = 0, count; (count = keys_of(from, id, table, keys));)
-        for (const Key *key = keys; key < keys + count; key++)
-            if (!count_token(table, key, counts_of(from)[id++])) return false;
+    int32_t ids[AHEAD];
+    for (size_t id = 0, count; (count = keys_of(from, id, table, keys)); id += count) {
+        if (!number_tokens(table, keys, count, ids)) return false;
+        for (size_t i = 0; i < count; i++) add_to_count(&counts_of(table)[ids[i]], counts_of(from)[id + i]);
+    }
     return true;
 }
 

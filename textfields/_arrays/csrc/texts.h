@@ -1,4 +1,4 @@
-/* A batch of Python strings through the tokenizer and into a table. */
+/* A batch of texts, as Python strings or as UTF-8, through the tokenizer and into a table. */
 #pragma once
 
 #include "sink.h"
@@ -8,8 +8,8 @@
 #define MAX_TEXT (1u << 28) /* edges are 32 bits; a longer text is left to Python */
 
 typedef struct {
-    PyObject *owner; /* an ASCII string, which is read in place; or NULL, if its code points were copied */
-    const char *bytes;
+    PyObject *owner;    /* an ASCII string, which is read in place */
+    const char *bytes;  /* those of that string, or any UTF-8; NULL if code points were copied */
     size_t start, size; /* `start` is the place among the copied code points */
 } Text;
 
@@ -66,8 +66,9 @@ static bool tokenize_texts(const Text *texts, size_t count, const Py_UCS4 *code_
                 *out = start;
         for (size_t row = first; out && row < last; row++) {
             const Text *text = &texts[row];
-            out = text->owner ? spell_out(text->bytes, false, text->size, mode, out)
-                              : spell_out(code_points + text->start, true, text->size, mode, out);
+            out = text->owner   ? spell_out(text->bytes, ASCII, text->size, mode, out)
+                  : text->bytes ? spell_out(text->bytes, UTF8, text->size, mode, out)
+                                : spell_out(code_points + text->start, CODE_POINTS, text->size, mode, out);
             if (out) ends[row] = out - start;
         }
         size_t size = out ? (size_t)(out - start) : 0, done = sink->ids.size / 4;
@@ -92,20 +93,31 @@ static bool tokenize_texts(const Text *texts, size_t count, const Py_UCS4 *code_
     return ok;
 }
 
-typedef enum { DONE, FAILED, DECLINED } Outcome;
+/* Raw texts: a list of any objects, or else UTF-8 with offsets, both of which have been checked. */
+typedef struct {
+    PyObject *list;
+    const char *bytes;
+    const int64_t *offsets;
+} Column;
 
-/* Pour a list of `count` raw texts into `sink`. Declines one that holds anything else. */
-static Outcome pour_texts(PyObject *list, size_t count, Mode mode, Sink *sink) {
+/* Pour the `count` texts from `first` into `sink`. Declines a list that holds anything else. */
+static Outcome pour_texts(const Column *column, size_t first, size_t count, Mode mode, Sink *sink) {
     Text *texts = malloc((count + 1) * sizeof(Text));
     Buffer code_points = {0};
     Outcome outcome = texts ? DONE : FAILED;
     size_t viewed = 0, characters = 0;
     while (outcome == DONE && viewed < count) {
-        PyObject *item = PyList_GetItem(list, (Py_ssize_t)viewed);
-        if (item && !is_string(item)) outcome = DECLINED;
-        else if (!item || !view_text(item, &texts[viewed], &code_points)) outcome = FAILED;
-        else if (texts[viewed++].size >= MAX_TEXT) outcome = DECLINED;
-        else characters += texts[viewed - 1].size;
+        if (column->list) {
+            PyObject *item = PyList_GetItem(column->list, (Py_ssize_t)(first + viewed));
+            if (item && !is_string(item)) outcome = DECLINED;
+            else if (!item || !view_text(item, &texts[viewed], &code_points)) outcome = FAILED;
+            if (outcome != DONE) break;
+        } else {
+            const int64_t *at = column->offsets + first + viewed;
+            texts[viewed] = (Text){.bytes = column->bytes + at[0], .size = (size_t)(at[1] - at[0])};
+        }
+        characters += texts[viewed].size;
+        if (texts[viewed++].size >= MAX_TEXT) outcome = DECLINED;
     }
     if (outcome == DONE) {
         PyThreadState *saved = release_gil_if_large(characters);
@@ -116,6 +128,25 @@ static Outcome pour_texts(PyObject *list, size_t count, Mode mode, Sink *sink) {
     free(texts);
     free(code_points.data);
     return outcome;
+}
+
+/* Pour each of `count` texts of UTF-8 as a row of one token. */
+static Outcome pour_whole(const Column *column, size_t count, Sink *sink) {
+    Buffer text = {0}; /* keys are read past their end */
+    Row spans[AHEAD];
+    bool ok = true;
+    for (size_t first = 0, size; ok && first < count; first += size) {
+        const int64_t *at = column->offsets + first;
+        for (size = 0; size < AHEAD && first + size < count; size++) {
+            spans[size] = (Row){(size_t)(at[size] - at[0]), (size_t)(at[size + 1] - at[size])};
+            sink->offsets[first + size + 1] = (int64_t)(first + size + 1);
+        }
+        text.size = 0;
+        ok = append(&text, column->bytes + at[0], (size_t)(at[size] - at[0])) &&
+             pour(sink, text.data, NULL, NULL, spans, size);
+    }
+    free(text.data);
+    return ok ? DONE : FAILED;
 }
 
 /* Add a string's UTF-8 to `text`, in lowercase if asked. */

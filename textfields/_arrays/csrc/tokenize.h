@@ -6,13 +6,6 @@
 
 #include "unicode.h"
 
-#if defined(__SSE2__) && !defined(PORTABLE)
-#include <emmintrin.h>
-#define HAS_VECTORS 1
-#else
-#define HAS_VECTORS 0
-#endif
-
 enum { WHITESPACE, WORDS, BASIC_ENGLISH, CHARS, TOKENIZERS };
 
 #define GAP 0xFF /* never part of UTF-8; white space is a gap too, except to CHARS */
@@ -42,16 +35,11 @@ static void init_spellings(void) {
     spellings[BASIC_ENGLISH][';'].bytes[0] = spellings[BASIC_ENGLISH][':'].bytes[0] = GAP;
 }
 
-/* A text is bytes if it is all ASCII, and otherwise `wide`: an array of code points. */
-ALWAYS_INLINE Py_UCS4 code_at(const void *text, bool wide, size_t at) {
-    return wide ? ((const Py_UCS4 *)text)[at] : ((const uint8_t *)text)[at];
-}
-
 /* The place past the `<br />` that starts at `at`, if one does once case and quotes are gone; else 0. */
 static size_t past_line_break(const void *text, bool wide, size_t size, size_t at) {
     for (const char *wanted = "<br />"; *wanted; wanted++, at++) {
-        while (at < size && code_at(text, wide, at) == '"') at++;
-        Py_UCS4 code = at < size ? code_at(text, wide, at) : 0;
+        while (at < size && unit_at(text, wide, at) == '"') at++;
+        Py_UCS4 code = at < size ? unit_at(text, wide, at) : 0;
         if ((code >= 'A' && code <= 'Z' ? code + 32 : code) != (Py_UCS4)*wanted) return 0;
     }
     return at;
@@ -75,10 +63,12 @@ ALWAYS_INLINE size_t copy_ascii(const Py_UCS4 *text, uint8_t *out) {
     return count;
 }
 
-/* Spell out a character that is not ASCII. NULL on failure. */
-ALWAYS_INLINE uint8_t *spell_character(const Py_UCS4 *text, size_t size, size_t at, Mode mode,
+/* Spell out the character at `*at`, which is not ASCII, and move past it. NULL on failure. */
+ALWAYS_INLINE uint8_t *spell_character(const void *text, bool wide, size_t size, size_t *at, Mode mode,
                                        uint8_t *out) {
-    const Character *character = character_of(text[at]);
+    const size_t start = *at;
+    const Py_UCS4 code = take_character(text, wide, at);
+    const Character *character = character_of(code);
     if (!character) return NULL;
     bool alone = mode.tokenizer == CHARS || (mode.tokenizer == WORDS && !(character->flags & WORD));
     bool is_gap = mode.tokenizer != CHARS && character->flags & SPACE;
@@ -86,8 +76,8 @@ ALWAYS_INLINE uint8_t *spell_character(const Py_UCS4 *text, size_t size, size_t 
     if (is_gap) return out;
     const Spelling *spelling = &character->utf8[mode.lower];
     memcpy(out, spelling->bytes, sizeof spelling->bytes);
-    if (RARELY(text[at] == 0x3A3) && mode.lower && !alone) {
-        int is_final = is_final_sigma(text, size, at, mode.tokenizer == WORDS ? WORD : 0);
+    if (RARELY(code == 0x3A3) && mode.lower && !alone) {
+        int is_final = is_final_sigma(text, wide, size, start, mode.tokenizer == WORDS ? WORD : 0);
         if (is_final < 0) return NULL;
         if (is_final) memcpy(out, "\xCF\x82", 2);
     }
@@ -96,22 +86,68 @@ ALWAYS_INLINE uint8_t *spell_character(const Py_UCS4 *text, size_t size, size_t 
     return out;
 }
 
+/* A bit for each of 64 bytes that starts a character which is not ASCII. */
+ALWAYS_INLINE uint64_t leads_in(const uint8_t *block) {
+    uint64_t leads = 0;
+#if HAS_VECTORS
+    for (int i = 0; i < 64; i += 16) {
+        __m128i bytes = _mm_loadu_si128((const __m128i *)(block + i));
+        leads |= (uint64_t)_mm_movemask_epi8(bytes & _mm_add_epi8(bytes, bytes)) << i;
+    }
+#else
+    for (int i = 0; i < 64; i++) leads |= (uint64_t)(block[i] >= 0xC0) << i;
+#endif
+    return leads;
+}
+
+/* Spell out UTF-8 for WHITESPACE by patching a copy, so that no character waits for the one before.
+   Declines a text with a capital sigma, or whose lowercase has another size. */
+static Outcome spell_in_place(const uint8_t *text, size_t size, bool lower, uint8_t *out) {
+    memcpy(out, text, size);
+    memset(out + size, 0, SLACK);
+    uint64_t next = leads_in(out);
+    for (size_t base = 0; base < size; base += 64) {
+        uint64_t leads = next;
+        next = leads_in(out + base + 64); /* before a patch can reach into those bytes */
+        for (; leads; leads &= leads - 1) {
+            size_t start = base + (size_t)__builtin_ctzll(leads), end = start;
+            const Py_UCS4 code = decode_character(text, &end);
+            const Character *character = character_of(code);
+            if (!character) return FAILED;
+            const Spelling *spelling = &character->utf8[lower];
+            if (RARELY(spelling->size != end - start || (lower && code == 0x3A3))) return DECLINED;
+            const char *bytes = character->flags & SPACE ? "\xFF\xFF\xFF\xFF" : spelling->bytes;
+            memcpy(out + start, bytes, 2);
+            memcpy(out + end - 2, bytes + spelling->size - 2, 2);
+        }
+    }
+    return DONE;
+}
+
+typedef enum { ASCII, UTF8, CODE_POINTS } Form;
+
 /* Write one text and a gap to `out`, which has room for GROWTH times as much. NULL on failure. */
-ALWAYS_INLINE uint8_t *spell_out(const void *text, bool wide, size_t size, Mode mode, uint8_t *out) {
+ALWAYS_INLINE uint8_t *spell_out(const void *text, Form form, size_t size, Mode mode, uint8_t *out) {
+    const bool wide = form == CODE_POINTS;
     size_t at = 0, past;
-    if (mode.tokenizer == WHITESPACE && !wide) out = (uint8_t *)memcpy(out, text, size) + (at = size);
+    if (mode.tokenizer == WHITESPACE && form == ASCII) out = (uint8_t *)memcpy(out, text, size) + (at = size);
+    if (mode.tokenizer == WHITESPACE && form == UTF8) {
+        Outcome outcome = spell_in_place(text, size, mode.lower, out);
+        if (outcome == FAILED) return NULL;
+        if (outcome == DONE) out += (at = size);
+    }
     while (at < size) {
-        Py_UCS4 code = code_at(text, wide, at);
-        if (wide && code >= 0x80) {
-            if (!(out = spell_character(text, size, at++, mode, out))) return NULL;
+        Py_UCS4 unit = unit_at(text, wide, at);
+        if (form != ASCII && unit >= 0x80) {
+            if (!(out = spell_character(text, wide, size, &at, mode, out))) return NULL;
         } else if (wide && mode.tokenizer == WHITESPACE) {
             size_t count = copy_ascii((const Py_UCS4 *)text + at, out);
             at += count, out += count;
-        } else if (RARELY(code == '<') && mode.tokenizer == BASIC_ENGLISH &&
+        } else if (RARELY(unit == '<') && mode.tokenizer == BASIC_ENGLISH &&
                    (past = past_line_break(text, wide, size, at))) {
             *out++ = GAP, at = past;
         } else {
-            uint32_t spelling = load32(&spellings[mode.tokenizer][code]);
+            uint32_t spelling = load32(&spellings[mode.tokenizer][unit]);
             memcpy(out, &spelling, 4);
             at++, out += spelling >> 24;
         }

@@ -2,7 +2,7 @@
    one build agrees with every version's idea of Unicode. */
 #pragma once
 
-#include "common.h"
+#include "utf8.h"
 
 enum { SPACE = 1, WORD = 2, CASED = 4, CASE_IGNORABLE = 8 };
 
@@ -41,11 +41,23 @@ ALWAYS_INLINE const Character *character_of(Py_UCS4 code) {
     return &page[code & 0xFF];
 }
 
+/* A text is bytes of UTF-8, or if it is `wide`, an array of code points. This gives one of either. */
+ALWAYS_INLINE Py_UCS4 unit_at(const void *text, bool wide, size_t at) {
+    return wide ? ((const Py_UCS4 *)text)[at] : ((const uint8_t *)text)[at];
+}
+
+/* The character that starts at `*at`, which moves past it. */
+ALWAYS_INLINE Py_UCS4 take_character(const void *text, bool wide, size_t *at) {
+    Py_UCS4 unit = unit_at(text, wide, *at);
+    return wide || unit < 0x80 ? (++*at, unit) : decode_character(text, at);
+}
+
 /* Whether the nearest character that case does not ignore, going from `at` by `step`, has case.
    The search ends with the text, and at a character without the `needed` flags. -1 on failure. */
-static int meets_cased(const Py_UCS4 *text, size_t size, size_t at, int step, int needed) {
+static int meets_cased(const void *text, bool wide, size_t size, size_t at, int step, int needed) {
     for (at += (size_t)step; at < size; at += (size_t)step) {
-        const Character *character = character_of(text[at]);
+        if (!wide && is_continuation(((const char *)text)[at])) continue;
+        const Character *character = character_of(take_character(text, wide, &(size_t){at}));
         if (!character) return -1;
         if ((character->flags & needed) != needed) break;
         if (!(character->flags & CASE_IGNORABLE)) return (character->flags & CASED) != 0;
@@ -54,9 +66,9 @@ static int meets_cased(const Py_UCS4 *text, size_t size, size_t at, int step, in
 }
 
 /* Capital sigma is the one letter whose lowercase depends on its neighbours. -1 on failure. */
-static int is_final_sigma(const Py_UCS4 *text, size_t size, size_t at, int needed) {
-    int before = meets_cased(text, size, at, -1, needed);
+static int is_final_sigma(const void *text, bool wide, size_t size, size_t at, int needed) {
+    int before = meets_cased(text, wide, size, at, -1, needed);
     if (before <= 0) return before;
-    int after = meets_cased(text, size, at, 1, needed);
+    int after = meets_cased(text, wide, size, at, 1, needed);
     return after < 0 ? after : !after;
 }

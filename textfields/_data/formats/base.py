@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ..._arrays import kernel
 from ..._arrays.line_ends import line_ends
 from ..._io.source import Source
 from ..._io.stream import BLOCK, SIGNATURE_SIZE, Stream
@@ -132,7 +133,7 @@ class Format(ABC):
 
     def parse_columns(
         self, data: bytes, sizes: Ints, names: Sequence[str]
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         """Parse only these columns. Return None to have them picked out of whole rows instead."""
         return None
 
@@ -173,7 +174,7 @@ def read_whole_lines(text: Text, start: int, size: int, line: int) -> tuple[byte
         block = block[: block.rfind(b"\n") + 1]
     elif block and not block.endswith(b"\n"):
         block += b"\n"
-    if not block.isascii():
+    if not (kernel.native.is_utf8(block) if kernel.ENABLED else block.isascii()):
         decode_utf8(block, text.label, line)  # only to validate it
     return block, line_ends(block), final
 

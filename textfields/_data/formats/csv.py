@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..._arrays import kernel
+from ..._arrays.strings import wrap_columns
 from ..._io.stream import Stream
 from ..._io.text import MIXED_LINE_ENDS
 from ..._utils.errors import DataError, excerpt
@@ -21,7 +22,7 @@ from .base import Format, Ints, ParseError, ScanResult, Text, cut_records
 from .csv_cells import (
     CR,
     QUOTE,
-    find_quotes,
+    find_marks,
     refuse_backslashes,
     split_record,
     split_records,
@@ -133,13 +134,8 @@ class Delimited(Format):
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
         data = np.frombuffer(block, np.uint8)
-        last = np.arange(len(ends))
-        edges = np.flatnonzero(data == ord(self.delimiter))
-        marks = edges[:0]
+        marks, edges, last = find_marks(block, ends, self.delimiter, self.quoting, final)
         if self.quoting and b'"' in block:
-            marks = find_quotes(block, self.delimiter, final)
-            last = last[np.searchsorted(marks, ends - 1) % 2 == 0]
-            edges = edges[np.searchsorted(marks, edges) % 2 == 0]
             if self.spaced:
                 _refuse_spaced_quotes(data, edges, ends)
             if self.delimiter == "\t":
@@ -196,11 +192,11 @@ class Delimited(Format):
 
     def parse_columns(
         self, data: bytes, sizes: Ints, names: Sequence[str]
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         places = find_positions(names, self.names)
         return None if places is None else self._parse_cells(data, sizes, places)
 
-    def _parse_cells(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[Any]]:
+    def _parse_cells(self, data: bytes, sizes: Ints, places: list[int]) -> list[Sequence[str]]:
         columns = self._split_columns(data, sizes, places)
         if self.swapped:
             columns = [list(map(swap_line_ends, column)) for column in columns]
@@ -209,14 +205,14 @@ class Delimited(Format):
             for place, column in zip(places, columns, strict=True)
         ]
 
-    def _split_columns(self, data: bytes, sizes: Ints, places: list[int]) -> list[list[str]]:
+    def _split_columns(self, data: bytes, sizes: Ints, places: list[int]) -> list[Sequence[str]]:
         if kernel.ENABLED:
             ordered, wanted = sorted(set(places)), bytearray(self.width)
             for place in ordered:
                 wanted[place] = True
             dialect = self.delimiter.encode(), self.quoting
             if found := kernel.native.csv_columns(data, len(sizes), *dialect, bytes(wanted)):
-                by_place = dict(zip(ordered, found, strict=True))
+                by_place = dict(zip(ordered, wrap_columns(found), strict=True))
                 return [by_place[place] for place in places]
         cells = split_records(data.decode(), self.delimiter, self.quoting)
         if cells is not None and len(cells) == len(sizes) * self.width:

@@ -9,12 +9,26 @@ import re
 
 import numpy as np
 
+from ..._arrays import kernel
 from .base import Ints, ParseError
 
 QUOTE, LF, CR = b'"\n\r'
 QUOTED = r'"([^"]*+(?:""[^"]*+)*+)"'
 _SWAP = str.maketrans("\r\n", "\n\r")
 _NOT_AT_CELL_START = re.compile("\1(?<![\0\1]\1)")
+
+
+def find_marks(block: bytes, ends: Ints, delimiter: str, quoting: bool, final: bool) -> list[Ints]:
+    """What `find_quotes` gives, the delimiters outside quotes, and the last line of each record."""
+    found = kernel.ENABLED and kernel.native.csv_marks(block, delimiter.encode(), quoting)
+    if found and not (final and len(found[0]) % 16):  # a quote that is never closed
+        return [np.frombuffer(places, np.int64) for places in found]
+    edges = np.flatnonzero(np.frombuffer(block, np.uint8) == ord(delimiter))
+    if not quoting or b'"' not in block:
+        return [edges[:0], edges, np.arange(len(ends))]
+    marks = find_quotes(block, delimiter, final)
+    last = np.flatnonzero(np.searchsorted(marks, ends - 1) % 2 == 0)
+    return [marks, edges[np.searchsorted(marks, edges) % 2 == 0], last]
 
 
 def find_quotes(block: bytes, delimiter: str, final: bool) -> Ints:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._arrays import kernel
-from ..._arrays.strings import to_bytes
+from ..._arrays.strings import to_bytes, wrap_columns
 from ..._io.text import CR_SAMPLE, MIXED_LINE_ENDS, is_divided_by_cr
 from ..._utils.errors import excerpt
 from ..columns import index_columns
@@ -63,10 +63,10 @@ class JsonLines(Lines):
 
     def parse_columns(
         self, data: bytes, sizes: Ints, names: Sequence[str]
-    ) -> list[list[Any]] | None:
+    ) -> Sequence[Sequence[Any]] | None:
         keys = tuple(map(to_bytes, names))
         if kernel.ENABLED and (columns := kernel.native.json_columns(data, len(sizes), keys)):
-            return columns
+            return wrap_columns(columns)
         return index_columns(self.parse_rows(data, sizes), names)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._arrays.strings import read_arrow
 from ..._io.stream import InputFile, Stream, decompress
 from ..._utils.errors import DataError, TextFieldsError, listing, printable
 from ..._utils.optional import require
@@ -38,7 +39,7 @@ class ParquetShard(FileShard):
     def locate(self, row: int) -> str:
         return f"row {self.first + row}"
 
-    def fetch(self, rows: Ints, names: Sequence[str] | None) -> list[list[Any]] | None:
+    def fetch(self, rows: Ints, names: Sequence[str] | None) -> Sequence[Sequence[Any]] | None:
         known = self.names
         if names is None:
             kind = Nested if self.layout["nested"] else dict
@@ -53,12 +54,12 @@ class ParquetShard(FileShard):
         firsts = index[split_by_size(index[:, 0], size), 2] - self.first
         return [0, *(row for row in firsts.tolist() if 0 < row < self.count)] if self.count else []
 
-    def _get_columns(self, rows: Ints, names: list[str]) -> list[list[Any]]:
+    def _get_columns(self, rows: Ints, names: list[str]) -> list[Sequence[Any]]:
         partition = self.layout.get("partition", {})
         stored = iter(self._read_columns(rows, [name for name in names if name not in partition]))
         return [[partition[n]] * len(rows) if n in partition else next(stored) for n in names]
 
-    def _read_columns(self, rows: Ints, names: list[str]) -> list[list[Any]]:
+    def _read_columns(self, rows: Ints, names: list[str]) -> Sequence[Sequence[Any]]:
         arrow = require("pyarrow", "read_parquet")
         self.source.check()
         entry = self._get_index()
@@ -66,7 +67,7 @@ class ParquetShard(FileShard):
         batches = np.searchsorted(entry.records[:, 2], rows, "right") - 1
         edges = [0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(rows)]
         columns: list[list[Any]] = [[] for _ in names]
-        listed = rows.tolist()
+        is_run = len(rows) > 1 and (np.diff(rows) == 1).all()
         with self._wrap_arrow_errors():
             for low, high in itertools.pairwise(edges):
                 start, stop, first = entry.records[batches[low]].tolist()
@@ -75,15 +76,14 @@ class ParquetShard(FileShard):
                     batch = stream.read_next_batch()
                     if len(entry.opened) * batch.num_columns < _MAX_OPEN_ARRAYS:
                         entry.opened[start] = batch
-                picks = [row - first for row in listed[low:high]]
-                straight = len(picks) > 1 and picks == list(range(picks[0], picks[-1] + 1))
+                picks = rows[low:high] - first
                 for column, name in zip(columns, names, strict=True):
                     values = batch.column(name)
-                    if straight:
-                        column += values.slice(picks[0], len(picks)).to_pylist()
+                    if is_run:
+                        column.append(values.slice(picks[0], len(picks)))
                     else:
-                        column += [values[pick].as_py() for pick in picks]
-        return columns
+                        column += [values[pick].as_py() for pick in picks.tolist()]
+            return list(map(read_arrow, columns)) if is_run else columns
 
     def _write_index(self, copy: Spool, records: Spool) -> dict[str, Any]:
         arrow = require("pyarrow", "read_parquet")
