@@ -20,6 +20,8 @@ import textfields as tf
 from . import batching, page, subwords, text, vectors
 from .timing import OURS, PURE, compare, on_cores, seconds
 
+HEADER = ["Job", "textfields", "Fastest peer", "Speedup", "Tenfold"]
+
 
 def benchmarks(data: Path, folder: Path) -> list:
     """One function for each benchmark, which builds it at a given scale."""
@@ -50,54 +52,37 @@ def jobs(data: Path, folder: Path, only: str | None) -> None:
             ours, _ = results.pop(OURS)
             peer, (theirs, _) = min(results.items(), key=lambda item: item[1][0])
             verdict = f"**{theirs / ours:.2f}x**{'' if theirs >= ours else ', slower'}"
-            rows.append([benchmark.name, _ms(ours), peer, _ms(theirs), verdict])
+            rows.append([benchmark.name, _ms(ours), peer, verdict])
             if not only:
                 with on_cores(benchmark.cores):
-                    tenfold = seconds(make(scale=10).setups[OURS])
-                rows[-1].append(f"{_ms(tenfold)} ({tenfold / ours:.1f}x)")
+                    larger = make(scale=10).setups[OURS]
+                    tenfold = min(seconds(larger) for _ in range(2))
+                rows[-1].append(f"{tenfold / ours:.1f}x")
             print(*rows[-1], flush=True)
     if not only:
-        header = ["Job", "textfields", "Fastest peer", "Peer's time", "Speedup"]
-        page.write("jobs", page.table([*header, "textfields at ten times the size"], rows))
+        page.write("jobs", page.table(HEADER, rows))
 
 
 def speed(data: Path, folder: Path, only: str | None) -> None:
-    times, costs, bars = [], [], []
+    rows, bars = [], []
     for make in benchmarks(data, folder):
         if only and not re.search(only, repr(make)):
             continue
         results = compare(benchmark := make(scale=1))
         (ours, our_peak), (pure, _) = results.pop(OURS), results.pop(PURE)
         peer, (theirs, their_peak) = min(results.items(), key=lambda item: item[1][0])
-        ratio = theirs / ours
-        times.append([benchmark.name, _ms(ours), peer, _ms(theirs), f"**{ratio:.1f}x**"])
-        bars.append((benchmark.name, ratio))
-        print(
-            *times[-1],
-            {name: _ms(result[0]) for name, result in results.items()},
-            _ms(pure),
-            flush=True,
-        )
+        rows.append([benchmark.name, _ms(ours), peer, f"**{theirs / ours:.1f}x**"])
+        bars.append((benchmark.name, theirs / ours))
+        print(*rows[-1], {name: _ms(result[0]) for name, result in results.items()}, flush=True)
         if only:
             continue
         with on_cores(benchmark.cores):
             larger = make(scale=10).setups[OURS]
             tenfold = min(seconds(larger) for _ in range(2))
-        old = f"{results['torchtext 0.6'][0] / pure:.1f}x" if "torchtext 0.6" in results else ""
-        peaks = [f"{max(peak, 0):.0f} MB" for peak in (our_peak, their_peak)]
-        costs.append([benchmark.name, _ms(pure), old, f"{tenfold / ours:.1f}x", *peaks])
+        peaks = "/".join(f"{max(peak, 0):.0f}" for peak in (our_peak, their_peak))
+        rows[-1] += [f"{tenfold / ours:.1f}x", f"{theirs / pure:.1f}x", peaks]
     if not only:
-        header = ["Task", "textfields", "Fastest peer", "Peer's time", "Speedup"]
-        page.write("speed", page.table(header, times))
-        header = [
-            "Task",
-            "Time without the kernel",
-            "Its speedup over torchtext 0.6",
-            "Time at ten times the size",
-            "Peak memory",
-            "Peer's peak memory",
-        ]
-        page.write("costs", page.table(header, costs))
+        page.write("speed", page.table([*HEADER, "No kernel", "Peak MB, ours/peer's"], rows))
         page.chart(bars)
 
 
