@@ -38,9 +38,10 @@ FRAMES = ["object", "string[python]", "string[pyarrow]"]
 
 
 @pytest.mark.parametrize("kind", ["dataset", "parquet", "arrow", *FRAMES])
-@pytest.mark.parametrize("limit", [kept_rows.MAX_BYTES, 0])
-def test_rows_are_encoded_once_if_they_fit(kind, limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(kept_rows, "MAX_BYTES", limit)
+@pytest.mark.parametrize(("small", "share"), [(kept_rows._SMALL, 0), (0, 0.5), (0, 0)])
+def test_rows_are_encoded_once_if_they_fit(kind, small, share, tmp_path, monkeypatch):
+    monkeypatch.setattr(kept_rows, "_SMALL", small)
+    monkeypatch.setattr(kept_rows, "_DISK_SHARE", share)
     plain, loader = make_loader(ROWS), make_loader(make_source(kind, tmp_path))
     expected = [epoch(plain), epoch(plain)]
     counts, take = [], LiveRows.take
@@ -48,7 +49,7 @@ def test_rows_are_encoded_once_if_they_fit(kind, limit, tmp_path, monkeypatch):
         LiveRows, "take", lambda rows, at, names: counts.append(len(at)) or take(rows, at, names)
     )
     assert [epoch(loader), epoch(loader)] == expected
-    assert sum(counts) - kept_rows._SAMPLE_ROWS == len(ROWS) * (1 if limit else 3)
+    assert sum(counts) - kept_rows._SAMPLE_ROWS == len(ROWS) * (1 if small or share else 3)
 
 
 @pytest.mark.parametrize("kind", [*FRAMES, "category"])

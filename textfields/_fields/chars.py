@@ -121,15 +121,18 @@ class CharField(TokenField, Follower):
         sizes = np.fromiter(map(len, itertools.chain.from_iterable(rows)), np.int64)
         template = Template().with_bos_eos(*map(special_ids.get, _MARKS))
         whole = unchecked_ragged(ids, offsets_from(sizes))
-        spelled = Arranger(template, self.max_length).apply(whole)
+        framed = Arranger(template, self.max_length).apply(whole)
         # The leader's special tokens get one more word, which has no characters.
-        spelled = unchecked_ragged(spelled.values, np.append(spelled.offsets, len(spelled.values)))
+        spelled = unchecked_ragged(framed.values, np.append(framed.offsets, len(framed.values)))
         kept = unchecked_ragged(np.arange(len(sizes)), offsets_from(lengths_of(rows)))
         if leader is not None:
             is_spelled = leader.encoding.word_ids >= 0  # the unk of an empty row is not
             words = np.where(is_spelled, is_spelled.cumsum() - 1, len(sizes))
             kept = leader.arrangement.take(words, len(sizes))
-        return nest(gather(spelled, kept.values), kept.offsets, WORD_LENGTHS)
+        is_whole = np.array_equal(kept.values, np.arange(len(sizes)))
+        return nest(
+            framed if is_whole else gather(spelled, kept.values), kept.offsets, WORD_LENGTHS
+        )
 
     def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> PaddedChars:
         check_cached_ids(ragged, 0, len(self._built()))

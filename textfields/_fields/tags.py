@@ -184,9 +184,10 @@ class TagField(WordClassField):
             rows = list(values)
         else:
             rows = [label_list(value, self.sep, self.on_unknown == "ignore") for value in values]
-        counts = leader.encoding.word_counts.tolist() if leader else ()
-        for size, count in zip(map(len, rows), counts, strict=False):
-            self._check_tag_count(size, count)
+        counts = leader.encoding.word_counts.tolist() if leader else []
+        if leader and (sizes := list(map(len, rows))) != counts:
+            for size, count in zip(sizes, counts, strict=False):
+                self._check_tag_count(size, count)
         return rows
 
 

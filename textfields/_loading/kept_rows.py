@@ -2,6 +2,8 @@
 
 import contextlib
 import pickle
+import shutil
+import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -17,7 +19,8 @@ from .._schema.encoder import AS_JSON, Encoder
 from .._schema.user_data import LiveRows, as_encoded
 from .._utils.errors import DataError
 
-MAX_BYTES = 64 * 2**20
+_SMALL = 64 * 2**20  # bytes that are always worth keeping
+_DISK_SHARE = 1 / 16  # of the temporary folder's free space, which every rank of a machine may take
 _SAMPLE_ROWS = 64
 _ROWS_PER_FETCH = 4096
 
@@ -38,16 +41,18 @@ class KeptRows(EncodedRows):
         self.form, self.is_sampled = self._rows.form, self._rows.is_sampled
 
     def keep(self) -> None:
-        """Store raw rows, if they are few and encoding them again must give the same."""
+        """Store raw rows, if there is room and encoding them again must give the same."""
         if (live := self.live) is None or live is not self._rows:
             return
         wanted = live.encoder.wanted
         snapshot = live.rows._snapshot(wanted)
         stamp = live.identity() or live.rows._checksum(wanted)
-        if (snapshot or stamp is not None) and _is_worth_keeping(live):
+        if (snapshot or stamp is not None) and (size := _estimate_size(live)) is not None:
             # Values of unlike shapes cannot be stored, and a disk may be full. Both can stay live.
             with contextlib.suppress(DataError, OSError):
-                self._rows = store(live.encoder, live.data, narrow=False)
+                if size > max(_SMALL, _DISK_SHARE * shutil.disk_usage(tempfile.gettempdir()).free):
+                    return
+                self._rows = store(live.encoder, live.data, narrow=size > _SMALL)
                 self._snapshot, self._stamp = snapshot, stamp
 
     def __len__(self) -> int:
@@ -76,16 +81,16 @@ class KeptRows(EncodedRows):
         return (self.live or self._rows).where(source_row)
 
 
-def _is_worth_keeping(live: LiveRows) -> bool:
-    """Whether only built-in code runs, the outputs are arrays, and the first rows promise a small size."""
+def _estimate_size(live: LiveRows) -> int | None:
+    """The bytes that the first rows promise, if only built-in code runs and the outputs are arrays."""
     encoder = live.encoder
     entries = (entry for field in encoder.fields.values() for entry in field._registry_entries())
     has_objects = any(signature.endswith(AS_JSON) for signature in encoder.signatures.values())
     if has_objects or not all(entry.built_in for entry in entries):
-        return False
+        return None
     sample = live.take(range(min(len(live), _SAMPLE_ROWS)), encoder.outputs)
     size = sum(ragged.values.nbytes + ragged.offsets.nbytes for ragged in sample.outputs.values())
-    return size * len(live) <= MAX_BYTES * len(sample)
+    return size * len(live) // max(len(sample), 1)
 
 
 def _stamp(live: LiveRows) -> object:

@@ -321,6 +321,8 @@ def _sort_by_length(lengths: Array, noise: float, rng: StableRNG) -> Array:
         band = np.unique(key, return_inverse=True)[1] if column else key
         top = values.max()
         key = band * (top + 1) + np.where(band % 2, top - values, values)
+    if noise and np.diff(key[order := np.argsort(key)]).all():  # with no ties, any sort agrees
+        return order
     return np.argsort(key, kind="stable")
 
 

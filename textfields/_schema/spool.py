@@ -47,7 +47,7 @@ class Spool:
                 array = array.astype(np.uint16)
             else:
                 self.widen()
-        self._write(array.tobytes())
+        self._write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         self.count += len(array)
 
     def widen(self) -> None:
@@ -72,7 +72,7 @@ class Spool:
                 self.file.seek(end)
                 self._write(convert(content))
 
-    def _write(self, content: bytes) -> None:
+    def _write(self, content: bytes | memoryview) -> None:
         if content:
             start, size = self.file.tell(), self.file.write(content)
             if self.spans and sum(self.spans[-1]) == start:

@@ -7,8 +7,9 @@ import dataclasses
 import hashlib
 import json
 import unicodedata
+import weakref
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,6 +24,7 @@ CACHE = "Cache"  # the only kind that is not a registered class
 MAX_SPEC_BYTES = 256 * 2**20
 MAX_DEPTH = 8
 _TOKENIZERS = ("huggingface", "sentencepiece")  # arrays that are stored once for all their fields
+_digests: dict[int, str] = {}  # of living arrays that cannot change, such as those, by their ids
 
 _NODE = {
     "kind": str,
@@ -63,7 +65,12 @@ def view_bytes(array: Array) -> memoryview:
 
 def summarize(array: Array) -> dict[str, Any]:
     """What identifies an array, in a spec and in a fingerprint."""
-    return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": digest(array)}
+    if (sha256 := _digests.get(id(array))) is None:
+        sha256 = digest(array)
+        if isinstance(cast(object, array.base), bytes) and not array.flags.writeable:
+            _digests[id(array)] = sha256
+            weakref.finalize(array, _digests.pop, id(array))
+    return {"dtype": array.dtype.name, "shape": list(array.shape), "sha256": sha256}
 
 
 @dataclasses.dataclass

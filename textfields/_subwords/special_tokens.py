@@ -21,6 +21,9 @@ def own_tokens(engine: Engine) -> dict[str, str | None]:
     return {role: None if index is None else engine.tokens[index] for role, index in ids.items()}
 
 
+_MANY_IDS = 4096  # from here, finding their range is quicker than looking each up
+
+
 class SpecialTokens:
     """The ids that start, end and pad rows. `named` maps unk, pad, bos and eos to tokens.
 
@@ -73,9 +76,11 @@ class SpecialTokens:
         self._reserved = np.zeros(len(engine.tokens), bool)
         allowed = set(self.allowed)
         self._reserved[[index for index in reserved if engine.tokens[index] not in allowed]] = True
+        self._reserved_range = min(reserved, default=0), max(reserved, default=0)
         watched = reserved if allow_special is None else ()
         self._watched = [engine.tokens[index] for index in watched if engine.tokens[index]]
-        self._first_characters = {token[0] for token in self._watched}
+        # A character of each, to search for quickly. Many texts have HTML's "<", and few have "|".
+        self._clues = {"|" if "|" in token else token[0] for token in self._watched}
 
     def refuse_doubled(self, texts: Sequence[str | Sequence[str]], template: Template) -> None:
         """Refuse a text that spells the bos or eos that `template` adds to it, right where that goes."""
@@ -92,11 +97,9 @@ class SpecialTokens:
 
     def warn_if_spelled(self, texts: Sequence[str]) -> None:
         """Warn of the first text that spells a special token, unless `allow_special` was given."""
-        joined = "\n".join(texts) if self._first_characters else ""
-        if any(map(joined.__contains__, self._first_characters)) and (
-            found := self._watched_pattern.search(joined)
-        ):
-            self._first_characters = set()
+        suspects = [text for clue in self._clues for text in texts if clue in text]
+        if suspects and (found := self._watched_pattern.search("\n".join(suspects))):
+            self._clues = set()
             warn(
                 f"A text spells the special token {excerpt(found[0])}, which does not get its id.",
                 hint=f"To give it that id, pass allow_special=[{excerpt(found[0])}]. If it is meant "
@@ -110,6 +113,9 @@ class SpecialTokens:
 
     def replace_spelled(self, ids: Array) -> None:
         """Put unk in place of special ids that came from text. T5 gives one for the text `</s>`."""
+        low, high = self._reserved_range
+        if len(ids) > _MANY_IDS and (ids.max() < low or ids.min() > high):
+            return
         spelled = self._reserved.take(ids)
         if np.count_nonzero(spelled):
             if self._engine.unk is None:

@@ -66,11 +66,13 @@ class Conll(Format):
         return layout
 
     def scan(self, block: bytes, ends: Ints, final: bool) -> ScanResult:
+        stops = self._find_plain_runs(block, ends)
+        if (found := self._scan_at_once(block, ends, stops, final)) is not None:
+            return found
         first: list[int] = []
         last: list[int] = []
         words = used = width = 0
         lines, at = block.decode().split("\n")[:-1], 0
-        stops = self._find_plain_runs(block, ends)
         while at < len(lines):
             count = self._count_words(lines, at, stops.item(at), words)
             if count and width in (0, self.width):  # plain lines need no more checks
@@ -99,6 +101,29 @@ class Conll(Format):
         return ScanResult(
             np.array(first, np.int64), np.array(last, np.int64), len(ends) if final else used
         )
+
+    def _scan_at_once(
+        self, block: bytes, ends: Ints, stops: Ints, final: bool
+    ) -> ScanResult | None:
+        """`scan`, if each line that is not plain ends a sentence, or is a word wherever it stands."""
+        odd = np.flatnonzero(stops[:-1] == np.arange(len(ends)))
+        spans = map(slice, np.append(0, ends)[odd].tolist(), ends[odd].tolist())
+        lines, is_gap = list(map(block.__getitem__, spans)), {}
+        for raw in dict.fromkeys(lines):
+            line = raw.decode().rstrip(" \t\r\n")
+            is_gap[raw] = self._ends_sentence(line)
+            if "\r" in line or not (is_gap[raw] or self._is_always_word(line)):
+                return None
+        gaps = odd[np.fromiter(map(is_gap.__getitem__, lines), bool, len(lines))]
+        edges = np.concatenate([[-1], gaps, np.full(int(final), len(ends))])
+        has_words = np.diff(edges) > 1
+        used = min(int(edges[-1]) + 1, len(ends))
+        return ScanResult(edges[:-1][has_words] + 1, edges[1:][has_words] - 1, used)
+
+    def _is_always_word(self, line: str) -> bool:
+        is_hashtag = self._prefixes is None and " " not in line
+        fits = len(_split_cells(line)) == self.width >= self._least
+        return fits and (is_hashtag or self._is_surely_word(line))
 
     def parse_rows(self, data: bytes, sizes: Ints) -> list[Any]:
         columns = self.parse_columns(data, sizes, self.names) or []
@@ -245,6 +270,9 @@ class Conllu(Conll):
         layout = cls(_CONLLU, list(range(10)), 10, True)
         layout.refuses_cr = True
         return layout.write_records(text, records)
+
+    def _scan_at_once(self, block: bytes, ends: Ints, stops: Ints, final: bool) -> None:
+        return None  # each word's id must be checked
 
     def _is_surely_word(self, line: str) -> bool:
         return self._is_word(line, 0, 0)
