@@ -46,10 +46,11 @@ def make_table(data: Path, scale: int) -> pa.Table:
 
 def _ours(rows, is_cached: bool):
     schema = tf.Schema(text=tf.Field(lower=True), label=tf.LabelField())
-    schema.build_vocab(rows)
-    loader = tf.Loader(
-        schema.cache(rows) if is_cached else rows, schema, batch_size=BATCH_SIZE, shuffle=True
-    )
+    if is_cached:
+        rows = schema.build_and_cache(rows)
+    else:
+        schema.build_vocab(rows)
+    loader = tf.Loader(rows, schema, batch_size=BATCH_SIZE, shuffle=True)
     batches = [(batch["text"].ids, batch["label"]) for batch in loader]
     return batches, lambda: (list(schema["text"].vocab), schema["label"].classes)
 
@@ -120,7 +121,7 @@ def _decode(result) -> Counter:
     return Counter(itertools.chain.from_iterable(rows))
 
 
-def from_file(data: Path, folder: Path, kind: str, scale: int) -> Benchmark:
+def from_file(data: Path, folder: Path, kind: str, is_cached: bool, scale: int) -> Benchmark:
     table, path = make_table(data, scale), folder / f"news.{scale}"
     if kind == "CSV":
         pa.csv.write_csv(table, path)
@@ -134,7 +135,6 @@ def from_file(data: Path, folder: Path, kind: str, scale: int) -> Benchmark:
         pa.parquet.write_table(table, path)
         read, peer = tf.read_parquet, partial(pa.parquet.read_table, use_threads=False)
     time.sleep(0.05)  # a reader waits until a file that was just written has settled
-    is_cached = kind != "Parquet"
 
     def ours():
         os.environ["TEXTFIELDS_CACHE"] = str(indexes := folder / "indexes")
@@ -146,13 +146,14 @@ def from_file(data: Path, folder: Path, kind: str, scale: int) -> Benchmark:
     return Benchmark(name, setups, _decode, rounds=5)
 
 
-def from_data_frame(data: Path, scale: int) -> Benchmark:
+def from_data_frame(data: Path, is_cached: bool, scale: int) -> Benchmark:
     frame = make_table(data, scale).to_pandas()
     setups = {
-        OURS: lambda: lambda: _ours(frame, is_cached=False),
+        OURS: lambda: lambda: _ours(frame, is_cached),
         "pyarrow and NumPy": lambda: lambda: _pyarrow(pa.Table.from_pandas(frame, nthreads=1)),
     }
-    return Benchmark("DataFrame to a shuffled epoch, no cache", setups, _decode, rounds=5)
+    name = f"DataFrame to a shuffled epoch, {'cached' if is_cached else 'no cache'}"
+    return Benchmark(name, setups, _decode, rounds=5)
 
 
 def from_hugging_face(data: Path, scale: int) -> Benchmark:
@@ -168,7 +169,12 @@ def from_hugging_face(data: Path, scale: int) -> Benchmark:
 
 def benchmarks(data: Path, folder: Path) -> list:
     return [
-        *(partial(from_file, data, folder, kind) for kind in ("CSV", "JSON Lines", "Parquet")),
-        partial(from_data_frame, data),
+        *(
+            partial(from_file, data, folder, kind, True)
+            for kind in ("CSV", "JSON Lines", "Parquet")
+        ),
+        partial(from_data_frame, data, True),
+        partial(from_file, data, folder, "Parquet", False),
+        partial(from_data_frame, data, False),
         partial(from_hugging_face, data),
     ]

@@ -168,6 +168,9 @@ class PandasRows(FrameRows):
     """A DataFrame or a Series. Plain numbers and strings are taken straight from its arrays."""
 
     def _fetch(self, indices: Sequence[int]) -> list[Any]:
+        names = list(self.data.columns) if self.data.ndim == 2 else []
+        if names and (columns := self._fetch_columns(indices, names)):
+            return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         return list(_take_from_series(self.data, indices) or super()._fetch(indices))
 
     def _fetch_columns(

@@ -32,7 +32,9 @@ static bool start_parser(Parser *p, PyObject *block, Py_ssize_t count, Py_ssize_
     if (!size || p->end[-1] != '\n' || rows < 0 || rows > size) return false;
     if (!(p->columns = calloc((size_t)count + 1, sizeof(Cells)))) return false;
     for (Cells *cells = p->columns; cells < p->columns + count; cells++) {
-        if (!(cells->offsets = malloc(8 * ((size_t)rows + 1))) || !reserve(&cells->text, 0)) return false;
+        /* With few columns, each has room for all the text, so that none is copied as it grows. */
+        if (!(cells->offsets = malloc(8 * ((size_t)rows + 1))) || !reserve(&cells->text, count <= 4 ? (size_t)size : 0))
+            return false;
         cells->offsets[0] = 0;
     }
     return true;

@@ -119,6 +119,9 @@ static Outcome pour_texts(const Column *column, size_t first, size_t count, Mode
         characters += texts[viewed].size;
         if (texts[viewed++].size >= MAX_TEXT) outcome = DECLINED;
     }
+    /* Room for an id in four characters, which nearly always saves growing and copying. */
+    if (outcome == DONE && (!sink->counting || sink->numbering) && !reserve(&sink->ids, characters))
+        outcome = FAILED;
     if (outcome == DONE) {
         PyThreadState *saved = release_gil_if_large(characters);
         outcome = tokenize_texts(texts, count, (Py_UCS4 *)code_points.data, mode, sink) ? DONE : FAILED;

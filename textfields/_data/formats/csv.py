@@ -234,8 +234,11 @@ class Delimited(Format):
         if sum(map(bool, self.names)) < 2:
             return
         joint = self.delimiter + " " * self.spaced
+        shortest = (stops - starts).min()
         for quote, mark in itertools.product(("", '"'), ("", "\ufeff")):
             header = (mark + joint.join(quote + name + quote for name in self.names)).encode()
+            if shortest > len(header) + 2:
+                continue
             sizes = stops - starts - len(header)
             for at in np.flatnonzero((sizes == 1) | (sizes == 2)).tolist():
                 if block[starts[at] : stops[at]].rstrip(b"\r\n") == header:

@@ -73,6 +73,7 @@ class DialectSniffer:
         self.text, self.columns, self.skip = text, options["columns"], options["skip"]
         self.lines: list[_Line] = []
         self._skipped: list[_Line] = []
+        self._splits: dict[tuple[str, bool], list[_Record]] = {}
         self._given, self._usual = options["delimiter"], options["usual"]
         for number, (content, stop) in enumerate(iter_first_lines(text), text.line):
             line = _Line(number, content, stop)
@@ -187,6 +188,8 @@ class DialectSniffer:
         return {"cells": records[0].cells, "line": records[0].last.number} if is_header else None
 
     def _split_records(self, delimiter: str, quoting: bool) -> list[_Record]:
+        if known := self._splits.get((delimiter, quoting)):
+            return list(known)
         edge = re.escape(delimiter)
         # A cell with text after its closing quote is taken as it is: indexing will refuse it.
         cell = rf'(?:{QUOTED}|(?!"))[^{edge}\n]*+' if quoting else rf"[^{edge}\n]*+"
@@ -198,7 +201,8 @@ class DialectSniffer:
             cells = split_record(match[0][:-1], delimiter, quoting)
             if _count_filled(cells):
                 records.append(_Record(cells, self.lines[first].number, self.lines[at - 1]))
-        return records
+        self._splits[delimiter, quoting] = records
+        return list(records)
 
     def _count_titles(self, records: list[_Record]) -> int:
         """How many records of one cell stand above a table of more."""
@@ -300,7 +304,7 @@ def _skip_past(text: Text, line: _Line) -> Text:
 
 
 def _count_filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(map(bool, map(str.strip, cells)))
 
 
 def _normalize_names(cells: list[str]) -> list[str]:

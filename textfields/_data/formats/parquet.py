@@ -115,7 +115,7 @@ class ParquetShard(FileShard):
                 unpacked.write(block)
             yield file if stream is raw else unpacked
 
-    def _iter_batches(self, arrow: Any, file: Any) -> Iterator[tuple[bytes, int]]:
+    def _iter_batches(self, arrow: Any, file: Any) -> Iterator[tuple[Any, int]]:
         with self._wrap_arrow_errors():
             # Each batch would carry a column's whole dictionary. So dictionaries are decoded, and
             # as pyarrow copies them for every read, more is read at a time.
@@ -130,7 +130,7 @@ class ParquetShard(FileShard):
                             sink := arrow.BufferOutputStream(), schema
                         ) as out:
                             out.write_table(table if is_plain else table.cast(schema))
-                        yield sink.getvalue().to_pybytes(), table.num_rows
+                        yield sink.getvalue(), table.num_rows
 
     @contextlib.contextmanager
     def _wrap_arrow_errors(self) -> Iterator[None]:
