@@ -112,7 +112,8 @@ def test_type_checkers_see_the_options_that_a_pretrained_field_takes():
     parameters = inspect.signature(tf.SubwordField.__init__).parameters
     expected = {n: p.annotation for n, p in parameters.items() if n not in ("self", *TRAINING)}
     assert PretrainedOptions.__annotations__ == expected
-    assert list_options(tf.SubwordField.from_pretrained) == ["name_or_path", "revision", *expected]
+    own = ["name_or_path", "specials", "revision", "subfolder", "token", "local_files_only"]
+    assert list_options(tf.SubwordField.from_pretrained) == [*own, *expected]
 
 
 @every_kind

@@ -105,6 +105,7 @@ CASES = {
         lambda s: (s.process(ROWS), s["text"] is s["again"], s.fingerprint),
     ),
     "Vocab": (lambda _: field().vocab, lambda v: (v.itos, v["new"], dict(v.counts))),
+    "Prompt": (lambda _: tf.Prompt("{{{text}}}?"), lambda prompt: (prompt.text, prompt.columns)),
     "Vocab, empty": (lambda _: tf.Vocab([]), list),
     "Vectors": (lambda _: field().vectors, lambda v: (v.tokens, v.matrix, v.coverage)),
     "Step": (lambda _: tf.Step(own.hashtags, keep_sign=True), lambda step: step("#a b")),

@@ -203,12 +203,15 @@ def test_a_library_that_changed_is_noticed(field, monkeypatch):
     assert Field.from_state_dict(state, verify=False).fingerprint == field.fingerprint
 
 
-def test_a_collator_outlives_training_again():
+def test_only_a_copy_s_collator_outlives_training_again():
     field = trained()
-    collator, before = field.collator(), field.process(TEXTS).ids
+    stale, kept = field.collator(), copy.deepcopy(field).collator()
+    before = field.process(TEXTS).ids
     field.build_vocab(corpus(400, 5))
-    assert torch.equal(collator(TEXTS).ids, before)
     assert not torch.equal(field.process(TEXTS).ids, before)
+    assert torch.equal(kept(TEXTS).ids, before)
+    with pytest.raises(StateError, match="Make a new collator"):
+        stale(TEXTS)
 
 
 def test_a_given_model_keeps_its_ids_and_pads_without_a_pad_token(model_file):
