@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 import torchtext
+from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from torchtext import data as old
@@ -370,3 +371,13 @@ def test_a_dtype_as_old_dill_saved_it(tmp_path):
     assert content.count(b"Vint32\n") == 1
     (tmp_path / "old.pkl").write_bytes(content.replace(b"Vint32\n", dtype))
     assert convert(tmp_path / "old.pkl")[""].dtype == "int32"
+
+
+def test_the_manuals_example_converts_a_file_of_torchtext(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = built(lower=True)
+    torch.save({"src": source, "trg": built()}, "fields.pt")
+    page = (ROOT / "docs/converting.md").read_text("utf-8")
+    [code] = re.findall(r"test_convert.py -->\n```python\n(.*?)```", page, re.DOTALL)
+    exec(code, {})
+    assert_same(source, Field.load("src.pt"))
