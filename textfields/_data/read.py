@@ -43,6 +43,9 @@ def read_csv(
 
     Options left as None are detected from the file. If it is ambiguous, the error says which to pass.
 
+    Shards must have the same columns, in any order. Spaces around a name are dropped, and if the
+    header has a space after each delimiter, cells lose that space too.
+
         rows = read_csv("reviews.tsv", columns=["text", "label"])
 
     Args:
@@ -97,6 +100,9 @@ def read_csv(
 
 def read_jsonl(path: Paths, *, encoding: str = "utf-8") -> Reader:
     """Read JSON Lines files as dicts. A dotted column name reaches into nested objects.
+
+    Such a name gives None if an object on the way is null. Blank lines are skipped. A line is
+    parsed when it is read, so a bad one may raise only then.
 
         names = read_jsonl("posts.jsonl.gz").column("user.name")
 
@@ -158,6 +164,9 @@ def read_conll(
     encoding: str = "utf-8",
 ) -> Reader:
     """Read files that have one word on each line, as one dict of string lists for each sentence.
+
+    Cells are separated by tabs, or by spaces on a line without tabs. Every word has as many as the
+    first, but if all `columns` count from the left, each sentence may have its own width.
 
         rows = read_conll("train.conll", columns={"tokens": 0, "pos": 1, "tags": -1})
 

@@ -30,6 +30,10 @@ def _check_weighting(name: str, value: object) -> str | None:
 class BagField(TokenField):
     """Turns raw text into the flat ids and offsets that `nn.EmbeddingBag` takes.
 
+    With TF-IDF, a weight is the token's count times `ln((1 + texts) / (1 + texts with it)) + 1`,
+    and each row is scaled to length 1. The unknown token weighs 0, and a hash bucket as a token
+    that is in no text. Such a field cannot `extend_vocab`.
+
     Args:
         tokenize: The step that splits a text into tokens: "whitespace", "words", "basic_english",
             "chars", a `Step`, or a registered function. With None, values are lists of tokens.

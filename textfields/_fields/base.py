@@ -28,6 +28,18 @@ class BaseField(SavedField):
     The rest is optional. One that learns from data adds `tally` and `learn`, and lists the
     attributes that `learn` sets in `learned`. One that truncates adds `measure_lengths`, for the report.
 
+    Tallies of chunks are merged by their `update` method, and further arguments of `learn` are
+    options of `build_vocab`. What is learned must be JSON values, NumPy arrays or a `Vocab`; a
+    field without `learn` may set it itself. A subclass may also define:
+
+    - `incidental`: the names of options and attributes that the fingerprint leaves out.
+    - `run_probes()`: its results on some fixed values, as JSON. Loading refuses other results.
+    - `measure_lengths(values)`: each value's length before truncation, and the limit or None.
+    - `from_pretrained`: a class method that the command line's config calls, with a name and the
+      options.
+
+    Its private attributes can have any name that `dir(BaseField)` does not list.
+
     Args:
         **options: Every option of the subclass's `__init__`. They become read-only attributes,
             and are saved.

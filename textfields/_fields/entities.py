@@ -42,6 +42,9 @@ class EntityField(WordClassField):
     characters of a text or the words of a list. A dict's `text`, if it has one, must be what it
     covers. `Schema.decode` turns predictions into `Span`s.
 
+    Spans may also be one dict with a list under each of those keys, and `[]` means no entities.
+    Among tags, a stray `I-` opens an entity.
+
     Args:
         follows: The schema's output that holds the text.
         classes: The tags in id order. By default they are "O", then "B-" and "I-" of each type.

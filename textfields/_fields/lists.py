@@ -28,6 +28,8 @@ _MAX_PADDING = 2**26  # cells in one batch
 class ListField(Wrapper, Drafts):
     """Turns several texts or pairs a row into ids of shape `[batch, items, width]`.
 
+    A `Loader` takes a row's length to be its number of items times its longest item.
+
     Args:
         field: The `Field` or `SubwordField` that encodes, truncates and pads each item.
             `build_vocab` builds it, and takes its options.

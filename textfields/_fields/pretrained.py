@@ -68,6 +68,9 @@ class PretrainedConstructors:
     ) -> Self:
         """Make a field for a Hugging Face tokenizer. It adds the special tokens that the model has.
 
+        It pads with `pad_token`, or else the token that the model's files name, a special token
+        like `[PAD]`, eos, or the first special token.
+
             SubwordField.from_pretrained("google-bert/bert-base-uncased", max_length=512)
 
         Args:

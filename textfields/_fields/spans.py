@@ -48,8 +48,8 @@ class SpanField(Follower):
     """Turns an answer into the positions of its first and last token, of shape `[batch, 2]`.
 
     A value is `(start, end)` in characters, SQuAD's `{"text": [...], "answer_start": [...]}`, or
-    None. If a window does not hold the whole answer, both positions are that of its first special
-    token. `Schema.decode` turns predictions into `Span`s.
+    None. Of SQuAD's answers the first counts. If a window does not hold the whole answer, both
+    positions are that of its first special token. `Schema.decode` turns predictions into `Span`s.
 
     Args:
         follows: The schema's output that holds the text. Of a pair, the span lies in the second.

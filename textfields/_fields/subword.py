@@ -95,6 +95,10 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
     `build_vocab` trains a sentencepiece tokenizer. For one that exists already, make the field with
     `from_pretrained` or `from_sentencepiece`.
 
+    With `max_length`, only the start of a long text is tokenized if the rest cannot change its ids,
+    as for GPT-2 and BERT. Other tokenizers read it all, as do pairs, windows, `pretokenize`,
+    truncation on the left and fields that have followers.
+
     Args:
         vocab_size: The number of ids to train, counting special tokens.
         model_type: The algorithm to train: "unigram" or "bpe".
@@ -216,6 +220,11 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         self, *sources: Iterable[Any], executor: Executor | None = None
     ) -> None:
         """Train a sentencepiece tokenizer. The first ids go to unk, pad, bos and eos.
+
+        The same texts, options and version of sentencepiece give the same bytes, in any order. A
+        text over 256 characters is split into lines. Each distinct line has the same chance to be
+        sampled, and then counts as often as it occurs. The trainer runs in a child process, which
+        prints nothing and writes no file.
 
         Args:
             *sources: Iterables of raw texts. Each is read once.

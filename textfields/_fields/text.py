@@ -41,6 +41,8 @@ class Field(TokenField, TextField):
     A text is normalized, tokenized, lowercased, transformed and looked up. It is then truncated,
     given its special tokens, and padded.
 
+    A pad, bos or eos token that the text itself spells is an unknown word.
+
     Args:
         tokenize: The step that splits a text into tokens: "whitespace", "words", "basic_english",
             "chars", a `Step`, or a registered function. With None, values are lists of tokens.
@@ -49,8 +51,8 @@ class Field(TokenField, TextField):
         lower: Lowercase each token.
         normalize: Steps from text to text, which run before tokenizing.
         transform: Steps from tokens to tokens, which run after lowercasing.
-        unk_token: The token that stands for unknown ones.
-        pad_token: The token that pads rows to one width.
+        unk_token: The token that stands for unknown ones. With None, they raise.
+        pad_token: The token that pads rows to one width. With None, a batch that needs it raises.
         bos_token: A special token to put at the start of each row.
         eos_token: A special token to put at the end of each row.
         max_length: Truncate rows to this many tokens, counting special tokens.
@@ -64,8 +66,10 @@ class Field(TokenField, TextField):
         dtype: The integer dtype of the ids.
         on_unknown: What an unknown token becomes: "unk", "drop" or "error".
         on_empty: What a text with no tokens becomes: "keep" (an empty row), "unk" or "error".
-        hash_buckets: Hash unknown tokens into this many extra ids, in place of `unk_token`.
-        vocab: A vocabulary to use in place of building one: a `Vocab`, or tokens in id order.
+        hash_buckets: Hash unknown tokens into this many extra ids, in place of `unk_token`. The id
+            is `len(vocab) + crc32(UTF-8) % hash_buckets`.
+        vocab: A vocabulary to use in place of building one: a `Vocab`, tokens in id order, or a dict
+            of their ids. It must hold the field's special tokens.
         missing: The text to use for None or NaN. By default they raise.
         join: Make one text of a tuple or list of texts, such as several columns, with this between them.
 

@@ -129,6 +129,10 @@ class TextField(PaddedField, IdOptions, Splitter, Exportable):
     def decode(self, ids: Any, *, stop_at_eos: bool = True) -> str | list[str]:
         """Turn ids back into text, without padding, bos, eos and -100.
 
+        It skips an eos at the start of a row if that is the pad token too, or comes directly before
+        a different bos, as BART generates. If a tokenizer has no token to pad with but unk, pass
+        the whole `Padded`.
+
         Args:
             ids: One row of ids, which gives one text, or a batch, which gives a list of texts.
             stop_at_eos: Leave out everything after a row's first eos.

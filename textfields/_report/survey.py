@@ -28,7 +28,26 @@ class Report:
         self._data = data
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, as JSON values."""
+        """Every figure, as JSON values.
+
+        It has `rows`, `fingerprint` and `outputs`, in which a single field has the name `""`. Each
+        output has `field`, `rows`, `missing`, and those of these topics that apply to it:
+
+        - `unknown`: the rate, the rows `affected` and the 50 `commonest`, whatever `on_unknown` and
+          `hash_buckets` are. For subwords, these are the words that hold an unknown piece.
+        - `coverage`: the share of tokens covered at each vocabulary size, by the vocabulary's
+          `first` entries and by the `best` vocabulary for these rows.
+        - `lengths`: percentiles and a histogram, before truncation and with special tokens; the
+          rows that are `cut`, and the tokens `lost`. A `CharField`'s are those of words.
+        - `padding`: the share of padding `in_order`, `shuffled` and `bucketed`, in a `Loader`'s
+          first epoch with seed 0.
+        - `vectors`: the share of the `vocabulary` that has one, that of the `text` if `unk_init`
+          was "zeros", and the commonest words `lacking` one.
+        - `classes`: each one's count, its share now and when built, and `unseen` labels.
+        - `numbers`: the minimum, mean and maximum.
+        - `unlearned`: the `count` and `rate` of chats or completions with no token in the loss.
+        - `examples`: the first rows' `tokens`.
+        """
         return copy.deepcopy(self._data)
 
     def save(self, path: StrPath) -> None:
@@ -57,6 +76,8 @@ def report(
     """Measure unknown words, lengths, padding, class balance and vectors, in one pass over `rows`.
 
     Missing values and unseen labels are counted rather than refused, so production rows work too.
+
+    Memory grows with the number of rows and of distinct unknown words.
 
     Args:
         schema: A schema, or a single field, whose vocabulary is built.

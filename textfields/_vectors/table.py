@@ -37,6 +37,9 @@ V = TypeVar("V", bound="Vectors")
 class Vectors(Serializable):
     """A table of word vectors: tokens, and a row of `matrix` for each.
 
+    `in`, `len` and `tokens` cover the table's own rows. `table[word]` also tries the lowercase form
+    if the table was read with `lower_fallback`, and then a fastText model's n-grams.
+
     Args:
         tokens: Distinct strings, in the order of the rows.
         matrix: A tensor, an array or nested lists, `[len(tokens), dim]`. It is held as float32.
@@ -72,6 +75,9 @@ class Vectors(Serializable):
         header: bool | None = None,
     ) -> Self:
         """Read a GloVe, word2vec or fastText file. The format is detected from the content.
+
+        A fastText `.bin` keeps its n-gram buckets, for unseen words, unless you pass `vocab` or
+        another `encoding`. With `vocab`, the numbers of other words are not checked.
 
             vectors = Vectors.read("glove.6B.zip", member="glove.6B.100d.txt", vocab=field.vocab)
 

@@ -57,7 +57,8 @@ def extract_archive(
     """Unpack a zip, a tar or one compressed file, and return the paths of the files in it.
 
     An archive that is damaged, too large, or holds a link or a path that leads outside `to_path`
-    raises `DataError`, and none of it is kept.
+    raises `DataError`, and none of it is kept. It may have a million entries and 100 levels of
+    folders, and unpack to 200 times its own size plus 64 MiB.
 
     Args:
         from_path: The archive.

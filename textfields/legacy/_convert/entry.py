@@ -42,6 +42,14 @@ def convert(
     each object's location in the file to the converted object. A file that is a single object has
     the key "".
 
+    Keys look like "fields.src" for nested dicts and attributes, "0" for a tuple or several pickles
+    in one file, and "v.vectors" for the vectors of a vocabulary "v". AllenNLP's are its namespaces.
+    Of two equal keys, the second ends in "#2".
+
+    A dict counts as a vocabulary if it gives two or more strings an id each, and uses at least half
+    of the ids up to its highest. Dicts and Keras tokenizers are sought only in a file that has
+    nothing of torchtext's.
+
         fields = convert("fields.pt")  # {"src": Field(...), "trg": Field(...)}
         vocab = convert("dict.de.txt", format="fairseq")[""]
 
