@@ -192,6 +192,7 @@ def test_offsets_are_checked_in_c_as_well(offsets):
         lambda: kernel.native.pad(values, offsets, 0, 1, 1, False),
         lambda: kernel.native.gather(values, offsets, 4, np.zeros(1, np.int64)),
         lambda: kernel.native.gather(values, np.array([0, 2]), 4, offsets),
+        lambda: kernel.native.gather(values, np.array([0, 2]), 2, offsets, True),
         lambda: kernel.native.frame(values, offsets, -1, False, b"", b""),
         lambda: kernel.native.Table(b"ab", offsets, b""),
     ):

@@ -143,6 +143,7 @@ def unchecked(choices):
     for call in (
         lambda: kernel.native.pad(values, offsets, 0, 1, 1, False),
         lambda: kernel.native.gather(values, offsets, 4, offsets[::-1].copy()),
+        lambda: kernel.native.gather(blob, offsets, 2, offsets[::-1].copy(), True),
         lambda: kernel.native.frame(values, offsets, 2, True, b"", b"1234"),
         lambda: kernel.native.Table(blob, offsets, b"").find(["a b"], 0, False, (), -1),
         lambda: kernel.native.is_utf8(blob, offsets),

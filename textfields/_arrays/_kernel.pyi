@@ -31,7 +31,7 @@ def pad(
     values: Any, offsets: Any, fill: float, min_width: int, multiple: int, on_left: bool, /
 ) -> tuple[bytearray, bytearray, bytearray, int]: ...
 def gather(
-    values: Any, offsets: Any, item_size: int, rows: Any, /
+    values: Any, offsets: Any, item_size: int, rows: Any, widen: bool = False, /
 ) -> tuple[bytearray, bytearray]: ...
 def frame(
     values: Any, offsets: Any, most: int, from_left: bool, before: bytes, after: bytes, /

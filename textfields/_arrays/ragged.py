@@ -211,6 +211,15 @@ def gather(ragged: Ragged, rows: Array) -> Ragged:
     return unchecked_ragged(values[index_runs(starts, lengths)], offsets_from(lengths), sides)
 
 
+def gather_widened(ragged: Ragged, rows: Array) -> Ragged:
+    """`gather` for plain rows of uint16 that lie end to end, which come out as int32."""
+    if not kernel.ENABLED:
+        picked = gather(ragged, rows)
+        return unchecked_ragged(picked.values.astype(INT32), picked.offsets)
+    values, offsets = kernel.native.gather(ragged.values, ragged.offsets, 2, rows, True)
+    return unchecked_ragged(np.frombuffer(values, INT32), np.frombuffer(offsets, INT64))
+
+
 def concatenate(parts: Iterable[Ragged]) -> Ragged:
     """The rows of each part in turn. A part with no values need not know their shape."""
     parts = list(parts)

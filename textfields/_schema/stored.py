@@ -11,7 +11,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._arrays.ragged import Array, Ragged, gather, offsets_fit, one_per_row, unchecked_ragged
+from .._arrays.ragged import (
+    Array,
+    Ragged,
+    gather,
+    gather_widened,
+    offsets_fit,
+    one_per_row,
+    unchecked_ragged,
+)
 from .._arrays.strings import from_bytes
 from .._fields.base import BaseField
 from .._fields.state import get_code
@@ -127,6 +135,14 @@ class StoredRows(EncodedRows):
         return {name: _to_ragged(part) for name, part in self.read_state().parts.items()}
 
     @functools.cached_property
+    def _plain_ids(self) -> set[str]:
+        """The outputs that are narrow, in one dimension, and without sides."""
+        parts = self.read_state().parts.items()
+        return {
+            n for n, p in parts if NARROW in p.data and not p.parts and p.arrays["values"].ndim == 1
+        }
+
+    @functools.cached_property
     def _size(self) -> int:
         return len(self.read_state().arrays["lengths"])
 
@@ -134,8 +150,13 @@ class StoredRows(EncodedRows):
         return self._size
 
     def take(self, indices: Indices, names: Iterable[str]) -> EncodedBatch:
-        parts, rows = self.read_state().parts, np.asarray(indices, np.int64)
-        outputs = {n: self.restore(n, parts[n], gather(self.columns[n], rows)) for n in names}
+        parts, rows = self.read_state().parts, np.ascontiguousarray(indices, np.int64)
+        outputs = {}
+        for name in names:  # a batch notices every extra step
+            if name in self._plain_ids and not self._side_names.get(name):
+                outputs[name] = gather_widened(self.columns[name], rows)
+            else:
+                outputs[name] = self.restore(name, parts[name], gather(self.columns[name], rows))
         sources = self.columns[SOURCE_ROWS].values[rows] if SOURCE_ROWS in parts else rows
         return EncodedBatch(outputs, sources)
 

@@ -44,7 +44,7 @@ static PyObject *pad(PyObject *module, PyObject *args) {
 /* What to keep of each row, and what to put around it. */
 typedef struct {
     size_t item_size, most;
-    int from_left;
+    int from_left, widen; /* with `widen`, items are uint16, and come out as int32 */
     const char *before, *after;
     Py_ssize_t before_size, after_size;
 } Framing;
@@ -58,10 +58,19 @@ ALWAYS_INLINE bool framed_row(const Ragged *ragged, const Py_buffer *picks, size
     return true;
 }
 
+ALWAYS_INLINE void widen(int32_t *restrict to, const char *restrict from, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint16_t value;
+        memcpy(&value, from + 2 * i, 2);
+        to[i] = value;
+    }
+}
+
 /* The rows that `picks` lists, or all of them, as new values and offsets. */
 static PyObject *copy_rows(const Ragged *ragged, const Py_buffer *picks, const Framing *how) {
     size_t rows = picks ? (size_t)picks->len / 8 : row_count(ragged), item = how->item_size, total = 0;
-    if (item < 1 || item > PY_SSIZE_T_MAX || how->before_size % item || how->after_size % item)
+    if (item < 1 || item > PY_SSIZE_T_MAX || how->before_size % item || how->after_size % item ||
+        (how->widen && item != 2))
         return bad_offsets();
     size_t markers = (size_t)(how->before_size + how->after_size) / item;
     Row row;
@@ -72,13 +81,18 @@ static PyObject *copy_rows(const Ragged *ragged, const Py_buffer *picks, const F
 
     char *out = NULL;
     int64_t *offsets = NULL;
-    PyObject *values_array = new_array(total, 1, item, &out);
+    PyObject *values_array = new_array(total, how->widen ? 2 : 1, item, &out);
     PyObject *offsets_array = values_array ? new_array(rows + 1, 1, 8, &offsets) : NULL;
     if (offsets_array) {
         PyThreadState *saved = release_gil_if_large(total * item / 8);
         size_t done = offsets[0] = 0;
         for (size_t i = 0; i < rows; offsets[++i] = (int64_t)done) {
             if (!framed_row(ragged, picks, i, how, &row) || row.length + markers > total - done) continue;
+            if (how->widen) {
+                widen((int32_t *)out + done, (const char *)ragged->values.buf + 2 * row.start, row.length);
+                done += row.length;
+                continue;
+            }
             char *at = out + done * item;
             memcpy(at, how->before, (size_t)how->before_size);
             memcpy(at += how->before_size, (const char *)ragged->values.buf + row.start * item,
@@ -91,12 +105,13 @@ static PyObject *copy_rows(const Ragged *ragged, const Py_buffer *picks, const F
     return Py_BuildValue("NN", values_array, offsets_array);
 }
 
-/* gather(values, offsets, item_size, int64 rows) -> values, offsets */
+/* gather(values, offsets, item_size, int64 rows, widen) -> values, offsets */
 static PyObject *gather(PyObject *module, PyObject *args) {
     Ragged ragged;
     Py_buffer picks;
     Framing how = {.most = SIZE_MAX, .before = "", .after = ""};
-    if (!PyArg_ParseTuple(args, "y*y*ny*", &ragged.values, &ragged.offsets, &how.item_size, &picks))
+    if (!PyArg_ParseTuple(args, "y*y*ny*|p", &ragged.values, &ragged.offsets, &how.item_size, &picks,
+                          &how.widen))
         return NULL;
     PyObject *result = copy_rows(&ragged, &picks, &how);
     PyBuffer_Release(&picks);
