@@ -2,10 +2,11 @@
 
 import json
 import shlex
+import warnings
 
 import pytest
 import torch
-from chats import CHATS, chat_field, write_model
+from chats import CHATS, TEMPLATE, THINKING, chat, chat_field, write_model
 
 import textfields as tf
 from textfields._cli import main
@@ -53,3 +54,29 @@ def test_a_flat_batch_has_labels_only_in_the_loss_mask():
 def test_the_trainer_can_rebuild_the_output():
     batch = chat_field().process(CHATS)
     assert type(batch)(member for member in batch).loss_mask is batch.loss_mask
+
+
+@pytest.mark.parametrize("route", ["cache", "build_and_cache"])
+@pytest.mark.parametrize("template", [TEMPLATE, THINKING])
+def test_a_cache_counts_all_its_rows_with_nothing_to_learn(route, template):
+    schema = tf.Schema(messages=chat_field(template, max_length=30), label=tf.LabelField())
+    texts = ["q" * 40 if row % 3 == 2 else "q" for row in range(600)]
+    rows = [{"messages": chat(text, "a"), "label": "x"} for text in texts]
+    if route == "cache":
+        schema.build_vocab(rows)
+    with pytest.warns(UserWarning, match="^200 of 600 rows .* first row 2:") as caught:
+        getattr(schema, route)(rows)
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        schema.cache(rows[:2])
+
+
+def test_a_schema_decodes_one_answer_to_a_history_that_trains_as_several_rows():
+    history = chat("a", "b", "c", "d", "e")
+    history[1]["reasoning_content"] = history[3]["reasoning_content"] = "Hmm"
+    schema, rows = tf.Schema(messages=(field := chat_field(THINKING))), [{"messages": history}]
+    assert len(schema.process(rows)["messages"].ids) == 2
+    generated = torch.tensor([[70, 71, field.stop_ids[0], 72]])
+    assert schema.decode(rows, "messages", generated) == ["gh"]
+    with pytest.raises(tf.UsageError, match="each of the 1 rows"):
+        schema.decode(rows, "messages", generated.repeat(2, 1))

@@ -192,3 +192,5 @@ def test_a_chat_keeps_its_variables_and_date(tmp_path):
     again = type(field).from_pretrained(tmp_path)
     assert our_ids(again, CHATS) == our_ids(field, CHATS)
     check_refused(chat_field("{{ strftime_now('%' ~ 'd') }}" + TEMPLATE), tmp_path, "date=")
+    renamed = "{% set now = strftime_now %}{{ now('%d') }}"
+    check_refused(chat_field(renamed + TEMPLATE), tmp_path, "date=")

@@ -7,13 +7,33 @@ from chats import chat_field
 from own import hashtags
 from runtimes import in_tokenizers, load_tokenizer
 
-from textfields import BagField, Field, LabelField, Prompt, Schema, UsageError
+from textfields import (
+    BagField,
+    CompletionField,
+    Field,
+    LabelField,
+    ListField,
+    Prompt,
+    Schema,
+    UsageError,
+    register,
+)
 from textfields._cli import main
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 VOCAB = ["<unk>", "<pad>", "a", "b"]
 WORDS = Field(vocab=VOCAB)
+
+
+@register("tests.OwnList")
+class OwnList(ListField):
+    pass
+
+
+@register("tests.OwnCompletion")
+class OwnCompletion(CompletionField):
+    pass
 
 
 def read_files(folder):
@@ -39,6 +59,8 @@ def test_one_tokenizer_serves_texts_of_several_lengths(tmp_path):
         ({"src": WORDS, "trg": Field(vocab=VOCAB[::-1])}, "'src' and 'trg'"),
         ({"text": (Prompt("query: {q}"), WORDS)}, "Prompt"),
         ({"text": WORDS, "bag": BagField(vocab=VOCAB)}, "BagField"),
+        ({"text": OwnList(WORDS)}, "OwnList"),
+        ({"text": OwnCompletion(WORDS)}, "OwnCompletion"),
         ({"text": Field()}, "build_vocab"),
         ({"label": LabelField(["x"])}, "no Field"),
     ],

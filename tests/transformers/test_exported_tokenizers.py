@@ -171,9 +171,20 @@ def test_a_completion_s_export_gives_its_prompts():
     assert theirs.eos_token_id == field.field.eos_id
 
 
-def test_a_chat_s_variables_and_date_reach_transformers():
-    template = "\n {{ strftime_now('%d %b %Y') }}{{ mood | tojson }}" + TEMPLATE
-    field = chat_field(template, variables={"mood": ["é'\n", None]}, date="2020-02-03")
+@pytest.mark.parametrize(
+    ("start", "options"),
+    [
+        (
+            "\n {{ strftime_now('%d %b %Y') }}{{ mood | tojson }}",
+            {"variables": {"mood": ["é'\n", None]}},
+        ),
+        ("{% if strftime_now is defined %}{{ strftime_now(format='%Y') }}{% endif %}", {}),
+        ("{{ range }}", {"variables": {"range": "wide"}}),
+        ("{{ pad_token }}{{ pad_token is defined }}", {"pad_token": None}),
+    ],
+)
+def test_a_chat_s_variables_and_date_reach_transformers(start, options):
+    field = chat_field(start + TEMPLATE, date="2020-02-03", **options)
     field.export(".")
     theirs = hf.AutoTokenizer.from_pretrained(".")
     found = theirs.apply_chat_template(chat("Hi"), add_generation_prompt=True)

@@ -4,22 +4,18 @@ import datetime
 import re
 from typing import Any
 
+from .._subwords import PLAIN_TOKEN, list_ids
 from .folder import Export, refuse
 from .spec import describe_options
 from .subwords import index_added_tokens, read_spec
 
-_CLOCK = re.compile(r"""strftime_now\(\s*(['"])([^'"\\]*)\1\s*\)""")
-_SPECIAL = {"special": True} | dict.fromkeys(
-    ("single_word", "lstrip", "rstrip", "normalized"), False
-)
+_CLOCK = re.compile(r"""strftime_now\(\s*(?:format\s*=\s*)?(['"])([^'"\\]*)\1\s*\)""")
 
 
-def export_chat(field: Any, pad: int) -> Export:
-    """The files for a `ChatField`, which pads with the id `pad`."""
+def export_chat(field: Any) -> Export:
+    """The files for a `ChatField`."""
     spec, template = read_spec(field.tokenizer_json.tobytes()), field.template
-    vocab = spec["model"]["vocab"]
-    ids = vocab if isinstance(vocab, dict) else {token: i for i, (token, _) in enumerate(vocab)}
-    ids = ids | {token["content"]: token["id"] for token in spec["added_tokens"]}
+    ids, pad = list_ids(spec), field.pad_id
     own = {name: token for name in ("pad_token", "eos_token") if (token := getattr(field, name))}
     variables = (field.variables or {}) | own
     names = {
@@ -28,20 +24,26 @@ def export_chat(field: Any, pad: int) -> Export:
         if name.endswith("_token") and isinstance(token, str) and token in ids
     }
     unlisted = set(names.values()).difference(token["content"] for token in spec["added_tokens"])
-    spec["added_tokens"] += [_SPECIAL | {"id": ids[t], "content": t} for t in sorted(unlisted)]
+    spec["added_tokens"] += [
+        PLAIN_TOKEN | {"id": ids[t], "content": t, "special": True} for t in sorted(unlisted)
+    ]
     if field.date is not None:
         day = datetime.date.fromisoformat(field.date)
         template = _CLOCK.sub(lambda call: repr(day.strftime(call[2])), template)
-        if re.search(r"strftime_now\s*\(", template):
+        if re.search(r"strftime_now(?!\s+is\s+(not\s+|un)?defined)", template):
             raise refuse(
-                "the template computes its format for strftime_now, so date= cannot be put in"
+                "the template uses strftime_now other than with a fixed format, so date= cannot be put in"
             )
-    # A caller's own value wins, as a row's tools do. The template never sees this line's end.
+    # A caller's own value wins, as a row's tools do, but not one of Jinja's functions. The
+    # template never sees this line's end.
     defaults = "".join(
-        f"{{% if {name} is not defined or {name} is none %}}{{% set {name} = {value!r} %}}{{% endif %}}\n"
+        f"{{% if {name} is not defined or {name} is none or {name} is callable %}}"
+        f"{{% set {name} = {value!r} %}}{{% endif %}}\n"
         for name, value in variables.items()
         if name not in names and name.isidentifier()
     )
+    if "pad_token" in template and "pad_token" not in own:  # the config has one all the same
+        defaults += "{% set pad_token = no_pad_token %}\n"
     config = dict.fromkeys(("unk_token", "bos_token", "eos_token")) | describe_options(field)
     config |= {"pad_token": next((token for token, index in ids.items() if index == pad), None)}
     config |= names | {"added_tokens_decoder": index_added_tokens(spec["added_tokens"])}

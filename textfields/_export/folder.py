@@ -135,7 +135,7 @@ def _list_files(export: Export, model: Mapping[str, Any]) -> dict[str, bytes]:
                 f"for the model type {excerpt(kind)}, transformers ignores the normalizers and the "
                 "pre-tokenizer in a tokenizer.json, and these are not the ones that it uses"
             )
-    if "model_type" in model and not has_token_types(model.get("text_config") or model):
+    if "model_type" in model and not has_token_types(model):
         config["model_input_names"] = _DEFAULTS["model_input_names"]
     if export.is_extended:
         # A model's own class takes this for its vocabulary, and so fails where it would drop parts.

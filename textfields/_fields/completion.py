@@ -9,23 +9,22 @@ import numpy as np
 from .._arrays.arrangement import Arranger, Template
 from .._arrays.outputs import Padded, PaddedChat
 from .._arrays.ragged import Layout, Ragged, select, to_lists
-from .._arrays.sides import LOSS_MASK, get_token_side, with_token_side
+from .._arrays.sides import LOSS_MASK, with_token_side
 from .._data.adapters import iterate
 from .._steps.text_input import TextInput
 from .._utils.errors import UsageError
 from .._utils.registry import register
 from .._utils.row_errors import wrong_value
-from .decoding import check_json_ids, decode_texts, strip_special_tokens
-from .loss_mask import list_places, process_with_loss_mask, truncate
-from .observation import Observation, observe_completions
-from .predictions import Prediction
+from .decoding import decode_texts, strip_special_tokens
+from .loss_mask import LossMaskField, add_loss_mask, list_places, truncate
+from .observation import Observation
 from .subword import SubwordField
 from .text import Field
 from .wrapper import Wrapper
 
 
 @register("CompletionField")
-class CompletionField(Wrapper):
+class CompletionField(Wrapper, LossMaskField):
     """Turns `(prompt, completion)` pairs into ids for a base model, and a mask for the loss.
 
     A row is what `process_prompts` gives for the prompt, then the completion as written, and eos.
@@ -42,7 +41,6 @@ class CompletionField(Wrapper):
     """
 
     learned = ("field", "_eos_id")  # a pretrained model's own eos is in no fingerprint of the field
-    reads_completion = True
 
     def __init__(self, field: Field | SubwordField) -> None:
         super().__init__(field)
@@ -52,18 +50,9 @@ class CompletionField(Wrapper):
             )
 
     @property
-    def max_length(self) -> int | None:
+    def max_length(self) -> int | None:  # type: ignore[override]
         """The most tokens that a row has."""
         return self.field.max_length
-
-    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedChat:
-        """Turn pairs into padded ids, their lengths, a mask and the loss mask.
-
-        Args:
-            values: `(prompt, completion)` pairs of texts.
-            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
-        """
-        return process_with_loss_mask(self, values, return_tensors)
 
     def process_prompts(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """Turn prompts into what each row of `process` starts with, padded on the left.
@@ -99,14 +88,7 @@ class CompletionField(Wrapper):
         return truncate(self._to_whole_ragged(values), self.max_length)
 
     def from_ragged(self, ragged: Ragged) -> PaddedChat:
-        ids, lengths, mask = self.field.from_ragged(ragged)[:3]
-        loss_mask = mask.copy()
-        loss_mask[mask] = get_token_side(ragged, LOSS_MASK).values
-        return PaddedChat(ids, lengths, mask, loss_mask)
-
-    def row_from_json(self, value: Any) -> Any:
-        ids = check_json_ids(value.get("ids", value) if isinstance(value, dict) else value)
-        return self.decode(np.array(ids, object))
+        return add_loss_mask(self.field.from_ragged(ragged), ragged)
 
     @property
     def _padding_layout(self) -> Layout:  # type: ignore[override]
@@ -160,10 +142,6 @@ class CompletionField(Wrapper):
                     pending.remove(row)
         return found
 
-    def _decode_prediction(self, prediction: Prediction) -> list[Any]:
-        self.field._decode_prediction(prediction)  # which checks its shape
-        return list(self.decode(prediction.values))
-
     def _observe_values(self, values: Sequence[Any]) -> Observation:
         whole, found = (
             self._to_whole_ragged(values),
@@ -172,5 +150,5 @@ class CompletionField(Wrapper):
         assert found.tokens is not None
         affected = np.count_nonzero(select(whole, whole.values == self.field.unk_id).lengths)
         tokens = dataclasses.replace(found.tokens, rows_with_unknown=int(affected), empty_rows=0)
-        seen = observe_completions(whole, self.max_length)
+        seen = self._observe_rows(whole)
         return dataclasses.replace(seen, tokens=tokens, fills_missing=found.fills_missing)

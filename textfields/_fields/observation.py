@@ -4,11 +4,10 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-from .._arrays.ragged import Array, Ragged
+from .._arrays.ragged import Array
 from .._vectors import Vectors
 from .._vocab.vocab import Vocab
 from .base import BaseField
-from .loss_mask import find_unlearned, truncate
 
 
 @dataclasses.dataclass
@@ -61,29 +60,11 @@ class Measures(Protocol):
         """
 
 
-@runtime_checkable
-class Completes(Protocol):
-    """What a field adds if it learns only part of a row, and keeps its first `max_length` tokens."""
-
-    max_length: int | None
-
-    def _to_whole_ragged(self, values: Sequence[Any]) -> Ragged:
-        """The rows before that truncation, with their loss masks."""
-
-
-def observe_completions(whole: Ragged, max_length: int | None) -> Observation:
-    """The observation of what `_to_whole_ragged` gave."""
-    unlearned = int(find_unlearned(truncate(whole, max_length)).sum())
-    return Observation(whole.lengths, max_length, ("rows", "tokens"), unlearned=unlearned)
-
-
 def observe(field: BaseField, values: Sequence[Any]) -> Observation:
     """What the report counts in a batch of raw values, for a field of any kind."""
     field._refuse_if_unbuilt()
     if isinstance(field, Reports):
         return field._observe_values(values)
-    if isinstance(field, Completes):
-        return observe_completions(field._to_whole_ragged(values), field.max_length)
     if field.is_sequence and isinstance(field, Measures):
         return Observation(*field.measure_lengths(values))
     lengths = field._checked_ragged(values).lengths

@@ -11,7 +11,7 @@ from .._arrays.ragged import to_lists
 from .._arrays.sides import LOSS_MASK, get_token_side
 from .._fields.base import BaseField
 from .._fields.lists import ListField
-from .._fields.observation import Completes
+from .._fields.loss_mask import LossMaskField
 from .._fields.subword import SubwordField
 from .._fields.text import Field
 from .._fields.wrapper import unwrap
@@ -21,7 +21,7 @@ Token = dict[str, Any]
 
 def list_tokens(field: BaseField, value: Any) -> list[list[Token]]:
     """The tokens of each row or item that `value` gives. A field that has no tokens gives none."""
-    if isinstance(field, Completes):
+    if isinstance(field, LossMaskField):
         return list(_list_completed(field, value))
     if isinstance(field, ListField):
         return [

@@ -14,6 +14,7 @@ from .._arrays.ragged import Array, Ragged, one_per_row
 from .._data.chunks import over_chunks
 from .._data.rows import Rows
 from .._fields.learning import benefits_from_threads
+from .._fields.loss_mask import LossMaskField, warn_if_unlearned
 from .._fields.state import get_code
 from .._io.modes import restrict_mode
 from .._serialization import tensorfile
@@ -71,7 +72,8 @@ def store(
         threads = benefits_from_threads(output.field for output in encoder.outputs.values())
         job = functools.partial(_encode_chunk, encoder)
         chunks = over_chunks(job, [rows], "cache", executor, threads)
-    encode_all = functools.partial(_spool_all, encoder, chunks, source, narrow)
+    where = rows._where if isinstance(rows, Rows) and found is None else "row {}".format
+    encode_all = functools.partial(_spool_all, encoder, chunks, source, narrow, where)
     if path is None:
         return StoredRows(encode_all(None))
     target = prepare_path(path)
@@ -148,7 +150,12 @@ def _find_reusable(path: Path, key: str | None, encoder: Encoder) -> StoredRows 
 
 
 def _spool_all(
-    encoder: Encoder, chunks: Iterable[Chunk], source: str | None, narrow: bool, folder: Path | None
+    encoder: Encoder,
+    chunks: Iterable[Chunk],
+    source: str | None,
+    narrow: bool,
+    where: Where,
+    folder: Path | None,
 ) -> State:
     nothing = _to_storable(encoder.encode([], str), str)
     first_row, has_windows = 0, encoder.has_windows
@@ -181,13 +188,19 @@ def _spool_all(
         data[PROBES] = recorded
     if kinds := _record_kinds(encoder):
         data[CODE] = kinds
-    return State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
+    state = State(CACHE, data=data, arrays={"lengths": mapped[lengths]}, parts=parts)
+    for name, output in encoder.outputs.items():
+        if isinstance(output.field, LossMaskField):
+            numbers = mapped[sources] if has_windows else None
+            warn_if_unlearned(output.field, StoredRows(state).columns[name], numbers, where)
+    return state
 
 
 def _encode_chunk(encoder: Encoder, chunk: Rows) -> Chunk:
     (rows := as_encoded(chunk, encoder)).check(encoder)
     if rows.form.is_packed:
         raise UsageError("These rows are packed, and so cached already. Use them as they are.")
+    encoder.unwarned = []  # the warning counts the whole cache
     batch = rows.take(range(len(rows)), encoder.outputs)
     return to_chunk(encoder, batch, rows.where, len(rows), rows.form.has_windows)
 

@@ -17,7 +17,7 @@ from .._fields.changes import remember
 from .._fields.chars import CharField
 from .._fields.draft import Part
 from .._fields.follower import Follower
-from .._fields.loss_mask import warn_if_unlearned
+from .._fields.loss_mask import LossMaskField, warn_if_unlearned
 from .._fields.predictions import Prediction, decode_prediction
 from .._fields.splitter import splits_rows
 from .._fields.text_base import TextField
@@ -73,7 +73,7 @@ class Encoder:
         self._followers: dict[str, list[Output]] = {}  # by the name of their leader
         wanted: list[Key] = []
         optional: list[str] = []
-        self._unwarned: list[str] = []  # the outputs that may have rows with nothing to learn
+        self.unwarned: list[str] = []  # the outputs that may have rows with nothing to learn
         for name in names_among(fields, only):
             output = self._all[name]
             wanted += output.keys
@@ -89,8 +89,8 @@ class Encoder:
                 self._followers.setdefault(leader.name, []).append(output)
                 wanted += leader.keys
             self.outputs[name] = output
-            if getattr(field, "reads_completion", False):
-                self._unwarned.append(name)
+            if isinstance(field, LossMaskField):
+                self.unwarned.append(name)
         self.optional = optional and [key for key in optional if key not in wanted]
         self.wanted = list(dict.fromkeys(wanted + optional))
 
@@ -196,7 +196,7 @@ class Encoder:
             columns = pick_columns(rows, leader.keys, self.order, where)
             result = leader.lead(columns, where, output.wants(None))
             source_rows = result.arrangement.rows
-        elif splitter:
+        elif splitter and not isinstance(output.field, LossMaskField):  # which reads one text a row
             source_rows = (
                 Encoder(self.fields, self.keys, [splitter.name]).encode(rows, where).source_rows
             )
@@ -205,7 +205,7 @@ class Encoder:
     def read_prompts(self, rows: Sequence[Any], name: str) -> list[Any]:
         """The values of the output `name`, without a completion that has a column of its own."""
         output, where = self.outputs[name], in_batch(rows)
-        count = 1 if getattr(output.field, "reads_completion", False) else None
+        count = 1 if isinstance(output.field, LossMaskField) else None
         keys = Output(name, output.field, output.sources[:count]).keys
         columns = pick_columns(rows, [*keys, *output.optional], self.order, where, output.optional)
         return list(output.values(columns, where, count))
@@ -215,14 +215,18 @@ class Encoder:
         outputs: dict[str, Ragged] = {}
         count = len(next(iter(columns.values()), ()))
         # A small batch notices every extra step.
-        if not self._followers and not self._splitter and not self._unwarned:
+        if not self._followers and not self._splitter and not self.unwarned:
             for name, o in self.outputs.items():
                 outputs[name] = with_row_context(
                     o.to_ragged, o.values(columns, where), where, o.column
                 )
             return EncodedBatch(outputs, np.arange(count))
         results = self.lead(columns, where, self.outputs)
-        return self.join(self.encode_each(self.outputs, columns, where, results), count)
+        parts = self.encode_each(self.outputs, columns, where, results)
+        self.unwarned = [
+            n for n in self.unwarned if not warn_if_unlearned(self.fields[n], *parts[n], where)
+        ]
+        return self.join(parts, count)
 
     def encode_each(
         self,
@@ -232,17 +236,8 @@ class Encoder:
         results: Mapping[str, LeaderResult],
     ) -> dict[str, Part]:
         """Encode some of the outputs, given what `lead` gave. `join` makes a batch of them all."""
-        parts = {}
-        for name in names:
-            output = self.outputs[name]
-            ragged, rows = parts[name] = output.run(
-                output.encode, columns, where, results.get(name)
-            )
-            if name in self._unwarned:
-                own = np.arange(len(ragged)) if rows is None else rows
-                if warn_if_unlearned(output.field, ragged, own, where):
-                    self._unwarned = [other for other in self._unwarned if other != name]
-        return parts
+        outputs = map(self.outputs.__getitem__, names)
+        return {o.name: o.run(o.encode, columns, where, results.get(o.name)) for o in outputs}
 
     def join(self, parts: Mapping[str, Part], count: int) -> EncodedBatch:
         """The outputs of `count` raw rows as one batch. With windows, the others are repeated."""

@@ -38,7 +38,7 @@ def pack(data: CachedRows, length: int, *, keep_whole: bool = True, seed: int = 
             and `pad_to_multiple_of` must allow this width.
         keep_whole: Put each document in the fullest row that has room for it, and cut only those
             longer than a row. With False, join all documents and cut every `length` tokens.
-            A chat is never cut, unless it has `train_on="all"`.
+            A completion is never cut, nor is a chat unless it has `train_on="all"`.
         seed: Decides which documents share a row, and the order of the rows.
 
     >>> from textfields import Field, Schema
@@ -143,14 +143,18 @@ class Pack(EncodedRows):
         longest, keep_whole = int(column.lengths.max(initial=0)), self.options["keep_whole"]
         if (keep_whole and longest <= self.length) or mask.values.all():
             return
-        fix = f"Pack with length={longest} or more, or give the field max_length={self.length}"
+        fix = (
+            f"Pack with length={longest} or more, or give max_length={self.length} to the ChatField, "
+            "or to the field inside the CompletionField"
+        )
         cause = (
             f"Row {int(column.lengths.argmax()):,} has {longest:,} tokens, so length={self.length}"
         )
         raise UsageError(
-            f"{cause if keep_whole else 'keep_whole=False'} would cut a chat, and train on an answer "
-            f"without its question. {fix if keep_whole else 'Leave it out'}. To train on chats as on "
-            'plain text, use a ChatField with train_on="all".'
+            f"{cause if keep_whole else 'keep_whole=False'} would cut a chat or a completion, and "
+            f"train on an answer without its question. {fix if keep_whole else 'Leave it out'}. To "
+            'learn every token, which allows cuts, give a ChatField train_on="all", or in place of a '
+            'CompletionField use the field inside it, with join="" and an eos_token.'
         )
 
     def lengths(self, names: Sequence[str]) -> Array | None:

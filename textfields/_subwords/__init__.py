@@ -1,7 +1,7 @@
 """Subword tokenizers: one interface over two libraries, and what training one takes."""
 
 from .engine import MAX_TOKENS, Engine, check_encodable, refuse_offsets
-from .huggingface import HuggingFace
+from .huggingface import PLAIN_TOKEN, HuggingFace, list_ids
 from .pretrained import Pretrained, has_token_types
 from .sample import Sample
 from .sentencepiece import SentencePiece
@@ -14,6 +14,7 @@ ENGINES = {engine.name: engine for engine in (SentencePiece, HuggingFace)}
 __all__ = [
     "ENGINES",
     "MAX_TOKENS",
+    "PLAIN_TOKEN",
     "Engine",
     "HuggingFace",
     "Pretrained",
@@ -25,6 +26,7 @@ __all__ = [
     "check_encodable",
     "describe_second_texts",
     "has_token_types",
+    "list_ids",
     "own_tokens",
     "refuse_offsets",
     "train",

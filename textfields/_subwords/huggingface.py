@@ -18,6 +18,7 @@ from .prefixes import can_cut, encode_prefixes
 
 FILE = "tokenizer.json"
 EXTRA = '"textfields[huggingface]"'
+PLAIN_TOKEN = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 _MAX_GAPS = 2**16
 _LONG_ROW = 16  # from this many tokens, an array is quicker to get than a list
 _PAD_NAME = re.compile(r"[<\[|]+pad(ding)?[>\]|]+", re.IGNORECASE)
@@ -156,6 +157,13 @@ def reading() -> Iterator[None]:
             f"This is not a {FILE} that can be used ({cause_of(cause)}). If it was cut short, get "
             "it again; for a sentencepiece model, use SubwordField.from_sentencepiece."
         ) from error
+
+
+def list_ids(spec: dict[str, Any]) -> dict[str, int]:
+    """The id of each token that a `tokenizer.json` lists, added ones too."""
+    vocab = spec["model"]["vocab"]
+    ids = vocab if isinstance(vocab, dict) else {token: i for i, (token, _) in enumerate(vocab)}
+    return ids | {token["content"]: token["id"] for token in spec.get("added_tokens") or ()}
 
 
 def _check_ids(spec: dict[str, Any]) -> None:

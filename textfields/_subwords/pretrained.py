@@ -15,11 +15,10 @@ from .._utils.checks import check_bool, check_optional_str
 from .._utils.errors import DataError, UsageError, excerpt, listing, printable
 from .._utils.optional import require
 from .engine import MAX_BYTES, cause_of
-from .huggingface import EXTRA, FILE, reading
+from .huggingface import EXTRA, FILE, PLAIN_TOKEN, list_ids, reading
 
 _CONFIG = "tokenizer_config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_PLAIN = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
 _RUN_AS_WRITTEN = ("PreTrainedTokenizerFast", "TokenizersBackend")  # other classes heed these:
 _SETTINGS = (
     *("do_lower_case", "strip_accents", "tokenize_chinese_chars"),
@@ -36,10 +35,8 @@ _HUB_FIXES = {
 
 def has_token_types(config: Mapping[str, Any]) -> bool:
     """Whether a model with this config has `token_type_ids`. GPT-2 takes them, but as more tokens."""
-    return (config.get("type_vocab_size") or 0) > 1 or config.get("model_type") in (
-        "xlnet",
-        "funnel",
-    )
+    text = config.get("text_config") or config
+    return (text.get("type_vocab_size") or 0) > 1 or text.get("model_type") in ("xlnet", "funnel")
 
 
 class Pretrained:
@@ -120,7 +117,7 @@ class Pretrained:
         if isinstance(names := self.config.get("model_input_names"), list):
             return "token_type_ids" in names
         model = self.read_json("config.json")
-        return has_token_types(model.get("text_config") or model) if "model_type" in model else None
+        return has_token_types(model) if "model_type" in model else None
 
     def read(self, name: str) -> bytes | None:
         """One of the model's files, if it has it."""
@@ -189,13 +186,14 @@ class Pretrained:
     def _add_tokens(self, listed: Sequence[Mapping[str, Any]], specials: Sequence[str]) -> None:
         """Add the config's tokens, as transformers does, and the user's. A known one keeps its id."""
         own = {token["content"]: token for token in self._spec.get("added_tokens") or ()}
-        new = {t["content"]: _PLAIN | dict(t) for t in listed if t["content"] not in own}
+        new = {t["content"]: PLAIN_TOKEN | dict(t) for t in listed if t["content"] not in own}
         for content in specials:
-            new[content] = (own | new).get(content, _PLAIN) | {"content": content, "special": True}
+            new[content] = (own | new).get(content, PLAIN_TOKEN) | {
+                "content": content,
+                "special": True,
+            }
         if new:  # or else the bytes, and so the fingerprint, are the file's
-            vocab = self._spec["model"]["vocab"]
-            ids = vocab if isinstance(vocab, dict) else {item[0]: i for i, item in enumerate(vocab)}
-            ids = ids | {content: token["id"] for content, token in own.items()}
+            ids = list_ids(self._spec)
             unknown = [content for content in new if content not in ids]
             ids |= {content: i for i, content in enumerate(unknown, max(ids.values()) + 1)}
             added = [token | {"id": ids[content]} for content, token in (own | new).items()]

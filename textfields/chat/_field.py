@@ -11,12 +11,10 @@ import numpy as np
 from .._arrays.arrangement import Template
 from .._arrays.outputs import Padded, PaddedChat, as_tensors
 from .._arrays.ragged import LAYOUT_OPTIONS, Array, Ragged, gather
-from .._arrays.sides import LOSS_MASK, get_token_side
 from .._data.adapters import iterate
 from .._export import Export, Exportable, export_chat
-from .._fields.base import BaseField
-from .._fields.decoding import check_json_ids, decode_texts
-from .._fields.loss_mask import find_unlearned, process_with_loss_mask, truncate
+from .._fields.decoding import decode_texts
+from .._fields.loss_mask import LossMaskField, add_loss_mask, find_unlearned, truncate
 from .._fields.options import forwards_to, option
 from .._fields.splitter import Splitter
 from .._fields.subword import check_allow_special
@@ -75,7 +73,7 @@ def _from_pretrained(
 
 
 @register("ChatField")
-class ChatField(BaseField, Exportable, Splitter):
+class ChatField(LossMaskField, Exportable, Splitter):
     """Turns conversations into the ids of a model's chat template, and a mask for the loss.
 
     Make one with `from_pretrained`. A value is a list of messages, as OpenAI, TRL or ShareGPT
@@ -104,8 +102,6 @@ class ChatField(BaseField, Exportable, Splitter):
         padding_side: Where `process` puts padding: "right" or "left".
     """
 
-    is_sequence = True
-    reads_completion = True
     optional_columns = ("tools",)
     learned = ("tokenizer_json", "stop_tokens")
     incidental = ("train_on", "check", "max_length", "stop_tokens", *LAYOUT_OPTIONS)
@@ -118,7 +114,6 @@ class ChatField(BaseField, Exportable, Splitter):
     eos_token: str | None
     allow_special = option(check_allow_special)
     check = option(check_bool)
-    max_length: int | None
     min_width: int
     pad_to_multiple_of: int
     padding_side: str
@@ -142,7 +137,7 @@ class ChatField(BaseField, Exportable, Splitter):
         pad_to_multiple_of: int = 1,
         padding_side: str = "right",
     ) -> None:
-        self._layout = self.declare_padding(min_width, pad_to_multiple_of, padding_side)
+        layout = self.declare_padding(min_width, pad_to_multiple_of, padding_side)
         variables = check_variables(variables)
         super().__init__(
             template=check_source(template),
@@ -154,9 +149,9 @@ class ChatField(BaseField, Exportable, Splitter):
             allow_special=allow_special,
             check=check,
             max_length=check_optional_int("max_length", max_length, 1),
-            min_width=self._layout.min_width,
-            pad_to_multiple_of=self._layout.pad_to_multiple_of,
-            padding_side=self._layout.padding_side,
+            min_width=layout.min_width,
+            pad_to_multiple_of=layout.pad_to_multiple_of,
+            padding_side=layout.padding_side,
         )
         vars(self)["variables"] = variables or None
 
@@ -251,15 +246,6 @@ class ChatField(BaseField, Exportable, Splitter):
         has_turns = self.train_on == "assistant" and self.check
         return has_turns and hasattr(self, "tokenizer_json") and self._parts.rewrites
 
-    def process(self, values: Iterable[Any], *, return_tensors: str = "pt") -> PaddedChat:
-        """Turn whole conversations into padded ids, their lengths, a mask and the loss mask.
-
-        Args:
-            values: Conversations. One may give several rows, if `splits_rows` is True.
-            return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
-        """
-        return process_with_loss_mask(self, values, return_tensors)
-
     def process_prompts(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """Prepare conversations for `generate`: ended by the generation prompt, padded on the left.
 
@@ -272,7 +258,7 @@ class ChatField(BaseField, Exportable, Splitter):
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
         ragged = with_row_context(self._encode_prompts, list(iterate(values, "process_prompts")))
-        layout = self._layout._replace(padding_side="left")
+        layout = self._padding_layout._replace(padding_side="left")
         padded = Padded(*ragged.pad(self._parts.pad, "int64", layout))
         return cast(Padded, as_tensors(padded, return_tensors))
 
@@ -318,20 +304,13 @@ class ChatField(BaseField, Exportable, Splitter):
         return gather(ragged, np.flatnonzero(kept)), sources[kept]
 
     def from_ragged(self, ragged: Ragged) -> PaddedChat:
-        ids, lengths, mask = ragged.pad(self._parts.pad, "int64", self._layout)
-        loss_mask = mask.copy()
-        loss_mask[mask] = get_token_side(ragged, LOSS_MASK).values
-        return PaddedChat(ids, lengths, mask, loss_mask)
+        return add_loss_mask(ragged.pad(self.pad_id, "int64", self._padding_layout), ragged)
 
     def run_probes(self) -> list[Any]:
         return self._parts.run_probes()
 
-    def row_from_json(self, value: Any) -> Any:
-        ids = check_json_ids(value.get("ids", value) if isinstance(value, dict) else value)
-        return self.decode(np.array(ids, object), stop_at_eos=False)
-
     def _to_export(self) -> Export:
-        return export_chat(self, self._parts.pad)
+        return export_chat(self)
 
     def _check_probes(self, state: State) -> None:
         for probe in state.probes:  # format 2 has none with tools

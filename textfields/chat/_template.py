@@ -129,10 +129,10 @@ def _refuse(reason: object) -> NoReturn:
     raise _Refusal(reason)
 
 
-def _format_date(date: str | None, pattern: str) -> str:
+def _format_date(date: str | None, format: str) -> str:
     if date is None:
         _refuse('it needs a date, such as date="2026-01-31"')
-    return datetime.date.fromisoformat(date).strftime(pattern)
+    return datetime.date.fromisoformat(date).strftime(format)
 
 
 def _to_json(

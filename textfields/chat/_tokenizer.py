@@ -14,7 +14,7 @@ import numpy as np
 from .._arrays.ragged import Array, Ragged, to_lists
 from .._arrays.sides import LOSS_MASK, with_token_side
 from .._fields.loss_mask import select_tokens
-from .._subwords import HuggingFace
+from .._subwords import PLAIN_TOKEN, HuggingFace, list_ids
 from .._utils.errors import DataError, UsageError, excerpt
 
 ALIAS = "\ufdd0"  # a noncharacter, which Unicode reserves for a program's own use
@@ -22,7 +22,6 @@ MAX_SPECIAL_TOKENS = 2**16
 
 _FIRST_CODE = 0xF0000  # an alias is ALIAS and one private-use character
 _CUT = ALIAS + chr(_FIRST_CODE + MAX_SPECIAL_TOKENS)  # parts two tokens, and has no id of its own
-_PLAIN = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
 
 
 class Rendered(NamedTuple):
@@ -42,13 +41,10 @@ class TokenizerFile:
     def __init__(self, content: bytes, named: Iterable[object]) -> None:
         try:
             self.spec: dict[str, Any] = json.loads(content)
-            vocab, added = self.spec["model"]["vocab"], self.spec.get("added_tokens") or []
-            if not isinstance(vocab, dict):
-                vocab = {token: index for index, (token, _) in enumerate(vocab)}
-            self.added = {token["content"]: token for token in added}
-            self.ids: dict[str, int] = vocab | {token["content"]: token["id"] for token in added}
+            self.ids = list_ids(self.spec)
+            self.added = {token["content"]: token for token in self.spec.get("added_tokens") or ()}
             self.size = max(self.ids.values()) + 1
-            self.special = {token["content"] for token in added if token["special"]}
+            self.special = {name for name, token in self.added.items() if token["special"]}
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             HuggingFace(content)  # which explains what is wrong with most files
             raise DataError("This tokenizer.json does not list its tokens.") from error
@@ -69,11 +65,11 @@ class ChatTokenizer:
         self.aliases = {t: ALIAS + chr(_FIRST_CODE + i) for i, t in enumerate(sorted(special))}
         added = [token | {"special": name in special} for name, token in file.added.items()]
         added += [
-            file.added.get(token, _PLAIN) | {"id": index, "content": alias, "special": False}
+            file.added.get(token, PLAIN_TOKEN) | {"id": index, "content": alias, "special": False}
             for index, (token, alias) in enumerate(self.aliases.items(), self.size)
         ]
         self._cut = self.size + len(special)
-        added.append(_PLAIN | {"id": self._cut, "content": _CUT, "special": False})
+        added.append(PLAIN_TOKEN | {"id": self._cut, "content": _CUT})
         self._engine = HuggingFace(json.dumps(file.spec | {"added_tokens": added}).encode())
         tokens = self._engine.tokens
         if tokens[self.size :] != [*self.aliases.values(), _CUT] or any(
