@@ -126,7 +126,7 @@ def _output(kind: type[T]) -> type[T]:
 
 @_output
 class Padded(NamedTuple):
-    """Sequences in a rectangle. `mask` is True on real tokens; `lengths` counts special tokens."""
+    """`ids` in a rectangle. `mask` is True on real tokens; `lengths` counts special tokens too."""
 
     ids: Any
     lengths: Any
@@ -138,7 +138,10 @@ class Padded(NamedTuple):
 
 @_output
 class PaddedPair(NamedTuple):
-    """Pairs of texts in a rectangle, as in `Padded`. `type_ids` tells the two apart; padding has 0."""
+    """Pairs of texts in a rectangle. `ids`, `lengths` and `mask` are as in `Padded`.
+
+    `type_ids` tells the two texts apart; padding has 0.
+    """
 
     ids: Any
     lengths: Any
@@ -151,7 +154,10 @@ class PaddedPair(NamedTuple):
 
 @_output
 class PaddedChat(NamedTuple):
-    """Conversations in a rectangle, as in `Padded`. `loss_mask` is True on the tokens to learn."""
+    """Conversations in a rectangle. `ids`, `lengths` and `mask` are as in `Padded`.
+
+    `loss_mask` is True on the tokens to learn.
+    """
 
     ids: Any
     lengths: Any
@@ -164,7 +170,7 @@ class PaddedChat(NamedTuple):
 
 @_output
 class PackedRows(NamedTuple):
-    """Rows of several documents each, as `pack` makes them. The first three are as in `Padded`.
+    """Rows of several documents each, from `pack`. `ids`, `lengths` and `mask` are as in `Padded`.
 
     `position_ids` restart in each document, and are 0 on padding. `document_ids` are rows of the
     cache, and -1 on padding. `loss_mask` is True on tokens to predict, never on a document's first.
@@ -183,7 +189,10 @@ class PackedRows(NamedTuple):
 
 @_output
 class PaddedChars(NamedTuple):
-    """Characters as `[batch, words, chars]`. `lengths` and `mask` are those of the words."""
+    """The `ids` of characters, as `[batch, words, chars]`.
+
+    `lengths` and `mask` are those of the words, and `char_lengths` counts each word's characters.
+    """
 
     ids: Any
     lengths: Any
@@ -196,7 +205,7 @@ class PaddedChars(NamedTuple):
 
 @_output
 class PaddedList(NamedTuple):
-    """Several texts a row, as `[batch, items, width]`. `mask` and `type_ids` have that shape too.
+    """Several texts a row. `ids`, `mask` and `type_ids` are `[batch, items, width]`.
 
     `lengths` counts each row's items, and `item_lengths` each item's tokens.
     """
@@ -213,7 +222,7 @@ class PaddedList(NamedTuple):
 
 @_output
 class PaddedArray(NamedTuple):
-    """Arrays padded along their first dimension."""
+    """Arrays, as `values` padded along their first dimension. `lengths` and `mask` are along that too."""
 
     values: Any
     lengths: Any
@@ -225,7 +234,7 @@ class PaddedArray(NamedTuple):
 
 @_output
 class Bag(NamedTuple):
-    """All rows' ids end to end, and where each row starts: the arguments of `nn.EmbeddingBag`."""
+    """All rows' `ids` end to end, and the `offsets` where rows start: for `nn.EmbeddingBag`."""
 
     ids: Any
     offsets: Any
@@ -236,7 +245,7 @@ class Bag(NamedTuple):
 
 @_output
 class WeightedBag(NamedTuple):
-    """A `Bag` with a weight for each id: the arguments of `nn.EmbeddingBag(mode="sum")`."""
+    """A `Bag`'s `ids` and `offsets`, with `weights` for the ids: for `nn.EmbeddingBag(mode="sum")`."""
 
     ids: Any
     offsets: Any

@@ -106,6 +106,12 @@ class CharField(TokenField, Follower):
         return cast(PaddedChars, super().process(values, return_tensors=return_tensors))
 
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
+        """Convert each row's words to the ids of their characters.
+
+        Args:
+            values: A batch of raw values.
+            leader: What the field that this one follows made of the same rows. A schema passes it.
+        """
         self._refuse_if_unbuilt()
         rows = self._resolve(values, leader)
         return self._spell(rows, self._look_up(_join_words(rows)).values, self._special_ids, leader)
@@ -135,6 +141,12 @@ class CharField(TokenField, Follower):
         )
 
     def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> PaddedChars:
+        """Pad the words of each row, and the characters of each word.
+
+        Args:
+            ragged: Rows that `to_ragged` gave.
+            layout: How to pad, if not by this field's options. A schema passes that of the followed field.
+        """
         check_cached_ids(ragged, 0, len(self._built()))
         spelled = unnest(ragged, WORD_LENGTHS)[0]
         layout = (layout or self._padding_layout)._replace(batch_first=True)

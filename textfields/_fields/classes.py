@@ -123,6 +123,11 @@ class ClassField(RecordField):
             self._init_options = self._init_options | {"classes": classes}
 
     def tally(self, values: Sequence[Any]) -> Counter[Any]:
+        """Count labels, for `learn`.
+
+        Args:
+            values: One chunk of the raw values.
+        """
         labels, are_given = self._list_labels(values), self._init_options["classes"] is not None
         tally: Counter[Any] = Counter(self._respell(labels) if are_given else labels)
         del tally[None]

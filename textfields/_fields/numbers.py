@@ -144,6 +144,11 @@ class ArrayField(PaddedField):
         return value
 
     def measure_lengths(self, values: Sequence[Any]) -> tuple[Array, int | None]:
+        """Give each array's length before truncation, and `max_length`.
+
+        Args:
+            values: A batch of arrays.
+        """
         return self._join(values).lengths, self.max_length
 
     def _join(self, values: Sequence[Any]) -> Ragged:

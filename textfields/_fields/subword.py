@@ -285,12 +285,22 @@ class SubwordField(RecordField, TextField, PretrainedConstructors):
         return twin
 
     def tally(self, values: Sequence[Any]) -> Sample:
+        """Sample texts, for `learn`.
+
+        Args:
+            values: One chunk of the raw texts.
+        """
         texts, sample = self._normalized_texts(values), Sample(self.sample_size, self.seed)
         subwords.check_encodable(texts)
         sample.add(texts, self.lossless)
         return sample
 
     def learn(self, tally: Sample) -> None:
+        """Train the tokenizer.
+
+        Args:
+            tally: The merged samples of all texts.
+        """
         self._check_learn_options({})
         options = {name: self._init_options[name] for name in TRAINER_OPTIONS}
         model = subwords.train(tally, self._named(), self.specials, **options)

@@ -74,6 +74,12 @@ class WordClassField(DraftsClasses, Follower):
         return names if is_batch else names[0]
 
     def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> Padded:
+        """Pad rows of class ids with -100.
+
+        Args:
+            ragged: Rows that `to_ragged` gave.
+            layout: How to pad, if not by this field's options. A schema passes that of the followed field.
+        """
         return Padded(*ragged.pad(IGNORE, "int64", layout or self._padding_layout))
 
     def row_from_json(self, value: Any) -> list[Label]:
@@ -145,6 +151,12 @@ class TagField(WordClassField):
         super().__init__(**list_arguments(locals()))
 
     def to_ragged(self, values: Sequence[Any], leader: LeaderResult | None = None) -> Ragged:
+        """Convert each row's tags to class ids.
+
+        Args:
+            values: A batch of lists of tags.
+            leader: What the field that this one follows made of the same rows. A schema passes it.
+        """
         self._refuse_if_unbuilt()
         rows = self._resolve(values, leader)
         ids = self._look_up(itertools.chain.from_iterable(rows))

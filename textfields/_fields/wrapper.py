@@ -48,6 +48,12 @@ class Wrapper(BaseField):
             take_over(self, loaded)
 
     def tally(self, values: Sequence[Any], into: Any = None) -> Any:
+        """Count what the field inside needs, for `learn`.
+
+        Args:
+            values: One chunk of the raw values.
+            into: An earlier tally to add to, if any.
+        """
         return add_to_tally(self.field, into, self._list_texts(values))
 
     def learn(self, tally: Any, **options: Any) -> None:

@@ -22,7 +22,11 @@ from .meters import Meter
 
 
 class Report:
-    """What `report` found. It prints as text, and shows as a page in a notebook."""
+    """What `report` found. It prints as text, and shows as a page in a notebook.
+
+    Args:
+        data: The figures, as `to_dict` gives them.
+    """
 
     def __init__(self, data: dict[str, Any]) -> None:
         self._data = data

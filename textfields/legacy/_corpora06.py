@@ -28,7 +28,11 @@ class _Labeled(Dataset):
     @staticmethod
     @allow_in_pickles
     def sort_key(ex: Any) -> int:
-        """Return the length of the text of the example `ex`."""
+        """Return the length of the text of an example.
+
+        Args:
+            ex: An example.
+        """
         return len(ex.text)
 
     @classmethod
@@ -36,7 +40,15 @@ class _Labeled(Dataset):
         cls, batch_size: int = 32, device: Any = 0, root: Any = ".data", vectors: Any = None,
         **kwargs: Any,
     ) -> tuple[BucketIterator, ...]:  # fmt: skip
-        """Make a `BucketIterator` for each split, with default fields built on the first."""
+        """Make a `BucketIterator` for each split, with default fields built on the first.
+
+        Args:
+            batch_size: The examples in a batch.
+            device: Where the batches go, as for `Iterator`.
+            root: The folder that holds the corpus's own folder.
+            vectors: Word vectors for the text's vocabulary, as for `Vocab`.
+            **kwargs: Other options of `splits`.
+        """
         text, label = Field(), Field(sequential=False)
         corpus: Any = cls  # a subclass, whose splits takes fields
         parts = corpus.splits(text, label, root=root, **kwargs)
@@ -53,7 +65,16 @@ class _Running(LanguageModelingDataset):
         cls, batch_size: int = 32, bptt_len: int = 35, device: Any = 0, root: Any = ".data",
         vectors: Any = None, **kwargs: Any,
     ) -> tuple[BPTTIterator, ...]:  # fmt: skip
-        """Make a `BPTTIterator` for each split, with a default field built on the first."""
+        """Make a `BPTTIterator` for each split, with a default field built on the first.
+
+        Args:
+            batch_size: The sequences in a batch.
+            bptt_len: The length of each.
+            device: Where the batches go, as for `Iterator`.
+            root: The folder that holds the corpus's own folder.
+            vectors: Word vectors for the text's vocabulary, as for `Vocab`.
+            **kwargs: Other options of `splits`.
+        """
         parts = cls.splits(text := Field(), root=root, **kwargs)
         text.build_vocab(parts[0], vectors=vectors)
         return BPTTIterator.splits(parts, batch_size=batch_size, bptt_len=bptt_len, device=device)
@@ -65,6 +86,22 @@ _KINDS: dict[str, tuple[type[Dataset], list[str]]] = {
     "running": (_Running, ["text_field"]),
     "parallel": (TranslationDataset, ["exts", "fields"]),
     "tagged": (SequenceTaggingDataset, ["fields"]),
+}
+
+# What each parameter that `_takes` may give a function is, for its docstring.
+_MEANINGS = {
+    "path": "The file or folder of the split.",
+    "text_field": "The field for the texts.",
+    "label_field": "The field for the labels.",
+    "fields": "The fields, as the dataset's constructor takes them.",
+    "exts": "The endings of the source's and the target's file names.",
+    "root": "The folder that holds the corpus's own folder.",
+    "train": "The name of the training file.",
+    "validation": "The name of the validation file.",
+    "test": "The name of the test file.",
+    "subtrees": "Make an example of each labelled phrase too.",
+    "train_subtrees": "Make an example of each labelled phrase of the training split too.",
+    "fine_grained": "Use the corpus's finer classes.",
 }
 
 
@@ -81,6 +118,7 @@ def make_dataset_class(name: str) -> Any:
     def read_labeled(
         self: Any, path: Any, text_field: Any, label_field: Any, **options: Any
     ) -> None:
+        """Read one split."""
         if read_options:
             label_field.preprocessing = None  # torchtext replaces it, to name the classes
         fields = [("text", text_field), ("label", label_field)]
@@ -103,7 +141,12 @@ def make_dataset_class(name: str) -> Any:
         )
 
     def download(cls: Any, root: Any, check: Any = None) -> Any:
-        """Unpack or download what is absent under `root`, and return the folder of the files."""
+        """Unpack or download what is absent under `root`, and return the folder of the files.
+
+        Args:
+            root: The folder that holds the corpus's own folder.
+            check: Has no effect: each file is looked for.
+        """
         for file in files.values():
             _find(cls, root, file, [".de", ".en"] if corpus.kind == "parallel" else [""])
         return os.path.join(root, cls.name, cls.dirname)
@@ -140,6 +183,8 @@ def _takes(required: list[str], defaults: dict[str, Any]) -> Callable[[Any], Any
             return function(**given, **others)
 
         call.__signature__ = signature  # type: ignore[attr-defined]
+        args = "".join(f"    {n}: {_MEANINGS[n]}\n" for n in [*required[1:], *defaults])
+        call.__doc__ = f"{call.__doc__}\n\nArgs:\n{args}    **kwargs: Other options of the dataset."
         return call
 
     return decorate
