@@ -135,14 +135,6 @@ class StoredRows(EncodedRows):
         return {name: _to_ragged(part) for name, part in self.read_state().parts.items()}
 
     @functools.cached_property
-    def _plain_ids(self) -> set[str]:
-        """The outputs that are narrow, in one dimension, and without sides."""
-        parts = self.read_state().parts.items()
-        return {
-            n for n, p in parts if NARROW in p.data and not p.parts and p.arrays["values"].ndim == 1
-        }
-
-    @functools.cached_property
     def _size(self) -> int:
         return len(self.read_state().arrays["lengths"])
 
@@ -153,10 +145,12 @@ class StoredRows(EncodedRows):
         parts, rows = self.read_state().parts, np.ascontiguousarray(indices, np.int64)
         outputs = {}
         for name in names:  # a batch notices every extra step
-            if name in self._plain_ids and not self._side_names.get(name):
-                outputs[name] = gather_widened(self.columns[name], rows)
+            part, column = parts[name], self.columns[name]
+            is_plain = column.values.ndim == 1 and not (part.parts or self._side_names.get(name))
+            if is_plain and NARROW in part.data:
+                outputs[name] = gather_widened(column, rows)
             else:
-                outputs[name] = self.restore(name, parts[name], gather(self.columns[name], rows))
+                outputs[name] = self.restore(name, part, gather(column, rows))
         sources = self.columns[SOURCE_ROWS].values[rows] if SOURCE_ROWS in parts else rows
         return EncodedBatch(outputs, sources)
 
