@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL := $(wildcard textfields/_arrays/csrc/*.[ch])
 
-.PHONY: demo test test-slow lint test-pure test-sanitized test-frameworks test-serving test-transformers test-windows dist fuzz bench
+.PHONY: demo test test-slow lint docs test-pure test-sanitized test-frameworks test-serving test-transformers test-windows dist fuzz bench
 
 demo: $(VENV)/.base
 	$(BIN)/python checkpoints_example/train.py --out checkpoint
@@ -24,6 +24,11 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, in build/site. A broken link or anchor fails, and so does a gap in the reference.
+docs: $(VENV)/.test $(VENV)/.docs
+	$(BIN)/python -m mkdocs build --strict
+	TEXTFIELDS_TEST_SITE=build/site $(BIN)/python -m pytest -q tests/test_reference.py
 
 test-pure: $(VENV)/.test
 	TEXTFIELDS_PURE=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal -m "not slow" $(ARGS)
