@@ -155,7 +155,10 @@ def test_loaders_and_collators_from_before_keep_their_ids():
     schema = classifier()
     loader, collate = Loader(OLD, schema, batch_size=2), schema.collator()
     schema.extend_vocab(NEW)
-    assert sorted(next(iter(loader))["label"].tolist()) == collate(OLD)["label"].tolist() == [0, 1]
+    for use in (lambda: list(loader), lambda: collate(NEW)):  # they would give unk for new words
+        with pytest.raises(StateError, match="extended.*appended.*Make a new"):
+            use()
+    assert schema.collator()(OLD)["label"].tolist() == [0, 1]
 
 
 @pytest.mark.parametrize("grows", ["text", "label"])

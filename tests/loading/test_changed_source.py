@@ -29,6 +29,8 @@ def make_collator(schema):
     [
         lambda schema: schema.build_vocab([("b b a", "x"), ("", "y")]),
         lambda schema: schema["label"].build_vocab(["w", "x", "y"]),
+        lambda schema: schema["text"].extend_vocab(["c"]),
+        lambda schema: schema.extend_vocab([("a", "z")]),
         lambda schema: schema["text"].load_state_dict(built(Field(), "b b a").state_dict()),
         lambda schema: schema.load_state_dict(
             built(Schema(text=Field(), label=LabelField()), ("c", "z")).state_dict()
@@ -39,7 +41,7 @@ def test_it_is_refused_and_one_on_a_copy_keeps_its_ids(make, change):
     schema = built(Schema(text=Field(), label=LabelField()), *ROWS)
     next_batch, from_copy = make(schema), make(copy.deepcopy(schema))
     schema.build_vocab(ROWS)
-    schema["text"].extend_vocab(["c"])
+    schema.extend_vocab(ROWS)  # which adds to the counts alone
     next_batch()
     change(schema)
     for _ in range(2):

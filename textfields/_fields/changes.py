@@ -29,10 +29,12 @@ class Watch:
     """Compares a field or schema with a snapshot of it: by stamps, and in full once those differ.
 
     Of a schema, `only` names the outputs to compare; those that they follow are compared too.
+    Growth is no change to a model, whose ids stay right. It is one to whatever makes batches with the
+    snapshot, for which the new words are still unknown.
     """
 
     def __init__(self, source: Any, snapshot: Any, only: Iterable[str] | None = None) -> None:
-        named, self._before = _name_fields(source), _name_fields(snapshot)
+        named, self._before = name_fields(source), name_fields(snapshot)
         names = set(named if only is None else only)
         names |= {getattr(named[name], "follows", name) for name in names & named.keys()}
         self._fields = {name: weakref.ref(named[name]) for name in named if name in names}
@@ -59,20 +61,20 @@ class Watch:
         """Raise if the source has other ids than the snapshot that `holder` makes batches with."""
         for name, reference in self._fields.items():  # for each batch, so it must be quick
             is_same = (field := reference()) is None or field._learned_stamp == self._stamps[name]
-            if not is_same and (found := self._compare(name)):
+            if not is_same and (found := self._compare(name, allow_growth=False)):
                 raise StateError(
-                    f"The field or schema of this {holder} has been built or loaded again since the "
-                    f"{holder} was made ({found[0]}), so a model would be trained on the old ids and "
-                    f"saved with the new. Make a new {holder}. To keep the old ids, make it from a "
+                    f"The field or schema of this {holder} has been extended, built or loaded again since "
+                    f"the {holder} was made ({found[0]}), so a model would be trained on the old ids "
+                    f"and saved with the new. Make a new {holder}. To keep the old ids, make it from a "
                     "copy.deepcopy of the field or schema, before that changes."
                 )
 
-    def _compare(self, name: str) -> list[str]:
+    def _compare(self, name: str, allow_growth: bool = True) -> list[str]:
         field, before = self._fields[name](), self._before[name]
         if field is None or field._learned_stamp == self._stamps[name] or not _is_built(before):
             return []
         states = before._to_state(IDS_ONLY), field._to_state(IDS_ONLY)
-        if not (found := differences(*states, allow_growth=True)):
+        if not (found := differences(*states, allow_growth=allow_growth)):
             self._stamps[name] = field._learned_stamp
         return [f"{excerpt(name)}: {line}" if name else line for line in found]
 
@@ -131,7 +133,8 @@ def _copy_attributes(field: SavedField) -> dict[str, Any]:
     }
 
 
-def _name_fields(source: Any) -> dict[str, Any]:
+def name_fields(source: Any) -> dict[str, Any]:
+    """A schema's fields by name, or a lone field under the name ""."""
     return dict(source) if isinstance(source, Mapping) else {"": source}
 
 

@@ -14,8 +14,8 @@ from .changes import Watch
 class Collator:
     """A `collate_fn` that calls `process`. Make one with `field.collator()` or `schema.collator()`.
 
-    It holds a snapshot, which later changes to the field do not reach; it raises if they move ids.
-    The snapshot has no vectors and no counts, so it is cheap to send to workers.
+    It holds a snapshot, which later changes to the field do not reach; it raises if they move or
+    add ids. The snapshot has no vectors and no counts, so it is cheap to send to workers.
 
         DataLoader(texts, batch_size=64, collate_fn=field.collator(), num_workers=4)
 

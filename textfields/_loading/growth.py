@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from .._fields.changes import name_fields
 from .._fields.classes import ClassField
 from .._fields.wrapper import unwrap
 from .._utils.errors import UsageError, excerpt
@@ -26,16 +27,17 @@ class Growth(NamedTuple):
 def count_ids(preprocessing: Any) -> dict[str, int]:
     """The number of tokens or classes of each field that has some."""
     counts = {}
-    for name, field in _name_fields(preprocessing).items():
+    for name, outer in name_fields(preprocessing).items():
         with contextlib.suppress(UsageError):  # it is not built yet
-            is_classes = isinstance(field, ClassField)
-            counts[name] = len(field.classes or ()) if is_classes else getattr(field, "num_ids", 0)
+            field = unwrap(outer)
+            classes = field.classes if isinstance(field, ClassField) else None
+            counts[name] = len(classes or ()) or getattr(field, "num_ids", 0)
     return {name: count for name, count in counts.items() if count}
 
 
 def find_growth(before: Mapping[str, int], preprocessing: Any) -> list[Growth]:
     """The fields that have more ids now than `count_ids` gave before."""
-    fields, now = _name_fields(preprocessing), count_ids(preprocessing)
+    fields, now = name_fields(preprocessing), count_ids(preprocessing)
     return [Growth(n, fields[n], old, now[n]) for n, old in before.items() if now.get(n, 0) > old]
 
 
@@ -57,8 +59,3 @@ def describe_unresized(model: Any, grown: Iterable[Growth]) -> str | None:
         if growth.old in layers and growth.new not in layers:
             return f"{growth}, and the layer {excerpt(layers[growth.old])} still has the old size."
     return None
-
-
-def _name_fields(preprocessing: Any) -> dict[str, Any]:
-    named = preprocessing if isinstance(preprocessing, Mapping) else {"": preprocessing}
-    return {name: unwrap(field) for name, field in named.items()}

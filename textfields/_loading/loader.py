@@ -65,7 +65,7 @@ class Loader:
             function that returns an iterator, or a list of those as shards. With `shares`, a list
             of map-style datasets.
         field_or_schema: What turns rows into a batch: a field, a schema, or the collator of one.
-            Later changes to it do not affect the Loader, which raises if they move ids.
+            Later changes to it do not affect the Loader, which raises if they move or add ids.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
         max_tokens: The most that a batch's rows times its padded width may be, for each sequence.
             Every epoch of a map-style dataset has as many batches as the first.
