@@ -16,6 +16,7 @@ from torch.utils.data import ConcatDataset
 import textfields as tf
 from textfields._steps import edits
 from textfields._utils import registry, source
+from textfields._utils.code import CodeSummary
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -194,6 +195,51 @@ def test_no_digest_is_computed_for_each_batch(start, monkeypatch):
         assert [len(list(loader)) for loader in loaders] == [5, 5]
         counts.append(len(calls))
     assert 0 < counts[0] == counts[2]
+
+
+def test_no_digest_is_computed_for_each_state_dict_of_a_training_loop(start, monkeypatch):
+    schema, calls, summarize, now = start(), [], edits.Code.summarize, [0]
+    model = tf.attach(torch.nn.Linear(1, 1), schema)
+
+    def summarize_in_a_second(*arguments):
+        calls.append(arguments)
+        now[0] += 1
+        return summarize(*arguments)
+
+    monkeypatch.setattr(edits.Code, "summarize", summarize_in_a_second)
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    states = [model.state_dict()["textfields_state"] for _ in range(5)]
+    assert len(calls) == 2 and states[0].equal(states[4])  # the step's, and the kind's
+    schema["text"].extend_vocab(["new"])
+    assert "new" in tf.Schema.from_state_dict(model.state_dict())["text"].vocab
+    sys.modules["shop"].SLANG["u"] = "you"
+    now[0] += 1000
+    assert tf.Schema.from_state_dict(model.state_dict())["text"].tokenize("u") == ["you"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "counts"),
+    [
+        (r"/user/\d+", r"/users/\d+", True),
+        ("/wiki/[a-z]+", "/wiki/[a-c]+", True),
+        ("/wiki/.*", "/news/.*", True),
+        ("/home/ann/words.txt", "/srv/app/c++/words.txt", False),
+        (r"C:\Program Files (x86)\words.txt", "/srv/words.txt", False),
+    ],
+)
+def test_a_pattern_counts_even_if_it_starts_as_a_path_does(before, after, counts):
+    def digest(setting):
+        return CodeSummary(lambda text: text + setting).digest
+
+    assert (digest(before) != digest(after)) == counts
+
+
+def test_of_a_config_only_the_entries_that_are_read_count():
+    def digest(**config):
+        return CodeSummary(lambda text: text[config["skip"] : config.get("most", 9)]).digest
+
+    assert digest(skip=0, most=5, rate=1) == digest(skip=0, most=5, rate=2)
+    assert len({digest(skip=0, most=5), digest(skip=0, most=6), digest(skip=0)}) == 3
 
 
 def test_without_source_probes_decide_alone(start):

@@ -1,6 +1,7 @@
 """`attach`: saving a field or schema inside a model's state dict."""
 
 import math
+import time
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from .._schema.schema import Schema
 from .._serialization import checkpoints
 from .._serialization.differences import differences, format_lines, list_option_changes
 from .._serialization.serializable import IDS_ONLY, SaveOptions, construct, state_to_bytes
-from .._serialization.state import State
+from .._serialization.state import CHECKSUM, State, flatten
 from .._serialization.tensorfile import STATE_KEY
 from .._utils.errors import StateError, StepError, UsageError, excerpt, warn
 from .._utils.optional import require_torch, torch
@@ -26,6 +27,7 @@ Model = TypeVar("Model", bound="torch.nn.Module")
 
 # Options that do not change what a model is given, once its field has been built.
 _HARMLESS_OPTIONS = ("dtype", "pad_to_multiple_of", "shared", *TRAINING)
+_REUSE_FACTOR = 100  # so that probes and digests take at most 1% of a training loop's time
 _TAKE_ANYWAY = "To take the weights anyway, use attach(..., check=False)."
 _WARM_START = (
     "It would fail at the first new id. Make the model again at the new size, attach it, and fill it "
@@ -69,6 +71,25 @@ class _Attachment:
         self.watch = Watch(preprocessing, preprocessing._make_snapshot(), None if check else ())
         self.watch.guard()
         self.counts = count_ids(preprocessing)
+        self._checksum, self._content, self._expiry = b"", b"", 0.0
+
+    def to_bytes(self) -> bytes:
+        """The preprocessing as it is saved. An average of weights asks for this at every step.
+
+        Options and vocabularies are always current. Probes and digests of code are reused for a
+        moment, so they still describe the code that these weights were trained with.
+        """
+        if all(entry.built_in for entry in self.preprocessing._registry_entries()):
+            return self._describe()
+        state = self.preprocessing._to_state(SaveOptions(vectors=False, probes=False))
+        checksum, start = flatten(state)[CHECKSUM].tobytes(), time.monotonic()
+        if checksum != self._checksum or start > self._expiry:
+            self._content, self._checksum = self._describe(), checksum
+            self._expiry = start + _REUSE_FACTOR * (time.monotonic() - start)
+        return self._content
+
+    def _describe(self) -> bytes:
+        return state_to_bytes(self.preprocessing._to_state(SaveOptions(vectors=False)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Attachment, (self.preprocessing, self.check)
@@ -94,8 +115,9 @@ def _save_attached(model: Any, state_dict: dict[str, Any], prefix: str, metadata
     grown = find_growth(attachment.counts, attachment.preprocessing) if attachment.check else []
     if reason := describe_unresized(model, grown):
         warn(reason, hint=_WARM_START)
-    content = state_to_bytes(attachment.preprocessing._to_state(SaveOptions(vectors=False)))
-    state_dict[prefix + STATE_KEY] = torch.from_numpy(np.frombuffer(content, np.uint8).copy())
+    state_dict[prefix + STATE_KEY] = torch.from_numpy(
+        np.frombuffer(attachment.to_bytes(), np.uint8).copy()
+    )
 
 
 @pickle_as_public

@@ -45,7 +45,8 @@ _PARTS: dict[Any, Any] = {  # what a value of each kind consists of. The first t
     str: str.__str__,
     os.PathLike: lambda _: None,
 }
-_PATH = re.compile(r"(?:[A-Za-z]:[\\/]|/|\\\\)\w[\w .~@+-]+([\\/].+)?")
+_PATH = re.compile(r"(?:[A-Za-z]:[\\/]|/|\\\\)\w[\w .~@+()-]+([\\/].+)?")
+_PATTERN = re.compile(r"^/.*[\\[(|?$]|^/.*[.)][*+]")  # such as /user/\d+, which is no path
 _LITERAL = r"(?:\\[\Wb]|[^\\|()[\]{}.*+?^$])+"
 _ALTERNATIVES = re.compile(rf"(?:^|(?<=\()|(?<=\(\?:)){_LITERAL}(?:\|{_LITERAL})+(?=(\)\\b)|\)|$)")
 _CHARACTERS = re.compile(r"(?:(?<=\[)(?!\^)|(?<=\[\^))(?:\\\W|[^\\\]-])+(?=\])")
@@ -106,7 +107,8 @@ class CodeSummary:
     def describe_setting(self, value: Any) -> str:
         """The same for a value that has a name, and so may be an absolute path."""
         path = _PATH.fullmatch(value) if type(value) is str else None
-        return self.describe(None if path and (path[1] or os.path.exists(value)) else value)
+        is_path = path and ((path[1] and not _PATTERN.match(value)) or os.path.exists(value))
+        return self.describe(None if is_path else value)
 
     def is_users(self, module: object) -> bool:
         """Whether the module of this name is to be followed."""

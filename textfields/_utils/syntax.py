@@ -11,9 +11,12 @@ import logging
 import types
 import warnings
 from collections.abc import Collection
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from .source import find_definition, walk_code
+
+if TYPE_CHECKING:
+    from .code import CodeSummary
 
 NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 MUTATORS = {
@@ -25,21 +28,10 @@ _IGNORED = {"ctx", "type_comment", "type_params", "annotation", "returns"}
 _SET_UP = ("__init__", "__post_init__")
 
 
-class Summary(Protocol):
-    """What a function needs of the `CodeSummary` that it is part of."""
-
-    written: set[str]
-    names: set[str]
-
-    def describe(self, value: Any) -> str: ...
-    def describe_setting(self, value: Any) -> str: ...
-    def is_users(self, module: object) -> bool: ...
-
-
 class Function:
     """A function's syntax, what its names refer to, and which of those it writes to."""
 
-    def __init__(self, summary: Summary, function: Any) -> None:
+    def __init__(self, summary: "CodeSummary", function: Any) -> None:
         self._summary, self._function, code = summary, function, function.__code__
         self.text, self._tree = find_definition(code)
         body = self._tree.body
@@ -120,6 +112,8 @@ class Function:
 
     def _resolve(self, node: Any) -> Any:
         """What a name from outside refers to, or a plain attribute or item of that."""
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "get" and node.args:
+            node = ast.Subscript(node.func.value, node.args[0])  # type: ignore[attr-defined]
         name = getattr(node, "id", None) or getattr(node, "attr", "")
         if name in self._summary.written or name.endswith("__"):
             return _UNKNOWN
@@ -174,7 +168,7 @@ class Function:
         return f"{type(node).__name__}({','.join(parts)})"
 
 
-def is_users_function(summary: Summary, value: Any) -> bool:
+def is_users_function(summary: "CodeSummary", value: Any) -> bool:
     """Whether `value` is a function whose source counts. `wraps` cannot disguise its globals."""
     return type(value) is types.FunctionType and summary.is_users(value.__globals__.get("__name__"))
 
