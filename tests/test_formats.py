@@ -83,6 +83,14 @@ def test_a_schema_of_format_2_gives_the_same_batch_and_fingerprint(name):
     assert schema.fingerprint == expected["fingerprint"]
 
 
+def test_a_chat_of_format_2_gives_the_same_prompts():
+    pytest.importorskip("tokenizers")
+    field = tf.Schema.load(FORMAT_2 / "chat.safetensors")["messages"]
+    [ids] = field.process_prompts([[{"role": "user", "content": "hi"}]]).ids.tolist()
+    user, assistant = [264, 84, 82, 260, 198], [264, 64, 82, 82, 72, 82, 83, 64, 77, 83, 198]
+    assert ids == [261, *user, 71, 72, 265, 198, *assistant]  # as that release gave
+
+
 @pytest.mark.parametrize("name", ["windows", "mixture"])
 def test_a_loader_of_format_2_and_its_state_resume(name):
     saved = torch.load(FORMAT_2 / "loaders.pt")[name]

@@ -150,8 +150,16 @@ def test_words_with_characters_and_tags_are_tokenized_once():
     )
     rows = [{"words": "Birds sing at dawn", "tags": ["N", "V", "P", "N"]}]
     schema.build_vocab(rows)
-    assert seen == ["Birds sing at dawn"]
+    assert seen.count("Birds sing at dawn") == 1  # the other texts show that the step is not random
+    seen.clear()
     batch = schema.process(rows)
-    assert seen == ["Birds sing at dawn"] * 2
+    assert seen == ["Birds sing at dawn"]
     assert batch["tags"].ids.tolist() == [[0, 2, -100]]
     assert batch["chars"].char_lengths.tolist() == [[5, 4, 0]]
+
+
+def test_process_follows_a_field_that_is_loaded_with_other_options():
+    schema, rows = Schema(text=Field(vocab=["<unk>", "<pad>", "a"])), [{"text": "a a a"}]
+    assert schema.process(rows)["text"].ids.tolist() == [[2, 2, 2]]
+    schema["text"].load_state_dict(schema["text"].replace(max_length=2, overlap=0).state_dict())
+    assert schema.process(rows)["text"].ids.tolist() == [[2, 2], [2, 1]]

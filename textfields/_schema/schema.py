@@ -35,7 +35,7 @@ from .._utils.atomic import StrPath
 from .._utils.errors import DataError, StateError, UsageError, excerpt, listing
 from .._utils.registry import Entry, register
 from .._vectors import VectorsLike
-from .cached import CachedRows
+from .cached import CachedRow, CachedRows
 from .caching import prepare_path, store
 from .encoder import Encoder, names_among, no_such_output
 from .exporting import export_schema
@@ -65,6 +65,8 @@ class Schema(Serializable, Mapping[str, Any]):
     >>> schema.process([("good", 5)])["label"].tolist()
     [1]
     """
+
+    _kept: tuple[object, Encoder] | None = None  # what `process` last used, and the fields' stamps
 
     def __init__(
         self,
@@ -240,7 +242,7 @@ class Schema(Serializable, Mapping[str, Any]):
             only: The names of the outputs to give; by default, all.
             return_tensors: "pt" for torch tensors, or "np" for NumPy arrays.
         """
-        batch: Batch = process(self._encoder(only), rows, return_tensors)
+        batch: Batch = process(self._choose_encoder(rows, only), rows, return_tensors)
         return batch
 
     def process_prompts(
@@ -448,6 +450,15 @@ class Schema(Serializable, Mapping[str, Any]):
             return Encoder(self._fields, self._keys, only)
         flatten = Flatten(self._fields, **flat)
         return Encoder(self._fields, self._keys, flatten.names, flatten)
+
+    def _choose_encoder(self, rows: Iterable[Any], only: Iterable[str] | None) -> Encoder:
+        """One is kept for plain batches, which notice its making. Caches are checked by a new one."""
+        if only is not None or type(rows) is not list or (rows and type(rows[0]) is CachedRow):
+            return self._encoder(only)
+        stamps = [field._learned_stamp for field in self._fields.values()]
+        if self._kept is None or self._kept[0] != stamps:
+            self._kept = stamps, self._encoder()
+        return self._kept[1]
 
     def _settle_collator(self, only: Iterable[str] | None = None, **flat: Any) -> dict[str, Any]:
         """A collator's options, as it keeps them."""
