@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._fields.base import BaseField
 from .._fields.options import defaults_of
@@ -31,13 +31,6 @@ _NULLABLE = ("tokenize", "unk_token", "pad_token", "bos_token", "eos_token", "ma
 _BUILD_OPTIONS = list(defaults_of(Field.learn))[1:]
 _TOKENIZERS = ("from_pretrained", "from_sentencepiece")
 _OF_PRETRAINED = ("revision", "subfolder", "local_files_only", "specials")
-
-
-class BuildSpec(NamedTuple):
-    """What is to be built, and the options of its `build_vocab`."""
-
-    target: Schema | BaseField
-    options: dict[str, Any]
 
 
 def read(path: str) -> dict[str, Any]:
@@ -77,8 +70,8 @@ def read(path: str) -> dict[str, Any]:
     return _check_table(f"{path}: the config", parsed)
 
 
-def parse(config: Mapping[str, Any]) -> BuildSpec:
-    """Create the field or schema that a config describes."""
+def parse(config: Mapping[str, Any]) -> tuple[Schema | BaseField, dict[str, Any]]:
+    """Create the field or schema that a config describes, and give its `build_vocab` options."""
     _refuse_build_options(config)
     check_keys("The config", config, ("field", "fields", "build"))
     shared = _check_table("build", config.get("build", {}))
@@ -87,7 +80,7 @@ def parse(config: Mapping[str, Any]) -> BuildSpec:
     if "field" in config:
         field = _make_field(_check_table("field", config["field"]), (), {})
         field._check_learn_options(shared)
-        return BuildSpec(field, shared)
+        return field, shared
 
     Field()._check_learn_options(shared)
     declared: dict[str, Any] = {}
@@ -110,9 +103,7 @@ def parse(config: Mapping[str, Any]) -> BuildSpec:
         declared[name] = (column, field)
     if not declared:
         raise UsageError("'fields' is empty. Give it a table for each field, by name.")
-    return BuildSpec(
-        Schema({name: declared[name] for name in tables}), shared | {"per_field": per_field}
-    )
+    return (Schema({name: declared[name] for name in tables}), shared | {"per_field": per_field})
 
 
 def _refers_to_another(options: Mapping[str, Any]) -> tuple[bool, bool]:

@@ -2,10 +2,10 @@
 
 import contextvars
 import functools
-from typing import Any
 
 import numpy as np
 
+from .._utils.context import set_within
 from .._utils.rng import random_step_error
 
 RowKey = tuple[int, ...]
@@ -19,23 +19,10 @@ epoch_key: contextvars.ContextVar[RowKey | None] = contextvars.ContextVar(
 )
 
 
-class _SetKey:
-    """Sets a variable inside `with`. It runs for every row, and a class is faster than a generator."""
-
-    def __init__(self, variable: contextvars.ContextVar[Any], key: RowKey | None) -> None:
-        self._variable, self._key = variable, key
-
-    def __enter__(self) -> None:
-        self._token = self._variable.set(self._key)
-
-    def __exit__(self, *_: object) -> None:
-        self._variable.reset(self._token)
-
-
 # Within `keyed_row(key)`, `row_rng()` is seeded by `key`. Within `keyed_epoch((seed, epoch))`, each
 # row that is fetched from a map-style dataset gets a key of its own.
-keyed_row = functools.partial(_SetKey, _row_key)
-keyed_epoch = functools.partial(_SetKey, epoch_key)
+keyed_row = functools.partial(set_within, _row_key)
+keyed_epoch = functools.partial(set_within, epoch_key)
 
 
 def row_rng() -> np.random.Generator:

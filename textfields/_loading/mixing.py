@@ -15,7 +15,7 @@ import numpy as np
 
 from .._arrays.ragged import Array, index_runs, offsets_from
 from .._utils.errors import StateError, UsageError, excerpt
-from .._utils.rng import StableRNG
+from .._utils.rng import StableRNG, scramble
 from .plans import Batching, Plan, Planner, Schedule, Sizes, make_plan
 
 MAX_DRAWS = 2**26  # in an epoch of set steps, whose plan is held in memory; more for larger data
@@ -62,19 +62,11 @@ class Mixture:
             part = slice(start, start + _SHUFFLED_TOGETHER)
             own = sources[part]
             passes, places = np.divmod(drawn[own] + turns[part], self.sizes[own])
-            keys = _hash(source_keys[own] + passes.astype(np.uint64))
+            keys = scramble(source_keys[own] + passes.astype(np.uint64))
             rows[part] += _permute(places, self.sizes[own], keys)
         times = (turns + StableRNG(seed, epoch, 1).uniform(len(rows))) / counts[sources]
         rows = rows[np.argsort(times, kind="stable")]
         return rows if self.members is None else self.members[rows]
-
-
-def _hash(words: Array) -> Array:
-    """Scramble 64-bit words, with SplitMix64's finalizer."""
-    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    hashed: Array = words ^ words >> np.uint64(31)
-    return hashed
 
 
 def _permute(places: Array, sizes: Array, keys: Array) -> Array:
@@ -86,7 +78,7 @@ def _permute(places: Array, sizes: Array, keys: Array) -> Array:
     sides, half = np.ceil(np.sqrt(sizes)).astype(np.uint64), np.uint64(32)
     left, right = np.divmod(places.astype(np.uint64), sides)
     for number in range(_FEISTEL_ROUNDS):
-        mixed = left + ((_hash(keys + right + np.uint64(number << 32)) >> half) * sides >> half)
+        mixed = left + ((scramble(keys + right + np.uint64(number << 32)) >> half) * sides >> half)
         left, right = right, np.minimum(mixed, mixed - sides)  # unsigned, so this is mixed % sides
     items: Array = (left * sides + right).astype(np.int64)
     if (outside := items >= sizes).any():

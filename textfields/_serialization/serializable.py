@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._utils.atomic import StrPath, atomic_write
+from .._utils.context import set_within
 from .._utils.errors import (
     StateError,
     StepError,
@@ -224,16 +225,6 @@ def _restore(state: Mapping[str, Any]) -> object:
     return state if checkpoints.leave_as_bytes.get() else Serializable.from_state_dict(state)
 
 
-@contextlib.contextmanager
-def in_transit() -> Iterator[None]:
-    """Set `between_processes` within this block."""
-    token = between_processes.set(True)
-    try:
-        yield
-    finally:
-        between_processes.reset(token)
-
-
 def with_code(entries: Iterable[Entry], build: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
     """A `__reduce__` value that includes users' registered code. For workers only, never files.
 
@@ -246,13 +237,13 @@ def with_code(entries: Iterable[Entry], build: Callable[..., Any], *args: Any) -
 
 def _build_with_code(code: bytes | None, build: Callable[..., Any], args: tuple[Any, ...]) -> Any:
     entries = require("cloudpickle", "Receiving steps").loads(code) if code else ()
-    with use_entries(entries), in_transit():
+    with use_entries(entries), set_within(between_processes, True):
         return build(*args)
 
 
 def reduce_for_worker(saved: Serializable) -> tuple[Any, ...]:
     """Pickle an object for a worker, with its code, and with probes and digests to check there."""
-    with in_transit():
+    with set_within(between_processes, True):
         content = state_to_bytes(saved._to_state(SaveOptions()))
     return with_code(saved._registry_entries(), _build_verified, content)
 

@@ -10,7 +10,8 @@ from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from .._data.row_keys import running_step
-from .._serialization.serializable import between_processes, in_transit, with_code
+from .._serialization.serializable import between_processes, with_code
+from .._utils.context import set_within
 from .._utils.errors import StepDiffersError, StepError, excerpt, warn
 from .._utils.rng import random_step_error
 from . import edits
@@ -40,8 +41,7 @@ def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
     entry = step.entry
     if entry.built_in:
         return {"step": step.name, "results": run(*TEXTS)}
-    token = running_step.set(step.name)
-    try:
+    with set_within(running_step, step.name):
         results = run(*TEXTS, *entry.probes)
         summary = get_code(step).summarize()
         # A table that only this process has filled shows on the table's own words.
@@ -50,8 +50,6 @@ def record(step: Step, *, takes_tokens: bool) -> dict[str, Any]:
         for _ in range(_RETRIES if any(map(_RANDOM_NAMES.search, summary.names)) else 1):
             if any(_outcome(step, given) != first for given, first in everything):
                 raise random_step_error(step.name)
-    finally:
-        running_step.reset(token)
     results = everything if between_processes.get() else results
     code = {"code": found} if (found := edits.record(summary)) else {}
     return {"step": step.name, "results": results, "module": entry.module} | code
@@ -142,7 +140,7 @@ def _from_first_difference(a: Any, b: Any) -> tuple[Any, Any]:
 
 def _reduce_for_worker(step: Step) -> tuple[Any, ...]:
     """Pickle a step that is in no field. Its role is unknown, so it gets texts and tokens."""
-    with in_transit():
+    with set_within(between_processes, True):
         first, second = (record(step, takes_tokens=choice) for choice in (False, True))
     probe = first | {"results": first["results"] + second["results"]}
     return with_code([step.entry], _build_checked, step.to_json(), probe)

@@ -8,16 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import MissingPackageError
 
-__all__ = [
-    "HAS_TORCH",
-    "is_tensor",
-    "is_torch_imported",
-    "require",
-    "require_torch",
-    "torch",
-    "when_torch_is_imported",
-]
-
 
 class _LazyTorch:
     """Stands for torch, and imports it at the first use, since that takes seconds and 180 MB."""
@@ -29,7 +19,7 @@ class _LazyTorch:
 
 
 if TYPE_CHECKING:
-    import torch
+    import torch as torch
 else:
     torch = _LazyTorch()
 

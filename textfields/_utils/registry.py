@@ -1,14 +1,14 @@
 """The registry of steps and fields. Files hold only names, so loading runs no code from them."""
 
-import contextlib
 import contextvars
 import importlib.metadata
 import inspect
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from .checks import check_int
+from .context import set_within
 from .errors import StepError, UsageError, excerpt, listing, suggestion
 from .source import keep_sources
 
@@ -185,15 +185,10 @@ def list_names() -> list[str]:
     return sorted(_entries)
 
 
-@contextlib.contextmanager
-def use_entries(entries: Iterable[Entry]) -> Iterator[None]:
+def use_entries(entries: Iterable[Entry]) -> set_within:
     """Within this block names mean `entries`, whatever has been registered under them since."""
     entries = tuple(entries)
     for entry in entries:
         _entries.setdefault(entry.name, {}).setdefault(entry.version, entry)
         _remember(entry)
-    token = _carried.set(entries)
-    try:
-        yield
-    finally:
-        _carried.reset(token)
+    return set_within(_carried, entries)

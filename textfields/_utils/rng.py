@@ -45,16 +45,21 @@ class StableRNG:
         return keys.view(np.int64)
 
 
+def scramble(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Hash 64-bit words, with SplitMix64's finalizer."""
+    words = (words ^ words >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ words >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return words ^ words >> np.uint64(31)
+
+
 def draw_uniform_at(key: np.uint64, *coordinates: NDArray[Any]) -> NDArray[np.float64]:
     """Numbers from 0 up to 1, each a function of `key` and its own coordinates alone.
 
-    So a row's numbers do not depend on the batch that it is in. This is SplitMix64's mixing step.
+    So a row's numbers do not depend on the batch that it is in.
     """
     bits: Any = key
     for coordinate in coordinates:
-        bits = bits + (coordinate.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-        bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-        bits ^= bits >> np.uint64(31)
+        step = (coordinate.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+        bits = scramble(bits + step)
     uniform: NDArray[np.float64] = (bits >> np.uint64(11)) * 2.0**-53
     return uniform
