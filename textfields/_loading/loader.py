@@ -56,7 +56,14 @@ class Loader:
     """Batches of `data`, made by a field or schema in the workers of a stock DataLoader.
 
     It buckets by length when it shuffles, takes its rank from `torch.distributed`, and advances to
-    the next epoch after a pass, unless that was only a look at one batch.
+    the next epoch after a pass, unless that was only a look at one batch. One pass is active at a
+    time. An epoch's batches depend only on the rows' lengths, the options, the seed and the epoch.
+
+    Without workers, it may cache the rows of a reader or a table when it measures them, if all
+    fields and steps are built in. A changed file or table is noticed at the next pass.
+
+    Workers and ranks that read one stream compare checksums of its rows' texts, numbers and arrays,
+    up to 16 items and four levels deep. A shard that one worker reads alone is not compared.
 
         for batch in Loader(rows, schema, max_tokens=4096, shuffle=True, num_workers=2): ...
 
@@ -68,7 +75,8 @@ class Loader:
             Later changes to it do not affect the Loader, which raises if they move or add ids.
         batch_size: The most rows in a batch. Give this, `max_tokens` or both.
         max_tokens: The most that a batch's rows times its padded width may be, for each sequence.
-            Every epoch of a map-style dataset has as many batches as the first.
+            Every epoch of a map-style dataset has as many batches as the first. A longer row gets
+            a batch of its own, with a warning.
         shuffle: Whether to shuffle in each epoch.
         bucket: Whether to batch rows of similar length together. By default, only when shuffling.
         lengths: Each row's length with special tokens, as `[rows]` or `[rows, columns]`. By default
@@ -78,8 +86,12 @@ class Loader:
         seed: Decides the order of batches, together with the epoch, and seeds `row_rng`.
         drop_last: Drop the incomplete batch, and final batches that do not divide among the ranks.
         only: The outputs of a schema to produce. The default is all.
-        shares: The fraction of rows to draw from each dataset. They add up to 1.
+        shares: The fraction of rows to draw from each dataset. They add up to 1, and each is met to
+            within one row an epoch. An epoch draws as many rows as the data has, or as fill
+            `steps_per_epoch`. `Batch.indices` counts rows as if the datasets were joined. A row
+            that is drawn twice in an epoch gets the same masking and `row_rng` both times.
         balance: The name of a schema's `LabelField`, whose classes are then drawn equally often.
+            A row whose label is ignored is never drawn. This and `shares` need `shuffle`.
         pool_size: How many rows of an iterable dataset a worker shuffles and buckets at a time.
         steps_per_epoch: The number of batches in an epoch, for each rank. It is for an iterable
             dataset, `shares` or `balance`.
@@ -87,7 +99,8 @@ class Loader:
             epoch then continues where the last one stopped, and this is the default. With False,
             each epoch reads from the start.
         num_workers: The number of worker processes. With 0, batches are made in this process.
-        rank: This process's rank. The default is from `torch.distributed`.
+        rank: This process's rank. The default is from `torch.distributed`. If it is given, ranks
+            do not compare their schemas, data and options.
         world_size: The number of ranks. Give it with `rank`, or pass 1 to get every batch.
         pin_memory: Whether to copy batches into pinned memory.
         timeout: The most seconds to wait for a worker's batch. 0 means no limit.
@@ -287,6 +300,9 @@ class Loader:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Resume: the next pass yields the rest of the saved epoch, which may be nothing.
+
+        Other data is refused. Files are compared by their bytes, rows in memory by their lengths and
+        a sample of 64, other map-style datasets by their size and lengths, and streams not at all.
 
         Args:
             state_dict: What `state_dict()` returned, for the same data and options.

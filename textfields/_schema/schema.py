@@ -283,6 +283,8 @@ class Schema(Serializable, Mapping[str, Any]):
             labels: The output that gives `labels`, or for a span `start_positions` and
                 `end_positions`. For a language model, name the input itself.
             mask_probability: Mask this share of the input's tokens as BERT does, and label those.
+                Of them, 80% become the special token `[MASK]` or `<mask>`, 10% a random token, and
+                10% stay. A `Loader` keys the draws by its seed, the epoch and the row.
             model: The transformers model, which is read once and not kept. Its config gets the
                 labels' names and the pad, bos and eos ids. Other labels, or too few rows in its
                 embedding, raise. An encoder-decoder's batches get `decoder_input_ids`, and a model
@@ -350,7 +352,9 @@ class Schema(Serializable, Mapping[str, Any]):
         """Encode rows once, into a memory-mapped dataset.
 
         A cache at `path` is reused if the rows come from a file reader, and the files, the options
-        and the steps' results on their probes are all unchanged. Otherwise it is written again.
+        and the steps' code and results on their probes are all unchanged. Padding options may differ.
+        Otherwise it is written again, atomically. A file that is not a cache is never overwritten.
+        Pickling a cache that has no path copies its data.
 
         Args:
             rows: An iterable of rows. It is read once.
