@@ -145,8 +145,8 @@ def test_a_collator_is_a_light_snapshot():
     field = built(Field(), "a", vectors=Vectors(["a"], np.ones((1, 10_000))))
     collator = field.collator()
     field.extend_vocab(["b"])
-    assert collator(["a b"]).ids.tolist() == [[2, 0]]
-    assert len(pickle.dumps(collator)) < 5000
+    assert pickle.loads(sent := pickle.dumps(collator))(["a b"]).ids.tolist() == [[2, 0]]
+    assert len(sent) < 5000
 
 
 def test_embedding():
