@@ -1,7 +1,9 @@
 """Choosing a command, and turning whatever goes wrong into one line and an exit status."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import glob
 import importlib
 import os
@@ -57,6 +59,8 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     args = argparse.Namespace(traceback=False, flags=())
+    if argv is None:  # Python's last search for garbage would take a sixth of a short command
+        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda warning, *_, **__: _print_problem(

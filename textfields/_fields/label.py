@@ -1,7 +1,6 @@
 """One class a row."""
 
 import itertools
-import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
@@ -88,7 +87,7 @@ class LabelField(DraftsClasses):
                 strict=True,
             )
             by_row = itertools.groupby(votes, lambda vote: vote[0])
-            ids = [statistics.mode(index for _, index in row) for _, row in by_row]
+            ids = [Counter(index for _, index in row).most_common(1)[0][0] for _, row in by_row]
         return list(self._names(ids))
 
     def row_from_json(self, value: Any) -> Any:
