@@ -14,10 +14,11 @@ from helpers import ROOT, python
 
 EXAMPLES = ROOT / "checkpoints_example"
 PAGE = (ROOT / "docs/serving.md").read_text("utf-8")
-TRAIN, WITH_TORCH, WITHOUT_TORCH, JAVASCRIPT, *_ = re.findall(
+GUIDE = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/guide.md").read_text("utf-8"), re.M | re.S)
+EXPORT, WITHOUT_TORCH, JAVASCRIPT, *_ = re.findall(
     r"^```(?:py|js)\n(.*?)^```", PAGE, re.M | re.S
 )
-TEXTS = ["A fine film.", "So dull!", "FINE", "Ünseen, dull", "fine " * 99, "dull <pad> film!"]
+TEXTS = ["A fine film.", "Dull!", "", "FINE", "Ünseen, dull", "fine " * 99, "dull <pad> film!"]
 ASK = """
 import importlib.util, json, sys, textfields
 assert importlib.util.find_spec("torch") is None and textfields.__file__.startswith(sys.prefix)
@@ -33,17 +34,17 @@ def run(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """The folder that the first program ran in, and the labels that torch gives."""
+    """The folder that the guide and the export ran in, and the labels that torch gives."""
     folder, names = tmp_path_factory.mktemp("served"), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         torch.manual_seed(0)
-        exec(TRAIN + WITH_TORCH, names)
+        exec("".join([*GUIDE, EXPORT]), names)
     return folder, names["predict"](TEXTS)
 
 
 def test_with_torch(trained):
-    assert trained[1][:2] == ["pos", "neg"]
+    assert trained[1][:2] == ["good", "bad"]
 
 
 def test_without_torch(trained, tmp_path):

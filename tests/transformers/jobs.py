@@ -1,37 +1,34 @@
-"""The jobs of docs/transformers.md, and data for them."""
+"""The jobs of the manual that use transformers, and data for them."""
 
 import csv
-import functools
 import json
 import re
+import warnings
 from pathlib import Path
 
 from helpers import ROOT
 
-PAGE = (ROOT / "docs/transformers.md").read_text("utf-8")
+PAGES = ["docs/transformers.md", "docs/language-models.md", "docs/training-again.md"]
+TEXT = "".join((ROOT / page).read_text("utf-8") for page in PAGES)
 FILLER = "It rained all day ."
 
 
-def blocks(heading):
-    section = re.search(rf"^#+ {heading}\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S)[1]
-    return re.findall(r"^```py\n(.*?)^```", section, re.M | re.S)
+def blocks(heading, language="py"):
+    section = re.search(rf"^## {heading}\n(.*?)(?=^## |\Z)", TEXT, re.M | re.S)[1]
+    return re.findall(rf"^```{language}\n(.*?)^```", section, re.M | re.S)
 
 
-SHARED = blocks("Pretrained models with transformers")[0]
-
-
-def run(code, **options):
-    names = {}
-    exec(SHARED[: SHARED.index("name = ")], names)
+def run(code, names=(), **options):
+    """Run a block with warnings as errors, and with `options` among its training arguments."""
     quiet = {"report_to": [], "disable_tqdm": True, "use_cpu": True, "num_train_epochs": 2}
-    for kind in ("TrainingArguments", "Seq2SeqTrainingArguments"):
-        names[kind] = functools.partial(_make_arguments, names[kind], quiet | options)
-    exec(SHARED[SHARED.index("name = ") :] + code, names)
+
+    def make_arguments(kind, folder, **given):
+        return kind(folder, **given | quiet | options)
+
+    names = dict(names, make_arguments=make_arguments)
+    with warnings.catch_warnings(action="error"):
+        exec(re.sub(r"(\w*TrainingArguments)\(", r"make_arguments(\1, ", code), names)
     return names
-
-
-def _make_arguments(kind, overrides, folder, **options):
-    return kind(folder, **options | overrides)
 
 
 def write_data():

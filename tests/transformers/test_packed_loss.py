@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from helpers import ROOT, python
+from jobs import blocks, run
 
 import textfields as tf
 from textfields.chat import ChatField
@@ -152,15 +153,14 @@ def test_a_trainer_gives_gpt2_the_padded_loss(gpt2, text, tmp_path):
     assert loss == pytest.approx(gpt2(**collate(cache)).loss.item(), abs=2e-5)
 
 
-def test_the_manuals_first_program_runs_as_written(text, tmp_path, monkeypatch):
+def test_the_manuals_packing_program_runs_as_written(text, tmp_path, monkeypatch):
     pyarrow = pytest.importorskip("pyarrow")
     monkeypatch.chdir(tmp_path)
     for name, texts in (("web", TEXTS * 25), ("code", TEXTS[2:3] * 9)):
         with pyarrow.output_stream(f"{name}.jsonl.zst") as file:
             file.write("\n".join(json.dumps({"text": text}) for text in texts).encode())
-    page = (ROOT / "docs/language-models.md").read_text("utf-8")
     model = make_llama()
-    exec(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1], {"model": model})
+    run(blocks("Packing")[0], {"model": model})  # of docs/language-models.md
     assert model.lm_head.weight.grad.abs().sum() > 0
 
 

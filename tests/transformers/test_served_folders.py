@@ -1,4 +1,4 @@
-"""After each of the manual's jobs, transformers alone gives our ids and predictions from the folder."""
+"""After each job of docs/transformers.md, and a chat, transformers alone gives our predictions."""
 
 import json
 import shutil
@@ -79,7 +79,7 @@ def train(job, kind, has_lora):
         code = code.replace("trainer = ", LORA + "trainer = ") + merging
     for name in MODELS.values():
         code = code.replace(name, kind)
-    code = f"name = {kind!r}\n" + code.replace("512", "64")  # a shorter row is quicker
+    code = code.replace("1024", "64")  # a shorter row is quicker
     steps = 40 if job in ("translation", "chat") else 2  # those must learn to stop
     options = {"eval_strategy": "no", "save_strategy": "no", "per_device_train_batch_size": 2}
     return run(code, max_steps=steps, learning_rate=0.02, **options)
@@ -128,8 +128,6 @@ def verdicts(tmp_path_factory):
             job, kind, *lora = case.split()
             names = train(job, kind, bool(lora))
             saved = blocks(JOBS[job][0])[0].split('save_model("')[1].split('"')[0]
-            if case == "chat SmolLM2":  # test_trainer_jobs.py serves the others as the manual does
-                assert run(blocks("Chat")[1])["results"] == ["Hello there"]
             checkpoint = shutil.move(saved, case)
             folder = shutil.move("merged", f"{case} merged") if lora else checkpoint
             ours[case] = predict(job, names["schema"], names["model"].eval())

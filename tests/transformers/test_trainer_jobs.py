@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers as hf
 from helpers import ROOT, script
-from jobs import SHARED, blocks, run, write_data
+from jobs import blocks, run, write_data
 
 from textfields import Schema
 
@@ -42,7 +42,8 @@ def download(name):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_job_trains_resumes_predicts_and_serves(job, tmp_path):
     training, serving = blocks(job)[:2]
-    assert len(ast.parse(training).body) + 2 <= 10  # with `name` and `args`
+    imports, program = training.split("\n\n")
+    assert len(ast.parse(program).body) <= 10
     names = run(training)
     trainer, schema, valid = names["trainer"], names["schema"], names["valid"]
     assert trainer.evaluate()["eval_loss"] > 0
@@ -58,9 +59,24 @@ def test_a_job_trains_resumes_predicts_and_serves(job, tmp_path):
     resumed = run(training.replace(".train()", f".train(resume_from_checkpoint='{first}')"))
     torch.testing.assert_close(resumed["model"].state_dict(), trainer.model.state_dict())
 
-    imports = SHARED[: SHARED.index("name = ")]
-    printed = script(tmp_path, f"{imports}{serving}print(ascii(results))")
+    serving = f"{imports}\n{serving}"
+    printed = script(tmp_path, f"{serving}print(ascii(results))")
     assert printed.strip() == ascii(run(serving)["results"])
+
+
+def test_a_tagger_gains_an_entity_type():
+    """As docs/training-again.md does it."""
+    training = blocks("Entities")[0]
+    first = run(training)
+    Path("more.conll").write_text("Acme B-ORG\nleft O\n\n" * 4)
+    names = run(blocks("With transformers")[0], first)
+    batch = names["schema"].collator(inputs="tokens")([{"tokens": "Acme left the U.S."}])
+    before, after = (each["model"].eval()(**batch).logits for each in (first, names))
+    torch.testing.assert_close(after[..., :3], before)
+
+    run("cached = schema.cache(rows)\n" + training[training.index("trainer = ") :], names)
+    served = hf.AutoModelForTokenClassification.from_pretrained("tagger")
+    assert list(served.config.id2label.values()) == ["O", "B-LOC", "I-LOC", "B-ORG", "I-ORG"]
 
 
 def test_a_lora_checkpoint_has_the_schema():
@@ -77,10 +93,10 @@ def test_a_lora_checkpoint_has_the_schema():
 
 
 def test_raw_rows_and_nested_outputs_in_a_trainer():
-    training = blocks("Classification")[0].replace("schema.cache(train)", "train")
+    training = blocks("Classification")[0].replace("=cached", "=train")
     with pytest.raises(ValueError, match="remove_unused_columns=False"):
         run(training)
-    names = run("args.remove_unused_columns = False\n" + training)
+    names = run(training, remove_unused_columns=False)
 
     class Own(torch.nn.Module):
         def __init__(self):
@@ -91,8 +107,9 @@ def test_raw_rows_and_nested_outputs_in_a_trainer():
             return {"loss": torch.nn.functional.cross_entropy(self.bag(text.ids), label)}
 
     schema = names["schema"]
-    names["args"].eval_strategy = "no"
-    trainer = hf.Trainer(Own(), names["args"], schema.collator(), schema.cache(names["train"]))
+    args = names["trainer"].args
+    args.eval_strategy = "no"
+    trainer = hf.Trainer(Own(), args, schema.collator(), schema.cache(names["train"]))
     assert trainer.train().training_loss > 0
 
 
