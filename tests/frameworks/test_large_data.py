@@ -32,7 +32,9 @@ def train_whole_and_in_two_parts():
         os.remove("last.pt")
     dist.barrier()
     replace = 'os.replace("next.pt", "last.pt")\n'
-    part = train(TRAIN.replace(replace, replace + " " * 12 + "if (epoch, step) == (1, 0): return\n"))
+    part = train(
+        TRAIN.replace(replace, replace + " " * 12 + "if (epoch, step) == (1, 0): return\n")
+    )
     return whole, part, train(TRAIN)
 
 

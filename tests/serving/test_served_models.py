@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from importlib.metadata import version
 
 import pytest
@@ -14,10 +15,10 @@ from helpers import ROOT, python
 
 EXAMPLES = ROOT / "checkpoints_example"
 PAGE = (ROOT / "docs/serving.md").read_text("utf-8")
-GUIDE = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/guide.md").read_text("utf-8"), re.M | re.S)
-EXPORT, WITHOUT_TORCH, JAVASCRIPT, *_ = re.findall(
-    r"^```(?:py|js)\n(.*?)^```", PAGE, re.M | re.S
+GUIDE = re.findall(
+    r"^```python\n(.*?)^```", (ROOT / "docs/guide.md").read_text("utf-8"), re.M | re.S
 )
+EXPORT, WITHOUT_TORCH, JAVASCRIPT, *_ = re.findall(r"^```(?:py|js)\n(.*?)^```", PAGE, re.M | re.S)
 TEXTS = ["A fine film.", "Dull!", "", "FINE", "Ünseen, dull", "fine " * 99, "dull <pad> film!"]
 ASK = """
 import importlib.util, json, sys, textfields
@@ -36,7 +37,8 @@ def run(*arguments, **options):
 def trained(tmp_path_factory):
     """The folder that the guide and the export ran in, and the labels that torch gives."""
     folder, names = tmp_path_factory.mktemp("served"), {}
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="error"):
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's, about its own code
         patch.chdir(folder)
         torch.manual_seed(0)
         exec("".join([*GUIDE, EXPORT]), names)

@@ -1,7 +1,6 @@
 """Packed rows train a transformers model as the same documents padded do."""
 
 import json
-import re
 
 import pytest
 import torch
@@ -157,7 +156,7 @@ def test_the_manuals_packing_program_runs_as_written(text, tmp_path, monkeypatch
     pyarrow = pytest.importorskip("pyarrow")
     monkeypatch.chdir(tmp_path)
     for name, texts in (("web", TEXTS * 25), ("code", TEXTS[2:3] * 9)):
-        with pyarrow.output_stream(f"{name}.jsonl.zst") as file:
+        with pyarrow.output_stream(f"{name}.jsonl.gz") as file:
             file.write("\n".join(json.dumps({"text": text}) for text in texts).encode())
     model = make_llama()
     run(blocks("Packing")[0], {"model": model})  # of docs/language-models.md
