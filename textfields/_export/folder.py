@@ -58,6 +58,11 @@ class Exportable:
         sentencepiece model is written as `tokenizer.model`, for that library alone. A step or an option
         that the files cannot hold raises.
 
+        They can hold the built-in normalizers, `stop_words`, and the tokenizers "whitespace",
+        "words", "basic_english", "chars", "split" and "regex". They cannot hold a step of your own,
+        `join`, `hash_buckets`, or `on_unknown` and `on_empty` other than their defaults.
+        `textfields_export.json` records which files in the folder textfields wrote.
+
         Args:
             folder: Where to write them. It is made if it does not exist.
             force: Replace tokenizer files there that textfields did not write.

@@ -30,7 +30,9 @@ def pack(data: CachedRows, length: int, *, keep_whole: bool = True, seed: int = 
     """Pack the documents of a cache into rows of one length, without copying or losing a token.
 
     The result is a map-style dataset for a `Loader`, a DataLoader or a Trainer. The schema's
-    collator makes `PackedRows` of it or, with `inputs=`, a batch for a transformers model.
+    collator makes `PackedRows` of it or, with `inputs=`, a batch for a transformers model. It is a
+    view, which holds 12 bytes for each document and each row, and is the same in every epoch. A
+    piece of a document that was cut counts as a document: it does not see the piece before it.
 
     Args:
         data: What `schema.cache` gave for one text or chat output, without pairs or windows.

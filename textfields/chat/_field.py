@@ -81,7 +81,13 @@ class ChatField(LossMaskField, Exportable, Splitter):
     lists of messages, of which only the second is learned.
 
     Each learned turn follows exactly the ids that `process_prompts` gives for the conversation
-    before it. Where the template rewrites earlier turns, a conversation becomes several rows.
+    before it. Where the template rewrites earlier turns, a conversation becomes several rows. Where
+    it ends no turn with a token, as GLM's, a turn ends with the next role's token.
+
+    A prompt has the ids of transformers' `apply_chat_template`, with three exceptions. A special
+    token in a message stays text. Text parts are joined, and arguments are parsed or written as JSON,
+    if the template needs that. And the tokenizer is `tokenizer.json` as written, of which
+    `AutoTokenizer` replaces parts for some models: for its ids, give it to `from_pretrained`.
 
     Args:
         template: The chat template, in Jinja.
