@@ -38,7 +38,7 @@ def trained(tmp_path_factory):
     """The folder that the guide and the export ran in, and the labels that torch gives."""
     folder, names = tmp_path_factory.mktemp("served"), {}
     with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="error"):
-        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's, about its own code
+        warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)  # torch's own
         patch.chdir(folder)
         torch.manual_seed(0)
         exec("".join([*GUIDE, EXPORT]), names)

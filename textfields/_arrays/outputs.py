@@ -288,7 +288,11 @@ class Span(NamedTuple):
 
 @_output
 class Batch(dict[str, Any]):
-    """Outputs by name. `indices` has the source rows, if a Loader made the batch or it has windows."""
+    """Outputs by name. `indices` has the source rows, if a Loader made the batch or it has windows.
+
+    It is a pytree, so `tree_map`, `torch.export` and `fully_shard` reach its tensors. `fully_shard`
+    may rebuild it without `indices`, so read those outside `forward`.
+    """
 
     indices: list[int] | None = None
 
