@@ -181,6 +181,8 @@ def test_moving_rows(rows, data):
         *data.draw(st.tuples(st.integers(0, 4), st.integers(1, 4), sides, st.booleans()))
     )
     both(lambda: plain(arranger.apply(ragged.gather(source, picks)).pad(-100, "int64", layout)))
+    narrow = tf.Ragged(source.values.astype(np.uint16), source.offsets)
+    both(lambda: plain(ragged.gather_widened(narrow, picks).pad(0)))
     wide = tf.Ragged(np.repeat(source.values[:, None], 3, 1).astype("float16"), source.offsets)
     both(lambda: plain(ragged.gather(wide, picks).pad(0)))
 

@@ -132,10 +132,11 @@ def followers(draw):
     chosen = draw(MARKS) | draw(CUTS) | draw(options(lower=[True], on_empty=["unk"]))
     chosen |= draw(options(vocab=[GIVEN], transform=["lower"], hash_buckets=[2]))
     letters = draw(MARKS) | draw(options(lower=[True], max_length=[3], unk_token=[None]))
-    column, tokenize = draw(st.sampled_from([("text", "whitespace"), ("words", None)]))
+    readers = [("text", {}), ("words", {"tokenize": None}), ("words", {"pretokenize": "chars"})]
+    column, reading = draw(st.sampled_from(readers))
     return {
         "chars": tf.CharField("text", **letters),
-        "text": (column, tf.Field(tokenize, **chosen)),
+        "text": (column, tf.Field(**reading, **chosen)),
         "tags": tf.TagField("text", **draw(options(classes=[["O", "I-X", "B-Y", "B-X"]]))),
         "gappy_tags": tf.TagField("text", on_unknown="ignore", **draw(options(classes=[["O"]]))),
         "entities": ("tags", tf.EntityField("text")),
@@ -321,6 +322,14 @@ def test_a_bad_row_is_named_as_in_two_passes_and_nothing_is_left(
     assert schema["text"].vocab is None and not os.listdir(tmp_path / "out")
 
 
+def test_a_prompt_checks_its_cells_against_the_new_special_tokens():
+    def make():
+        return tf.Schema(text=(tf.Prompt("[Q] {text}"), tf.Field()))
+
+    assert compare(make, [{"text": "a [Q]"}], specials=["[Q]"]) is tf.DataError
+    assert isinstance(compare(make, [{"text": "a"}], specials=["[Q]"]), tuple)
+
+
 def test_refusals_come_before_the_rows_are_read(tmp_path):
     rows, schema = iter(LINES), tf.Schema(text=tf.Field())
     (tmp_path / "notes").write_text("mine")
@@ -389,6 +398,7 @@ ELSEWHERE = """
     from concurrent.futures import ProcessPoolExecutor
     from dask.distributed import Client, LocalCluster
     import textfields as tf
+    from textfields._data import chunks
 
     def run(name, executor=None):
         schema = tf.Schema(
@@ -405,8 +415,9 @@ ELSEWHERE = """
         schema.save(f"{name}.safetensors")
 
     if __name__ == "__main__":
-        lines = [f"{n} {'Wörd ' * (n % 40)}{n // 31},{n // 9000}" for n in range(30_000)]
+        lines = [f"{n} {'Wörd ' * (n % 40)}{n // 31},{n // 4000}" for n in range(12_000)]
         pathlib.Path("rows.csv").write_text("\\n".join(["text,label", *lines]), encoding="utf-8")
+        chunks.CHUNK_BYTES = 2**18
         run("two passes")
         with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
             run("processes", pool)
