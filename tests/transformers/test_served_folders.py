@@ -38,7 +38,8 @@ JOBS = {  # the manual's heading, the judge's function, and the values to serve
     "translation": ("Translation", "translate", ["A dog runs.", "Two cats sleep on a mat."]),
     "chat": ("Chat", "converse", [[{"role": "user", "content": "Hi"}]]),
 }
-LORA = """import peft
+LORA = """import peft, warnings
+warnings.filterwarnings("ignore", module="peft")  # about the tied head that this test trains
 own = {"task_type": "CAUSAL_LM", "modules_to_save": ["lm_head"]} if "messages" in schema else {}
 options = {"target_modules": "all-linear", "task_type": "SEQ_CLS"} | own
 model = peft.get_peft_model(model, peft.LoraConfig(**options))
