@@ -80,3 +80,24 @@ def test_a_schema_decodes_one_answer_to_a_history_that_trains_as_several_rows():
     assert schema.decode(rows, "messages", generated) == ["gh"]
     with pytest.raises(tf.UsageError, match="each of the 1 rows"):
         schema.decode(rows, "messages", generated.repeat(2, 1))
+
+
+@pytest.mark.parametrize("nothing", [None, "", "[]", "null", []])
+def test_a_row_may_say_in_any_way_that_it_has_no_tools(nothing):
+    schema = tf.Schema(messages=chat_field(THINKING))
+    found = schema.process([ROWS[0] | {"tools": nothing}])["messages"]
+    assert torch.equal(found.ids, schema.process(ROWS[:1])["messages"].ids)
+
+
+def test_a_report_does_not_ask_for_tools():
+    found = tf.report(tf.Schema(messages=chat_field()), [{"messages": None}]).to_dict()
+    assert found["outputs"]["messages"]["missing"] == 1
+
+
+def test_other_variables_keep_the_model_s_tokens():
+    template = TEMPLATE.replace("{{ bos_token }}", "{{ bos_token }}{{ x }}")
+    field = chat_field(template, variables={"x": "1", "y": 2})
+    for variables in ({"x": "3"}, None, {"bos_token": "</s>"}):
+        found = field.replace(variables=variables)
+        assert found.fingerprint == chat_field(template, variables=variables).fingerprint
+        assert found.process(CHATS).ids[0, 0] == found.bos_id

@@ -97,6 +97,7 @@ def test_specials_get_the_next_ids_and_known_ones_keep_theirs(tmp_path):
         tf.SubwordField.from_pretrained(tmp_path, specials="<e>")
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_tokenizers_object():
     tokenizer = tokenizers.Tokenizer.from_str(json.dumps(tokenizer_spec()))
     field = tf.SubwordField.from_pretrained(tokenizer, specials=["<e>"], eos_token="<e>")

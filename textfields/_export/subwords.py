@@ -8,7 +8,7 @@ from typing import Any
 from .._arrays.arrangement import Arranger
 from .._arrays.ragged import Ragged
 from .._steps import Pipeline
-from .._subwords import Engine, SentencePiece, SpecialTokens
+from .._subwords import Engine, SentencePiece, SpecialTokens, list_parts
 from .._utils.errors import excerpt, listing
 from . import steps
 from .folder import Export, make_refusal, refuse
@@ -60,8 +60,7 @@ def export_subwords(
         spec["pre_tokenizer"] = join_parts("pretokenizers", splits)
     spec["normalizer"] = join_parts("normalizers", [*first, spec["normalizer"], *last])
     if template != engine.template(field.pairs) or not spec["post_processor"]:
-        own = spec["post_processor"] or {}
-        trims = [part for part in own.get("processors", [own]) if part.get("type") == "ByteLevel"]
+        trims = [part for part in list_parts(spec["post_processor"]) if part["type"] == "ByteLevel"]
         spec["post_processor"] = join_parts(
             "processors", [*trims, make_processor(template, tokens)]
         )

@@ -110,6 +110,7 @@ def warn_if_unlearned(field: Any, ragged: Ragged, sources: Array | None, where: 
         warn(
             f"{len(empty):,} of {sources.max() + 1:,} rows have nothing to learn from, first "
             f"{where(int(empty[0]))}: they have no answer{cut}. A batch of only those has a loss of NaN.",
-            hint="Drop them, or raise max_length. To generate, use process_prompts.",
+            hint="Drop them, or raise max_length. A cache or a report counts them in all its rows. "
+            "To generate, use process_prompts.",
         )
     return bool(len(empty))

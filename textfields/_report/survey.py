@@ -117,7 +117,7 @@ def report(
     if isinstance(schema, Schema) and not any(
         meter.rows - meter.filled for meter in meters.values()
     ):
-        absent = [key for key in encoder.wanted if isinstance(first, Mapping) and key not in first]
+        absent = [key for key in encoder.order if isinstance(first, Mapping) and key not in first]
         if absent and first is not None:
             raise DataError(f"There is nothing to report: {no_such_column(absent[0], list(first))}")
 

@@ -37,13 +37,13 @@ _SPACES_ONLY_FIRST, _VISIBLE_ASCII = re.compile(" *[^ ]*"), re.compile("[!-~]*")
 
 def can_cut(spec: dict[str, Any]) -> bool:
     """Whether a text's start has the same ids alone, for the tokenizer in this `tokenizer.json`."""
-    normalizers = {step.get("type") for step in _list_steps(spec.get("normalizer"), "normalizers")}
+    normalizers = {step.get("type") for step in list_parts(spec.get("normalizer"))}
     keeps_letters = normalizers <= _KEEP_LETTERS
     safe_token = _SPACES_ONLY_FIRST if keeps_letters else _VISIBLE_ASCII
     if not all(safe_token.fullmatch(token["content"]) for token in spec.get("added_tokens", ())):
         return False
     # Digits looks at one character at a time. Steps after the first split see one piece at a time.
-    steps = _list_steps(spec.get("pre_tokenizer"), "pretokenizers")
+    steps = list_parts(spec.get("pre_tokenizer"))
     first = next((step for step in steps if step.get("type") != "Digits"), {})
     if first.get("type") in _SPLIT_AT_SPACES:
         return normalizers <= _KEEP_SPACES
@@ -76,9 +76,9 @@ def _cut(text: str, size: int) -> str:
     return text[: found.start()] if found else text
 
 
-def _list_steps(component: dict[str, Any] | None, key: str) -> list[dict[str, Any]]:
-    if component is None:
-        return []
-    return list(
-        component.get(key, [component]) if component.get("type") == "Sequence" else [component]
-    )
+def list_parts(part: Any) -> list[dict[str, Any]]:
+    """A normalizer, a pre-tokenizer or a post-processor as a list, without any "Sequence"."""
+    for key in ("normalizers", "pretokenizers", "processors"):
+        if part and key in part:
+            return [leaf for item in part[key] for leaf in list_parts(item)]
+    return [part] if part else []

@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from .._utils.errors import DataError, UsageError, excerpt, listing, printable
 from .._utils.optional import require
 from .engine import MAX_BYTES, cause_of
 from .huggingface import EXTRA, FILE, PLAIN_TOKEN, list_ids, reading
+from .prefixes import list_parts
 
 _CONFIG = "tokenizer_config.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
@@ -59,15 +59,21 @@ class Pretrained:
         }
         self._folder: Path | None = None  # None for a model on the Hub
         self.unseen: list[str] = []  # files that the Hub may have, and that could not be fetched
-        if not isinstance(source, str | os.PathLike):
-            self._scratch = tempfile.TemporaryDirectory()
-            source = _save_object(source, Path(self._scratch.name))
+        self._is_object = not isinstance(source, str | os.PathLike)
+        if self._is_object:
+            self.name = getattr(source, "name_or_path", "") or type(source).__name__
+            self.path, (self.tokenizer, self.config) = Path(self.name), _read_object(source)
+        if revision is not None and (self._is_object or Path(source).expanduser().exists()):
+            raise UsageError("revision is for the Hub, not for an object or a path on this disk.")
+        listed = [] if self._is_object else self._open(source)
+        if listed or specials:
+            with with_file_context(self.path), reading():
+                self._add_tokens(listed, specials)
+
+    def _open(self, source: str | os.PathLike[str]) -> list[Any]:
+        """Read the tokenizer and its config, and give the added tokens that the config lists."""
         self.name, path = os.fspath(source), Path(source).expanduser()
         if path.exists():
-            if revision is not None:
-                raise UsageError(
-                    f"revision is for the Hub, and {excerpt(self.name)} is on this disk."
-                )
             self._folder = path / self._subfolder if path.is_dir() else path.parent
         elif (
             not isinstance(source, str) or path.suffix == ".json" or not _HUB_NAME.fullmatch(source)
@@ -88,14 +94,14 @@ class Pretrained:
         with with_file_context(self.path), reading():
             found = None if path.is_file() else next(self._find_contradictions(), None)
             listed = {} if path.is_file() else self.config.get("added_tokens_decoder") or {}
-            if listed or specials:
-                self._add_tokens([listed[index] for index in sorted(listed, key=int)], specials)
+            tokens = [listed[index] for index in sorted(listed, key=int)]
         if found:
             raise DataError(
                 f"{excerpt(self.name)} has {found}, so transformers gives other ids than its {FILE}.",
                 hint=f"For transformers' ids, {_BY_OBJECT.format(self.name)}. For the file's, give its "
                 f"path, {str(self.path)!r}.",
             )
+        return tokens
 
     @functools.cached_property
     def tokens(self) -> dict[str, str]:
@@ -156,6 +162,8 @@ class Pretrained:
         )
 
     def _find(self, name: str) -> Path | None:
+        if self._is_object:
+            return None
         if self._folder is not None:
             return path if (path := self._folder / name).is_file() else None
         hub = require("huggingface_hub", "Downloading a tokenizer", package=EXTRA)
@@ -221,7 +229,7 @@ class Pretrained:
 def _list_settings(spec: Mapping[str, Any], kind: str) -> dict[str, Any]:
     """What a `tokenizer.json` does, as the settings that transformers heeds for this kind of model."""
     parts = {
-        p["type"]: p for key in ("normalizer", "pre_tokenizer") for p in _flatten(spec.get(key))
+        p["type"]: p for key in ("normalizer", "pre_tokenizer") for p in list_parts(spec.get(key))
     }
     if bert := parts.get("BertNormalizer"):
         strips = bert["lowercase"] if bert["strip_accents"] is None else bert["strip_accents"]
@@ -241,13 +249,8 @@ def _list_settings(spec: Mapping[str, Any], kind: str) -> dict[str, Any]:
     return {"do_lower_case": "Lowercase" in parts} if lowers else {}
 
 
-def _flatten(part: Any) -> list[Any]:
-    inner = part and (part.get("normalizers") or part.get("pretokenizers"))
-    return [leaf for item in inner for leaf in _flatten(item)] if inner else [part] if part else []
-
-
-def _save_object(tokenizer: Any, folder: Path) -> Path:
-    """Write a transformers or tokenizers object's files, and give the path of its `tokenizer.json`."""
+def _read_object(tokenizer: Any) -> tuple[bytes, dict[str, Any]]:
+    """The `tokenizer.json` and the config of a transformers or tokenizers object."""
     backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if not hasattr(backend, "to_str"):
         raise UsageError(
@@ -259,9 +262,8 @@ def _save_object(tokenizer: Any, folder: Path) -> Path:
     config = {
         name: getattr(tokenizer, name, None) for name in ("chat_template", "model_input_names")
     }
-    (folder / _CONFIG).write_text(json.dumps(getattr(tokenizer, "special_tokens_map", {}) | config))
-    (folder / FILE).write_text(json.dumps(spec, ensure_ascii=False), "utf-8")
-    return folder / FILE
+    content = json.dumps(spec, ensure_ascii=False).encode()
+    return content, getattr(tokenizer, "special_tokens_map", {}) | config
 
 
 def _spelling(token: object) -> str | None:

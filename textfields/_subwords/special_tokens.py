@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -24,7 +24,55 @@ def own_tokens(engine: Engine) -> dict[str, str | None]:
 _MANY_IDS = 4096  # from here, finding their range is quicker than looking each up
 
 
-class SpecialTokens:
+def replace_spelled(engine: Engine, ids: Array, spelled: Array) -> None:
+    """Put unk in place of the `spelled` ids, which are special ones that came from text."""
+    if np.count_nonzero(spelled):
+        if engine.unk is None:
+            raise DataError(
+                f"the text spells the special token {excerpt(engine.tokens[ids[spelled][0]])}, and the "
+                "tokenizer has no unknown token to put there. Remove it, as a SubwordField's "
+                "normalize= can."
+            )
+        ids[spelled] = engine.unk
+
+
+class Spelling:
+    """Which of the special tokens `names` a text may spell. It warns of those that are `watched`."""
+
+    def __init__(
+        self,
+        names: Collection[str],
+        allow_special: Sequence[str] | str | None,
+        watched: Collection[str],
+        advice: str = "",
+    ) -> None:
+        self.allowed = list(names if allow_special == "all" else allow_special or ())
+        if unknown := set(self.allowed).difference(names):
+            raise UsageError(
+                f"takes the tokenizer's special tokens, {listing(names)}; got {listing(unknown)}.",
+                option="allow_special",
+            )
+        self._watched, self._advice = [t for t in watched if t and allow_special is None], advice
+        # A character of each, to search for quickly. Many texts have HTML's "<", and few have "|".
+        self._clues = {"|" if "|" in token else token[0] for token in self._watched}
+
+    def warn_if_spelled(self, texts: Sequence[str]) -> None:
+        """Warn of the first text that spells a special token, unless `allow_special` was given."""
+        suspects = [text for clue in self._clues for text in texts if clue in text]
+        if suspects and (found := self._watched_pattern.search("\n".join(suspects))):
+            self._clues = set()
+            warn(
+                f"A text spells the special token {excerpt(found[0])}, which does not get its id.",
+                hint=f"To give it that id, pass allow_special=[{excerpt(found[0])}]. If it is meant "
+                f"as plain text, pass allow_special=[].{self._advice}",
+            )
+
+    @functools.cached_property
+    def _watched_pattern(self) -> re.Pattern[str]:
+        return match_any(self._watched)
+
+
+class SpecialTokens(Spelling):
     """The ids that start, end and pad rows. `named` maps unk, pad, bos and eos to tokens.
 
     `published` does so for a pretrained model's config. Those tokens change no text's ids.
@@ -67,20 +115,17 @@ class SpecialTokens:
         self.skipped = chosen | ({self.fill} & reserved)  # what decoding leaves out
         self.ids = reserved | ({engine.unk} if engine.unk is not None else set())
         names = [engine.tokens[index] for index in sorted(self.ids)]
-        self.allowed = names if allow_special == "all" else list(allow_special or ())
-        if unknown := set(self.allowed).difference(names):
-            raise UsageError(
-                f"takes the tokenizer's special tokens, {listing(names)}; got {listing(unknown)}.",
-                option="allow_special",
-            )
+        super().__init__(
+            names,
+            allow_special,
+            [engine.tokens[index] for index in reserved],
+            " For conversations, give the messages to textfields.chat.ChatField, which renders the "
+            "model's template itself.",
+        )
         self._reserved = np.zeros(len(engine.tokens), bool)
         allowed = set(self.allowed)
         self._reserved[[index for index in reserved if engine.tokens[index] not in allowed]] = True
         self._reserved_range = min(reserved, default=0), max(reserved, default=0)
-        watched = reserved if allow_special is None else ()
-        self._watched = [engine.tokens[index] for index in watched if engine.tokens[index]]
-        # A character of each, to search for quickly. Many texts have HTML's "<", and few have "|".
-        self._clues = {"|" if "|" in token else token[0] for token in self._watched}
 
     def refuse_doubled(self, texts: Sequence[str | Sequence[str]], template: Template) -> None:
         """Refuse a text that spells the bos or eos that `template` adds to it, right where that goes."""
@@ -95,35 +140,11 @@ class SpecialTokens:
                         hint="Remove it. For conversations, use textfields.chat.ChatField.",
                     )
 
-    def warn_if_spelled(self, texts: Sequence[str]) -> None:
-        """Warn of the first text that spells a special token, unless `allow_special` was given."""
-        suspects = [text for clue in self._clues for text in texts if clue in text]
-        if suspects and (found := self._watched_pattern.search("\n".join(suspects))):
-            self._clues = set()
-            warn(
-                f"A text spells the special token {excerpt(found[0])}, which does not get its id.",
-                hint=f"To give it that id, pass allow_special=[{excerpt(found[0])}]. If it is meant "
-                "as plain text, pass allow_special=[]. For conversations, give the messages to "
-                "textfields.chat.ChatField, which renders the model's template itself.",
-            )
-
-    @functools.cached_property
-    def _watched_pattern(self) -> re.Pattern[str]:
-        return match_any(self._watched)
-
     def replace_spelled(self, ids: Array) -> None:
         """Put unk in place of special ids that came from text. T5 gives one for the text `</s>`."""
         low, high = self._reserved_range
-        if len(ids) > _MANY_IDS and (ids.max() < low or ids.min() > high):
-            return
-        spelled = self._reserved.take(ids)
-        if np.count_nonzero(spelled):
-            if self._engine.unk is None:
-                raise DataError(
-                    f"the text spells the special token {excerpt(self._engine.tokens[ids[spelled][0]])}, "
-                    "and the tokenizer has no unknown token to put there. Remove it with normalize=."
-                )
-            ids[spelled] = self._engine.unk
+        if len(ids) <= _MANY_IDS or (ids.max() >= low and ids.min() <= high):
+            replace_spelled(self._engine, ids, self._reserved.take(ids))
 
     def _id(self, role: str, token: str | None) -> int | None:
         tokens = self._engine.tokens

@@ -252,6 +252,18 @@ class ChatField(LossMaskField, Exportable, Splitter):
         has_turns = self.train_on == "assistant" and self.check
         return has_turns and hasattr(self, "tokenizer_json") and self._parts.rewrites
 
+    def replace(self, **options: Any) -> Self:
+        """Make a copy with other options, and the same tokenizer.
+
+        Args:
+            **options: Any of the options of `ChatField`. New `variables` are added to the model's
+                tokens, such as `bos_token`, as they are in `from_pretrained`.
+        """
+        if "variables" in options:
+            tokens = {n: t for n, t in (self.variables or {}).items() if n.endswith("_token")}
+            options["variables"] = tokens | check_variables(options["variables"])
+        return super().replace(**options)
+
     def process_prompts(self, values: Iterable[Any], *, return_tensors: str = "pt") -> Padded:
         """Prepare conversations for `generate`: ended by the generation prompt, padded on the left.
 

@@ -10,9 +10,9 @@ import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from .._subwords import check_encodable
+from .._subwords import Spelling, check_encodable
 from .._subwords.engine import match_any
-from .._utils.errors import DataError, UsageError, excerpt, listing, warn
+from .._utils.errors import DataError, UsageError
 from ._messages import Conversation, list_strings, map_strings
 from ._template import ChatTemplate
 from ._tokenizer import ALIAS, Rendered
@@ -27,13 +27,9 @@ class Guard:
     def __init__(
         self, template: ChatTemplate, aliases: Mapping[str, str], allow: Sequence[str] | str | None
     ) -> None:
-        self._template, self._aliases, self._warns = template, aliases, allow is None
-        allowed = set(aliases if allow == "all" else allow or ())
-        if unknown := allowed - aliases.keys():
-            raise UsageError(
-                f"takes the tokenizer's special tokens, {listing(aliases)}; got {listing(unknown)}.",
-                option="allow_special",
-            )
+        self._template, self._aliases = template, aliases
+        self._spelling = Spelling(aliases, allow, aliases)
+        allowed = set(self._spelling.allowed)
         self.special, self.allowed = match_any(aliases), match_any(allowed)
         self._forbidden = match_any(aliases.keys() - allowed)
         initials = sorted({token[0] for token in aliases})
@@ -58,13 +54,8 @@ class Guard:
         check_encodable(strings)
         if list(map(self._protect, strings)) == strings:
             return conversation
-        if warns and self._warns and (found := self._forbidden.search(_JOINT.join(strings))):
-            self._warns = False
-            warn(
-                f"A message spells the special token {excerpt(found[0])}, which does not get its id.",
-                hint=f"To give it that id, pass allow_special=[{excerpt(found[0])}]. If it is meant "
-                "as plain text, pass allow_special=[].",
-            )
+        if warns:
+            self._spelling.warn_if_spelled(strings)
         messages = [map_strings(self._protect, m) | {"role": m["role"]} for m in messages]
         return conversation._replace(messages=messages, tools=map_strings(self._protect, tools))
 

@@ -185,7 +185,7 @@ def _read_calls(index: int, message: Message, is_table: bool) -> None:
 
 def _read_tools(tools: Any, is_table: bool) -> list[Any] | None:
     tools = _without_none(to_json_data(tools), None if is_table else "default")
-    return _list_objects("the tools", tools or []) or None
+    return _list_objects("the tools", _parse("the tools", tools or []) or []) or None
 
 
 def _list_objects(what: str, value: Any) -> list[Any]:

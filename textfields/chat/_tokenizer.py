@@ -14,8 +14,8 @@ import numpy as np
 from .._arrays.ragged import Array, Ragged, to_lists
 from .._arrays.sides import LOSS_MASK, with_token_side
 from .._fields.loss_mask import select_tokens
-from .._subwords import PLAIN_TOKEN, HuggingFace, list_ids
-from .._utils.errors import DataError, UsageError, excerpt
+from .._subwords import PLAIN_TOKEN, HuggingFace, list_ids, replace_spelled
+from .._utils.errors import DataError, UsageError
 
 ALIAS = "\ufdd0"  # a noncharacter, which Unicode reserves for a program's own use
 MAX_SPECIAL_TOKENS = 2**16
@@ -97,13 +97,7 @@ class ChatTokenizer:
         in_turn, joined = self._mark_turns(rows, ragged, places.tolist())
         if joined and exact:
             return self._encode_apart(rows, joined)
-        if (forged := self._is_forged[ids]).any():  # a unigram model has them in its own vocabulary
-            if self._engine.unk is None:
-                raise DataError(
-                    f"a message spells the special token {excerpt(self._engine.tokens[ids[forged][0]])}"
-                    ", which the tokenizer can neither read as text nor as unknown. Remove it."
-                )
-            ids[forged] = self._engine.unk
+        replace_spelled(self._engine, ids, self._is_forged[ids])  # a unigram model has such pieces
         ids[places] = self._aliased_ids[ids[places] - self.size]
         sources = np.array([row.source for row in rows], np.int64)
         return with_token_side(ragged, LOSS_MASK, in_turn), sources
