@@ -10,6 +10,8 @@ import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files, InclusionLevel
 
+from textfields._steps import StepLike
+
 ROOT = Path(__file__).resolve().parent.parent
 LINK = re.compile(r"(?<=\]\()(?!https?:)[\w./-]+")
 SOURCES = (".py", ".js", ".mjs", ".json", ".md")
@@ -118,7 +120,14 @@ def _describe(parameter: inspect.Parameter) -> griffe.Parameter:
     annotation, default, empty = parameter.annotation, parameter.default, parameter.empty
     return griffe.Parameter(
         parameter.name,
-        annotation=None if annotation is empty else inspect.formatannotation(annotation),
+        annotation=None if annotation is empty else _format_type(annotation),
         kind=griffe.ParameterKind[parameter.kind.name.lower()],
         default=None if default is empty else repr(default),
     )
+
+
+def _format_type(annotation: Any) -> str:
+    """As the source writes it: with the alias for a step, and without modules."""
+    text = inspect.formatannotation(annotation)
+    text = text.replace(inspect.formatannotation(StepLike), "StepLike")
+    return re.sub(r"(\w+\.)+(?=\w)", "", text)
