@@ -9,7 +9,8 @@ from .._utils.context import set_within
 from .._utils.rng import random_step_error
 
 RowKey = tuple[int, ...]
-_row_key: contextvars.ContextVar[RowKey | np.random.Generator | None] = contextvars.ContextVar(
+# Annotations are quoted, since NumPy imports its slow `random` at the first use.
+_row_key: "contextvars.ContextVar[RowKey | np.random.Generator | None]" = contextvars.ContextVar(
     "textfields.row_key", default=None
 )
 # The name of the step that a field is running, for `row_rng` to refuse.
@@ -25,7 +26,7 @@ keyed_row = functools.partial(set_within, _row_key)
 keyed_epoch = functools.partial(set_within, epoch_key)
 
 
-def row_rng() -> np.random.Generator:
+def row_rng() -> "np.random.Generator":
     """Return a generator for the row being read, seeded by the Loader's seed, the epoch and the row.
 
     Call it inside a dataset's `__getitem__`, so that augmentation differs by row and epoch and
