@@ -4,6 +4,7 @@ import os
 import random
 import re
 import runpy
+import shlex
 import signal
 import subprocess
 import sys
@@ -54,14 +55,14 @@ def accuracy(lines):
 
 @pytest.mark.slow
 def test_demo_needs_no_data():
-    lines = example("train.py")
+    """It runs the lines of `make demo`, which README.md gives first."""
+    assert "make demo" in (ROOT / "README.md").read_text("utf-8")
+    recipe = re.search(r"^demo:.*\n((?:\t.*\n)+)", (ROOT / "Makefile").read_text(), re.M)[1]
+    train, predict = (shlex.split(line)[1:] for line in recipe.replace("\\\n", "").splitlines())
+    lines = example(ROOT / train[0], *train[1:])
     assert accuracy(lines) > 0.7
     assert 1000 < int(lines[0].split()[0]) < 3000
-    texts = [
-        "Wait until the future is done, or cancel the task.",
-        "Return the MIME type of the message.",
-    ]
-    assert example("predict.py", "--checkpoint", "checkpoint", *texts) == ["asyncio", "email"]
+    assert example(ROOT / predict[0], *predict[1:]) == ["asyncio", "email"]
 
 
 def test_classifier_on_a_file(here):
