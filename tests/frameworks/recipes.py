@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import psutil
@@ -27,8 +28,14 @@ class Recipe:
         self.run(*blocks("frameworks.md", "Frameworks"), *code)
 
     def run(self, *code):
-        for block in code:
-            exec(block, vars(self))
+        """Run blocks with warnings as errors, but for those of the frameworks about themselves."""
+        with warnings.catch_warnings(action="error"):
+            warnings.filterwarnings("ignore", module="lightning")
+            warnings.filterwarnings(
+                "ignore", ".*(LeafSpec|set_vital|torch.distributed is disabled)"
+            )
+            for block in code:
+                exec(block, vars(self))
 
     def numbers(self, batch):
         """A batch's rows, each known by its first word."""

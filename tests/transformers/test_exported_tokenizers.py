@@ -1,6 +1,7 @@
 """Exports and refusals in AutoTokenizer, pipeline and TRL."""
 
 import re
+import warnings
 
 import datasets
 import pytest
@@ -64,7 +65,8 @@ def check_batch(field, folder="."):
 def test_a_word_classifier_in_the_manual_s_pipeline():
     _, model, collate = train_classifier(Field("words", lower=True, bos_token="<s>", max_length=9))
     names = {}
-    exec(PIPELINE.replace("checkpoint-500", "checkpoint-1"), names)
+    with warnings.catch_warnings(action="error"):
+        exec(PIPELINE.replace("checkpoint-500", "checkpoint-1"), names)
     expected = model(**collate(ROWS)).logits.softmax(-1).max(-1).values.tolist()
     found = names["classify"](TEXTS[:3], truncation=True)
     assert [result["score"] for result in found] == pytest.approx(expected, abs=1e-6)
@@ -220,7 +222,8 @@ def test_sft_trainer_takes_a_step_on_our_ids(smollm2):
         "rows": rows,
         "SFTTrainer": trl.SFTTrainer,
     }
-    exec(TRL, names)
+    with warnings.catch_warnings(action="error"):
+        exec(TRL, names)
     assert list(names["trainer"].train_dataset["input_ids"]) == get_ids(field, chats)
     assert names["trainer"].train().global_step == 1
     saved = hf.AutoTokenizer.from_pretrained("out/checkpoint-1")
