@@ -194,3 +194,12 @@ def test_a_chat_keeps_its_variables_and_date(tmp_path):
     check_refused(chat_field("{{ strftime_now('%' ~ 'd') }}" + TEMPLATE), tmp_path, "date=")
     renamed = "{% set now = strftime_now %}{{ now('%d') }}"
     check_refused(chat_field(renamed + TEMPLATE), tmp_path, "date=")
+
+
+def test_a_field_that_joins_columns_says_how_to_export_it(tmp_path):
+    field = Field("words", join=" | ", vocab=VOCAB)
+    with pytest.raises(UsageError, match=r"field.replace\(join=None\).export"):
+        field.export(tmp_path)
+    field.replace(join=None).export(tmp_path)
+    with in_tokenizers(tmp_path) as encode:
+        assert encode(["the cat | a b"]) == [field.numericalize(("the cat", "a b")).tolist()]

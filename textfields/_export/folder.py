@@ -77,6 +77,11 @@ def export_field(field: object) -> Export:
     """The export of a built-in field. A user's subclass may have changed any stage."""
     if not isinstance(field, Exportable) or not entry_of(type(field)).built_in:
         raise refuse(f"only Python can run a {type(field).__name__}")
+    if (join := getattr(field, "join", None)) is not None:
+        raise refuse(
+            f"a tokenizer file has nothing like join={excerpt(join)}",
+            "Join the texts in the server, and call field.replace(join=None).export(folder).",
+        )
     return field._to_export()
 
 

@@ -9,7 +9,7 @@ from .._arrays.arrangement import Arranger
 from .._arrays.ragged import Ragged
 from .._steps import Pipeline
 from .._subwords import Engine, SentencePiece, SpecialTokens, list_parts
-from .._utils.errors import excerpt, listing
+from .._utils.errors import listing
 from . import steps
 from .folder import Export, make_refusal, refuse
 from .spec import check_ids, describe_options, join_parts, make_processor, make_truncation
@@ -26,8 +26,6 @@ def export_subwords(
     encode: Callable[[list[str]], Ragged],
 ) -> Export:
     """The files for a `SubwordField`. `encode` gives the ids of texts without special tokens."""
-    if field.join is not None:
-        raise refuse(f"a tokenizer file has nothing like join={excerpt(field.join)}")
     tokens, template, info = engine.tokens, arranger.template, field._token_info()
     hidden = sorted({tokens[index] for index in specials.ids}.difference(specials.allowed))
     # A unigram model has special tokens among its pieces. The field puts unk where a text spells one.

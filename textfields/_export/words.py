@@ -15,7 +15,7 @@ from .folder import Export, refuse
 from .spec import check_ids, describe_options, join_parts, make_processor, make_truncation
 from .steps import EMPTY, SEPARATOR, UNKNOWN, Part, replace, split
 
-_NEEDED = {"on_unknown": "unk", "on_empty": "keep", "hash_buckets": 0, "join": None}
+_NEEDED = {"on_unknown": "unk", "on_empty": "keep", "hash_buckets": 0}
 
 
 def export_words(field: Any, arranger: Arranger, encode: Callable[[list[str]], Ragged]) -> Export:
