@@ -1,11 +1,13 @@
 """What differs on Windows. `make test-windows` runs these there, and most of them hold everywhere."""
 
+import gc
 import gzip
 import json
 import os
 import pickle
 import shutil
 import subprocess
+from pathlib import Path
 from subprocess import PIPE
 
 import numpy as np
@@ -101,6 +103,39 @@ def test_a_file_can_be_replaced_or_deleted_after_an_ordinary_load(name):
     assert os.listdir() == []
 
 
+def load_mapped(schema, name):
+    schema.save(name)
+    return tf.Schema.load(name, mmap=True)
+
+
+def reuse_cache(schema, name):
+    Path("rows.csv").write_bytes(b"text\na b\nb\n")
+    return [schema.cache(tf.read_csv("rows.csv"), name) for _ in range(2)]
+
+
+def start_epoch(schema, name):
+    next(batches := iter(tf.Loader(schema.cache(ROWS, name), schema, batch_size=1)))
+    return batches
+
+
+def pack_cache(schema, name):
+    schema.process(packed := tf.pack(schema.cache(ROWS, name), 2))
+    return packed
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs Linux's list of maps")
+@pytest.mark.parametrize("use", [load_mapped, reuse_cache, start_epoch, pack_cache])
+def test_a_file_is_unmapped_as_soon_as_what_was_loaded_is_dropped(tmp_path, request, use):
+    """Windows could not replace it until the garbage collector happened to run."""
+    schema = built(tf.Schema(text=tf.Field(eos_token="</s>")), *ROWS)
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    loaded = use(schema, path := str(tmp_path / "file.safetensors"))
+    assert path in Path("/proc/self/maps").read_text()
+    del loaded
+    assert path not in Path("/proc/self/maps").read_text()
+
+
 def test_a_mapped_cache_can_be_made_again_from_the_same_rows(schema):
     first, second = schema.cache(ROWS, "rows.cache"), schema.cache(ROWS, "rows.cache")
     assert list_ids(first) == list_ids(second) == [[3, 2], [2]]
@@ -111,7 +146,8 @@ def test_a_mapped_cache_can_be_made_again_from_the_same_rows(schema):
 def test_of_two_processes_that_ask_at_once_one_builds_the_cache(tmp_path):
     (tmp_path / "rows.csv").write_bytes(b"text\nslow\n")
     (tmp_path / "torch.py").write_text("raise ImportError('slow to start, and not needed')")
-    start = command("-c", CACHE_ON_A_SIGNAL)
+    (tmp_path / "job.py").write_text(CACHE_ON_A_SIGNAL)  # a step without source is never reused
+    start = command("job.py")
     ranks = [subprocess.Popen(start, env=environment(), stdin=PIPE, stdout=PIPE) for _ in range(2)]
     for rank in ranks:
         assert rank.stdout.readline().strip() == b"ready"

@@ -8,7 +8,7 @@ import hashlib
 import json
 import unicodedata
 import weakref
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -179,23 +179,25 @@ def unflatten(flat: Mapping[str, Array], *, check_arrays: bool = True) -> State:
             raise damaged(f"the array {excerpt(entry['key'])} does not match its checksum")
         return array
 
-    def parse(node: Any, depth: int) -> State:
-        _check_keys(node, _NODE)
-        if "kind" not in node or depth > MAX_DEPTH:
-            raise damaged(f"an object has no kind, or lies more than {MAX_DEPTH} deep")
-        if not all(isinstance(name, str) for name in node.get("incidental", ())):
-            raise damaged("'incidental' holds something other than names")
-        arrays = {name: take(name, entry) for name, entry in node.get("arrays", {}).items()}
-        parts: dict[str, State] = {}
-        for name, part in node.get("parts", {}).items():
-            is_alias = depth == 0 and isinstance(part, str) and part in parts
-            parts[name] = parts[part] if is_alias else parse(part, depth + 1)
-        return State(**node | {"arrays": arrays, "parts": parts})
-
-    state = parse(spec.get("object"), 0)
+    state = _parse(spec.get("object"), take, 0)
     if unused:
         raise _unknown_keys_error(unused, "the saved state")
     return state
+
+
+def _parse(node: Any, take: Callable[[str, Any], Array], depth: int) -> State:
+    """Nested in `unflatten`, this would be a reference cycle, and keep the file mapped."""
+    _check_keys(node, _NODE)
+    if "kind" not in node or depth > MAX_DEPTH:
+        raise damaged(f"an object has no kind, or lies more than {MAX_DEPTH} deep")
+    if not all(isinstance(name, str) for name in node.get("incidental", ())):
+        raise damaged("'incidental' holds something other than names")
+    arrays = {name: take(name, entry) for name, entry in node.get("arrays", {}).items()}
+    parts: dict[str, State] = {}
+    for name, part in node.get("parts", {}).items():
+        is_alias = depth == 0 and isinstance(part, str) and part in parts
+        parts[name] = parts[part] if is_alias else _parse(part, take, depth + 1)
+    return State(**node | {"arrays": arrays, "parts": parts})
 
 
 def damaged(cause: str) -> StateError:
