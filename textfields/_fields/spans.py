@@ -106,7 +106,7 @@ class SpanField(Follower):
             )
         found[lacking] = position[_find_first_specials(slots)][lacking, None]
         sides = {WINDOW_LENGTH: one_per_row(slots.lengths.astype(np.int32))}
-        return unchecked_ragged(found.ravel(), 2 * np.arange(len(found) + 1), sides)
+        return unchecked_ragged(found.ravel(), 2 * np.arange(len(found) + 1, dtype=np.int64), sides)
 
     def from_ragged(self, ragged: Ragged, layout: Layout | None = None) -> Array:
         lengths = ragged.sides.get(WINDOW_LENGTH)
