@@ -22,6 +22,7 @@ _IDIOMS = {
     r"sorted\(Path\(folder\)\.glob\('(.*?)'\)\)": r"folder/\1",
     r"such as \['(\w+)', '(\w+)'\]": r"such as \1,\2",
     r"\bbuild_vocab got": "build got",
+    r"Delete what was loaded from it .* other processes": "Close the program that uses it",
     r", or the generator used up": "",
     r":\n\n    [\s\S]*": ".",  # an example program
 }
