@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pickle
 import shutil
 import tarfile
@@ -46,6 +47,8 @@ def extracted(tmp_path_factory):
 @pytest.fixture
 def record(extracted, release, name, tmp_path, monkeypatch):
     """A case's record. Its files, and those that all cases share, are in the working directory."""
+    if os.name == "nt" and name.lower() == "own-field":
+        pytest.skip("the files of own-field and own-Field have the same names on Windows")
     folder, records = extracted[release]
     others = {
         f"{other}.{route}"
