@@ -7,6 +7,7 @@ import os
 import pickle
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from subprocess import PIPE
 
@@ -123,7 +124,7 @@ def pack_cache(schema, name):
     return packed
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="needs Linux's list of maps")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc/self/maps")
 @pytest.mark.parametrize("use", [load_mapped, reuse_cache, start_epoch, pack_cache])
 def test_a_file_is_unmapped_as_soon_as_what_was_loaded_is_dropped(tmp_path, request, use):
     """Windows could not replace it until the garbage collector happened to run."""
