@@ -11,12 +11,9 @@ import logging
 import types
 import warnings
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from .source import find_definition, walk_code
-
-if TYPE_CHECKING:
-    from .code import CodeSummary
 
 NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 MUTATORS = {
@@ -28,10 +25,21 @@ _IGNORED = {"ctx", "type_comment", "type_params", "annotation", "returns"}
 _SET_UP = ("__init__", "__post_init__")
 
 
+class Summary(Protocol):
+    """The walk that a function is part of, which describes the values that the function reads."""
+
+    names: set[str]
+    written: set[str]
+
+    def describe(self, value: Any) -> str: ...
+    def describe_setting(self, value: Any) -> str: ...
+    def is_users(self, module: object) -> bool: ...
+
+
 class Function:
     """A function's syntax, what its names refer to, and which of those it writes to."""
 
-    def __init__(self, summary: "CodeSummary", function: Any) -> None:
+    def __init__(self, summary: Summary, function: Any) -> None:
         self._summary, self._function, code = summary, function, function.__code__
         self.text, self._tree = find_definition(code)
         body = self._tree.body
@@ -168,7 +176,7 @@ class Function:
         return f"{type(node).__name__}({','.join(parts)})"
 
 
-def is_users_function(summary: "CodeSummary", value: Any) -> bool:
+def is_users_function(summary: Summary, value: Any) -> bool:
     """Whether `value` is a function whose source counts. `wraps` cannot disguise its globals."""
     return type(value) is types.FunctionType and summary.is_users(value.__globals__.get("__name__"))
 
