@@ -32,7 +32,7 @@ def noting_split(text):
     return text.split()
 
 
-@tf.register("tests.Reversed")
+@tf.register("tests.one_pass.Reversed")
 class Reversed(tf.Field):
     def to_ragged(self, values):
         return super().to_ragged([value[::-1] for value in values])
