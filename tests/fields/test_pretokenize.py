@@ -10,6 +10,7 @@ from textfields import (
     EntityField,
     Field,
     Schema,
+    Step,
     TagField,
     UsageError,
     read_conll,
@@ -96,3 +97,20 @@ def test_a_tagger_trained_on_wnut_finds_entities_in_raw_text(data, tmp_path):
     lines = python("-c", SERVE % text, cwd=tmp_path).splitlines()
     found = [(text[int(start) : int(end)], label) for start, end, label in map(str.split, lines)]
     assert found == [("Justin Bieber", "person"), ("London", "location")]
+
+
+def test_words_are_cleaned_in_transform_where_a_normalizer_would_lose_their_offsets():
+    rows = [{"tokens": ["Ada", "in", "2017"], "tags": ["B-PER", "O", "O"]}]
+
+    def find(**steps):
+        words = Field(pretokenize="words", **steps)
+        schema = Schema(tokens=words, tags=EntityField("tokens", on_unknown="ignore"))
+        schema.build_vocab(rows)
+        unseen = {"tokens": ["Acme"], "tags": ["B-ORG"]}
+        assert schema.process([unseen])["tags"].ids.tolist() == [[-100]]
+        [spans] = schema.decode([{"tokens": " Ada in 2017"}], "tags", [[1, 0, 0]])
+        return [(span.start, span.text) for span in spans]
+
+    assert find(transform="lower") == [(1, "Ada")]
+    with pytest.raises(DataError, match="transform="):
+        find(normalize=Step("replace", pattern=r"\d", replacement="0"))

@@ -160,7 +160,8 @@ def check_trained_with(
         raise StateError(
             "These weights were trained with other preprocessing than is attached to the model:\n"
             f"{format_lines(found)}Load the one that they were trained with, by "
-            f"{type(preprocessing).__name__}.load(checkpoint). {way_out}".rstrip()
+            f"{type(preprocessing).__name__}.load(checkpoint), and add any new words and classes "
+            f"with its extend_vocab. {way_out}".rstrip()
         )
     try:
         preprocessing._check_probes(saved)

@@ -19,7 +19,8 @@ def normalize_in_place(pipeline: Pipeline, texts: Sequence[str]) -> Sequence[str
         if texts != list(before) and not is_lower:
             raise DataError(
                 f"the step {step.name!r} changes the text, so offsets into the raw text are unknown.",
-                hint="Run that step on the data beforehand, or leave it out of normalize=.",
+                hint="Clean each token instead, with a step in a Field's transform=. Or run that step on "
+                "the data beforehand, and leave it out of normalize=.",
             )
     return texts
 
