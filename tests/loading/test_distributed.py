@@ -179,7 +179,7 @@ def test_dask_gives_the_serial_result_or_an_error(tmp_path):
     printed = script(tmp_path, DASK)
     assert printed.count("dask lost a worker: True") == 2
     assert "counts [6, 5, 1]" in printed
-    assert "'&') A worker has other code for 'edited.step'" in printed
+    assert "'&') A worker has other code for 'edited' than" in printed
     assert printed.count("other code") == 1
     for suffix in (".cache", ".safetensors"):
         assert (tmp_path / f"dask{suffix}").read_bytes() == (
